@@ -1,0 +1,94 @@
+//! Shows a prepared plan, gets the go-ahead, applies it and reports.
+
+use std::io::{self, IsTerminal, Write};
+
+use rowplan::model::{Plan, Status};
+use rowplan::{Approval, Error, Prepared, Result, render};
+
+use super::args::Format;
+use super::exit::Exit;
+use super::output::{Output, tell};
+
+/// `given` is what the flags have approved; with none, the person is asked.
+pub async fn apply(
+    prepared: Prepared<'_>,
+    given: Option<Approval>,
+    output: &Output,
+) -> Result<Exit> {
+    let plan = prepared.plan();
+    let is_asking = given.is_none() && plan.has_changes() && io::stdin().is_terminal();
+    match output.format {
+        Format::Table => output.text(&render::plan(plan, &output.layout))?,
+        Format::Json if is_asking => {
+            output.progress.clear();
+            tell(&render::plan(plan, &output.layout));
+        }
+        Format::Json => {}
+    }
+    output.errors(plan);
+
+    let has_ready_changes =
+        plan.syncs.iter().any(|sync| sync.status == Status::Ready && !sync.changes.is_empty());
+    let approval = match given {
+        Some(approval) => approval,
+        None if is_asking => ask(plan, has_ready_changes, output),
+        None if has_ready_changes => {
+            let hint = format!(
+                "add `--yes`, or apply this very plan with `{} apply {} --yes`",
+                output.layout.program, plan.id
+            );
+            tell(&render::error(
+                None,
+                &Error::new("there is no terminal to ask on, so nothing was written").hint(hint),
+            ));
+            Approval::Nothing
+        }
+        None => Approval::Nothing,
+    };
+
+    let report = prepared.apply(approval).await?;
+    output.result(&report, |layout| {
+        report.run.as_ref().map(|run| render::outcome(run, layout)).unwrap_or_default()
+    })?;
+    for part in
+        report.run.iter().flat_map(|run| &run.syncs).filter(|part| !part.summary.is_complete())
+    {
+        part.error.as_ref().inspect(|error| tell(&render::error(Some(&part.name), error)));
+    }
+    if approval != Approval::AlsoHeld && !is_asking {
+        output.holds(&report.plan);
+    }
+    Ok(Exit::of_report(&report, approval))
+}
+
+fn ask(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {
+    output.holds(plan);
+    let approval = if plan.any_is(Status::Held)
+        && answer("To apply what is held, type `approve`:") == "approve"
+    {
+        Approval::AlsoHeld
+    } else if has_ready_changes {
+        let question = if plan.any_is(Status::Held) {
+            "Apply what is not held? [y/N]"
+        } else {
+            "Apply? [y/N]"
+        };
+        if matches!(answer(question).as_str(), "y" | "yes") {
+            Approval::ReadyOnly
+        } else {
+            Approval::Nothing
+        }
+    } else {
+        Approval::Nothing
+    };
+    if approval == Approval::Nothing {
+        tell("Nothing was written.");
+    }
+    approval
+}
+
+/// An answer that cannot be read is a no.
+fn answer(question: &str) -> String {
+    let _ = write!(io::stderr(), "{question} ");
+    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_lowercase()
+}

@@ -1,0 +1,58 @@
+//! Exit codes.
+
+use rowplan::model::{Plan, RunSync, Status};
+use rowplan::{Approval, Report};
+
+/// From the mildest to the gravest, so that several syncs end with their `max`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done,
+    Pending,
+    Waiting,
+    Partial,
+    Failed,
+}
+
+impl From<Exit> for std::process::ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::Pending => 2,
+            Exit::Waiting => 3,
+            Exit::Partial => 4,
+        })
+    }
+}
+
+impl Exit {
+    pub fn of_plan(plan: &Plan, detailed: bool) -> Self {
+        match () {
+            () if plan.any_is(Status::Blocked) => Self::Failed,
+            () if detailed && plan.any_is(Status::Held) => Self::Waiting,
+            () if detailed && plan.has_changes() => Self::Pending,
+            () => Self::Done,
+        }
+    }
+
+    pub fn of_report(report: &Report, approval: Approval) -> Self {
+        let planned = report.plan.syncs.iter().map(|sync| match sync.status {
+            Status::Blocked => Self::Failed,
+            Status::Held if !approval.covers(sync) => Self::Waiting,
+            _ if !approval.covers(sync) && !sync.changes.is_empty() => Self::Failed,
+            _ if sync.summary.skipped > 0 => Self::Partial,
+            _ => Self::Done,
+        });
+        let applied = report.run.iter().flat_map(|run| &run.syncs).map(Self::of_part);
+        planned.chain(applied).max().unwrap_or(Self::Done)
+    }
+
+    fn of_part(part: &RunSync) -> Self {
+        let tally = &part.summary;
+        match () {
+            () if tally.is_complete() => Self::Done,
+            () if part.error.is_some() && !tally.wrote() && tally.rejected == 0 => Self::Failed,
+            () => Self::Partial,
+        }
+    }
+}

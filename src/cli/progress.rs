@@ -1,0 +1,58 @@
+//! The engine's events as a progress bar, which is drawn only on a terminal.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rowplan::model::Event;
+use rowplan::render::safe;
+
+use super::output::tell;
+
+const READING: &str = "{spinner} {msg}: read {human_pos} records";
+const APPLYING: &str = "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left";
+
+#[derive(Default)]
+pub struct Progress {
+    /// With the template that it is drawn from.
+    bar: Mutex<Option<(&'static str, ProgressBar)>>,
+}
+
+impl Progress {
+    pub fn show(&self, event: Event<'_>) {
+        let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let (template, sync, done, total) = match event {
+            Event::Reading { sync, records } => (READING, sync, records, 0),
+            Event::Applying { sync, done, total } => (APPLYING, sync, done, total),
+            Event::Waiting { reason, time } => {
+                let time = time
+                    .map(|time| format!(" {:.0} s", time.as_secs_f64().ceil()))
+                    .unwrap_or_default();
+                let say = || tell(&format!("waiting{time}: {}", safe(reason)));
+                return slot.as_ref().map_or_else(say, |(_, bar)| bar.suspend(say));
+            }
+            _ => return,
+        };
+        // A new bar for each sync that is applied, so that the time left is its own.
+        if let Some((_, old)) =
+            slot.take_if(|(drawn, _)| *drawn != template || (total > 0 && done == 0))
+        {
+            old.finish_and_clear();
+        }
+        let (_, bar) = slot.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            let bar = ProgressBar::new(total as u64).with_style(style);
+            bar.enable_steady_tick(Duration::from_millis(120));
+            (template, bar)
+        });
+        bar.set_message(safe(sync));
+        bar.set_position(done as u64);
+    }
+
+    pub fn clear(&self) {
+        if let Some((_, bar)) = self.bar.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The config file as text, and errors that point into it.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use regex_lite::{Captures, Regex};
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
+use serde_yaml::Value;
+
+use super::locate::locate;
+use crate::error::{Error, Result};
+use crate::text::suggest;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug)]
+struct Document {
+    name: String,
+    text: String,
+}
+
+/// A setting's way down from the top of its file. Its line is looked up only for an error.
+#[derive(Debug, Clone)]
+pub struct Place {
+    document: Arc<Document>,
+    steps: Vec<String>,
+}
+
+impl Place {
+    /// The top of the file at `path`, and its tree with every scalar as text.
+    pub(super) fn load(path: &Path) -> Result<(Place, Value)> {
+        let text = read_small(path).map_err(|cause| {
+            Error::file("read the config", path, &cause).hint("name the config with `-c FILE`")
+        })?;
+        let name = path.display().to_string();
+        let root = Place { document: Arc::new(Document { name, text }), steps: Vec::new() };
+        let mut tree: Value = serde_yaml::from_str(&root.document.text).map_err(|cause| {
+            let offset = cause.location().map(|location| location.index());
+            root.error_at(offset, &format!("the config is not valid YAML: {cause}")).hint(
+                "check the indentation, and put quotes around text that holds `:`, `{` or `#`",
+            )
+        })?;
+        tree.apply_merge().map_err(|cause| root.error(cause.to_string()))?;
+        Ok((root, scalars_as_text(tree)))
+    }
+
+    /// The place of a key, or of a list's index, below this one.
+    #[must_use]
+    pub fn at(&self, step: impl ToString) -> Place {
+        let mut place = self.clone();
+        place.steps.push(step.to_string());
+        place
+    }
+
+    /// An error that shows this setting's line or, if it is not written out, its parent's.
+    pub fn error(&self, message: impl AsRef<str>) -> Error {
+        let mut ways = (1..=self.steps.len()).rev().map(|depth| &self.steps[..depth]);
+        self.error_at(ways.find_map(|steps| locate(&self.document.text, steps)), message.as_ref())
+    }
+
+    pub(super) fn parse<T: DeserializeOwned>(&self, tree: Value) -> Result<T> {
+        serde_path_to_error::deserialize(tree).map_err(|failure| {
+            let place = failure.path().iter().fold(self.clone(), |place, segment| match segment {
+                Segment::Seq { index } => place.at(index),
+                Segment::Map { key } | Segment::Enum { variant: key } => place.at(key),
+                Segment::Unknown => place,
+            });
+            place.reword(&failure.inner().to_string())
+        })
+    }
+
+    /// Puts serde's message into the words of a config.
+    fn reword(&self, message: &str) -> Error {
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let name = quoted.next().unwrap_or_default();
+        let setting = self.steps.last().map_or(self.document.name.as_str(), String::as_str);
+        if message.starts_with("unknown field") {
+            self.error(format!("unknown setting `{name}`")).hint(suggest(name, quoted))
+        } else if message.starts_with("unknown variant") {
+            self.error(format!("`{setting}` cannot be `{name}`")).hint(suggest(name, quoted))
+        } else if message.starts_with("missing field") {
+            self.error(format!("`{setting}` lacks the setting `{name}`"))
+                .hint(format!("add `{name}:`"))
+        } else if let Some((_, wanted)) = message.rsplit_once(", expected ") {
+            let wanted = match wanted {
+                "a string" | "path string" => "one value",
+                "a map" => "lines of the form `name: value`",
+                other => other,
+            };
+            self.error(format!("`{setting}` must be {wanted}"))
+        } else {
+            self.error(format!("`{setting}` {message}"))
+        }
+    }
+
+    fn error_at(&self, offset: Option<usize>, message: &str) -> Error {
+        let excerpt = offset.and_then(|offset| self.document.excerpt(offset));
+        Error { excerpt, ..Error::new(mask(message, &TOKEN_SHAPE)) }
+    }
+}
+
+impl Document {
+    fn excerpt(&self, offset: usize) -> Option<String> {
+        let before = self.text.get(..offset.min(self.text.trim_end().len()))?;
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let line = self.text[start..].lines().next()?;
+        let line = mask(&mask(line, &SECRET_SETTING), &TOKEN_SHAPE);
+        let column = before.len() - start;
+        let rest = line.get(column..)?;
+        let width = rest.find([':', ',', ']', '}']).unwrap_or(rest.len());
+        let snippet = Snippet::source(&line)
+            .path(&self.name)
+            .line_start(before.matches('\n').count() + 1)
+            .annotation(AnnotationKind::Primary.span(column..column + width));
+        Some(Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]))
+    }
+}
+
+/// Each pattern has what stays in group 1 and the secret in group 2. They allow for a misspelt
+/// setting, because that is when its line is shown.
+static SECRET_SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let name = r"\w*(?:t[oken]{2,5}\b|token|secret|passw|api_?key|auth|bearer|\bpat\b)\w*";
+    Regex::new(&format!(r#"(?i)({name}["']?\s*[:= ]\s*["']?|://)([^\s,}}$"'/][^,}}"'/]*@?)"#)).ok()
+});
+static TOKEN_SHAPE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\b(pat)(\w{8,}\.\w+)").ok());
+
+/// Stars out secrets byte for byte, so that columns stay where they were.
+fn mask(text: &str, pattern: &Option<Regex>) -> String {
+    let Some(pattern) = pattern else { return String::new() };
+    let starred = pattern.replace_all(text, |found: &Captures<'_>| match (&found[1], &found[2]) {
+        ("://", host) if !host.contains('@') => found[0].to_owned(),
+        (kept, secret) => format!("{kept}{}", "*".repeat(secret.len())),
+    });
+    starred.into_owned()
+}
+
+pub(super) fn read_small(path: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(std::io::Error::other("it is larger than the limit of 1 MB"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(std::io::Error::other("it is not UTF-8 text")),
+    }
+}
+
+/// With every scalar as text, a column can be called `2026` and a number can be `${NAME}`.
+fn scalars_as_text(tree: Value) -> Value {
+    match tree {
+        Value::Bool(truth) => truth.to_string().into(),
+        Value::Number(number) => number.to_string().into(),
+        Value::Sequence(items) => items.into_iter().map(scalars_as_text).collect(),
+        Value::Mapping(entries) => Value::Mapping(
+            entries.into_iter().map(|(k, v)| (scalars_as_text(k), scalars_as_text(v))).collect(),
+        ),
+        other => other,
+    }
+}

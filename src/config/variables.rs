@@ -1,0 +1,78 @@
+//! `${NAME}`, from the environment or else from a `.env` beside the config.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde_yaml::Value;
+
+use super::document::{Place, read_small};
+use crate::error::{Error, Result};
+
+pub struct Variables {
+    from_file: HashMap<String, String>,
+}
+
+impl Variables {
+    pub fn load(folder: &Path) -> Result<Self> {
+        let path = folder.join(".env");
+        let text = match read_small(&path) {
+            // A folder called `.env` is somebody's Python environment.
+            Err(cause) if cause.kind() == ErrorKind::NotFound || path.is_dir() => String::new(),
+            other => other.map_err(|cause| Error::file("read", &path, &cause))?,
+        };
+        // The parser's own message quotes the line, which may hold a secret.
+        let malformed = |index: usize| {
+            Error::new(format!("entry {} of {} cannot be read", index + 1, path.display()))
+                .hint("write one NAME=value a line, with quotes around a value that holds spaces")
+        };
+        let entries = dotenvy::from_read_iter(text.as_bytes()).enumerate();
+        let from_file = entries.map(|(index, entry)| entry.map_err(|_| malformed(index)));
+        Ok(Self { from_file: from_file.collect::<Result<_>>()? })
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        let set = std::env::var(name).ok().filter(|value| !value.is_empty());
+        set.or_else(|| self.from_file.get(name).cloned())
+    }
+
+    /// Replaces each `${NAME}` once: a value is never searched for further names.
+    pub fn expand(&self, text: &str, place: &Place) -> Result<String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, opened)) = rest.split_once("${") {
+            let (name, after) = opened.split_once('}').ok_or_else(|| {
+                place.error("`${` is never closed").hint("write a variable as `${NAME}`")
+            })?;
+            let value = self.get(name).ok_or_else(|| {
+                place
+                    .error(format!("the variable {name} is not set"))
+                    .hint(format!("export it, or put {name}=… in a file `.env` beside the config"))
+            })?;
+            expanded.extend([before, &value]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    pub fn expand_tree(&self, tree: &mut Value, place: &Place) -> Result<()> {
+        match tree {
+            Value::String(text) => *text = self.expand(text, place)?,
+            Value::Sequence(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.expand_tree(item, &place.at(index))?;
+                }
+            }
+            Value::Mapping(entries) => {
+                for (mut key, mut value) in std::mem::take(entries) {
+                    let place = place.at(key.as_str().unwrap_or_default());
+                    self.expand_tree(&mut key, &place)?;
+                    self.expand_tree(&mut value, &place)?;
+                    entries.insert(key, value);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Airtable's error replies: what each means, and whether the call may have written.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+use url::Url;
+
+use crate::error::Error;
+use crate::http::{Client, NoReply, Reply};
+use crate::text::clip;
+
+#[derive(Debug)]
+pub struct Fault {
+    pub cause: Cause,
+    pub error: Error,
+}
+
+/// Only after `Unclear` and `NotFound` can anything have been written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    RateLimit,
+    /// The month's calls are spent.
+    Quota,
+    /// Not reached, or declared safe to retry, perhaps with a time to wait.
+    Unavailable(Option<Duration>),
+    OffsetExpired,
+    BadRecordList,
+    BodyTooLarge,
+    /// A cell or a record id is wrong.
+    BadData,
+    /// No access, which Airtable does not tell from no such thing.
+    Forbidden,
+    NotFound,
+    /// Anything else that the server turned down before it did any work.
+    Refused,
+    Unclear,
+}
+
+pub fn parse<T: DeserializeOwned>(reply: &Reply, client: &Client) -> Result<T, Fault> {
+    if reply.status != 200 {
+        return Err(Fault::from_reply(reply, client));
+    }
+    serde_json::from_slice(&reply.body).map_err(|cause| {
+        let cause = client.redact(&cause.to_string());
+        let message =
+            format!("the reply of {} is not Airtable's: {}", client.root(), clip(&cause, 200));
+        Fault { cause: Cause::Unclear, error: Error::new(message).hint(CHECK_ADDRESS) }
+    })
+}
+
+const CHECK_ADDRESS: &str = "check the network and `api_base_url`";
+
+impl Fault {
+    pub fn no_reply(no_reply: &NoReply, server: &Url) -> Self {
+        let (cause, what, hint) = if no_reply.may_have_arrived {
+            (Cause::Unclear, "no reply from", "try again; for a slow base, raise `timeout_ms`")
+        } else {
+            (Cause::Unavailable(None), "cannot reach", CHECK_ADDRESS)
+        };
+        Self { cause, error: Error::new(format!("{what} {server}: {}", no_reply.cause)).hint(hint) }
+    }
+
+    fn from_reply(reply: &Reply, client: &Client) -> Self {
+        let (kind, message) = kind_and_message(&reply.body);
+        let (cause, hint) = match (reply.status, kind.as_str()) {
+            (429, "PUBLIC_API_BILLING_LIMIT_EXCEEDED") => (
+                Cause::Quota,
+                "the workspace's monthly API calls are spent: wait for the new month, or change its plan",
+            ),
+            (429, _) => (
+                Cause::RateLimit,
+                "something else is calling this base too: try later, or raise `request_interval_ms`",
+            ),
+            (503, "RETRIABLE_ERROR") => (Cause::Unavailable(reply.retry_after), "try again later"),
+            (401, _) => (
+                Cause::Refused,
+                "the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config",
+            ),
+            (403, "INVALID_PERMISSIONS") => (
+                Cause::Refused,
+                "the table is synced from elsewhere, or the token's user may not edit it or one of its fields",
+            ),
+            (403, _) => (Cause::Forbidden, ""),
+            (404, _) => (Cause::NotFound, ""),
+            (413, _) => (Cause::BodyTooLarge, "shorten the record's longest cells"),
+            (422, "LIST_RECORDS_ITERATOR_NOT_AVAILABLE") => (Cause::OffsetExpired, "try again"),
+            (422, "INVALID_RECORDS") => (Cause::BadRecordList, "try a smaller `batch_size`"),
+            (422, "TOO_MANY_RECORDS_IN_BASE" | "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE") => {
+                (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
+            }
+            (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
+            (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),
+            (300..400, _) => (
+                Cause::Refused,
+                "redirects are not followed: set `api_base_url` to the final address",
+            ),
+            (400..500, _) if reply.status != 408 => (Cause::Refused, CHECK_ADDRESS),
+            _ => (Cause::Unclear, "try again later"),
+        };
+        let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
+        let message = format!("Airtable answered {} {}", reply.status, clip(&said, 300));
+        Self { cause, error: Error::new(message.trim_end()).hint(hint) }
+    }
+
+    /// The error of an attempt to do `what`, which needs `scope`.
+    pub fn while_trying(self, what: &str, scope: &str) -> Error {
+        let error =
+            Error { message: format!("cannot {what}: {}", self.error.message), ..self.error };
+        match self.cause {
+            Cause::Forbidden | Cause::NotFound => error.hint(format!(
+                "check `base_id`, and that the token has this base and the scope {scope}"
+            )),
+            _ => error,
+        }
+    }
+}
+
+/// Airtable has four shapes of error, and a proxy's page has none of them.
+fn kind_and_message(body: &[u8]) -> (String, String) {
+    let body: Json = serde_json::from_slice(body).unwrap_or_default();
+    let first = |pointers: &[&str]| {
+        pointers
+            .iter()
+            .find_map(|pointer| body.pointer(pointer)?.as_str())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    (
+        first(&["/error/type", "/error", "/errors/0/error"]),
+        first(&["/error/message", "/errors/0/message"]),
+    )
+}

@@ -1,0 +1,170 @@
+//! Airtable's Web API.
+
+mod cell;
+mod fault;
+mod formula;
+mod read;
+#[cfg(test)]
+mod recordings;
+mod schema;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use reqwest::{Method, RequestBuilder};
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+
+use super::{Destination, Outcome, Query};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::http::{Client, Limiter, Turn};
+use crate::model::{Address, Change, Event, Events, Limits, Record, Schema, Table};
+use fault::{Cause, Fault};
+
+/// What every server takes in one write.
+const SAFE_BATCH: usize = 10;
+/// What today's servers take in one create.
+const CREATE_BATCH: usize = 25;
+const PAGE: usize = 100;
+/// The waits before each new try of a read that failed on the way or on the server.
+const READ_RETRIES: [Duration; 3] =
+    [Duration::from_millis(250), Duration::from_millis(750), Duration::from_secs(2)];
+
+pub struct Airtable {
+    address: Address,
+    settings: config::Airtable,
+    client: Client,
+    limiter: Arc<Limiter>,
+    events: Events,
+    calls: AtomicUsize,
+}
+
+impl Airtable {
+    /// `limiter` is shared with everything else that calls this base.
+    pub fn new(
+        address: Address,
+        settings: config::Airtable,
+        limiter: Arc<Limiter>,
+        events: Events,
+    ) -> Result<Self> {
+        let token =
+            settings.token.as_ref().filter(|token| !token.expose_secret().trim().is_empty());
+        let token = token.ok_or_else(|| {
+            Error::new("there is no Airtable token").hint(
+                "make one at https://airtable.com/create/tokens, \
+                 and set AIRTABLE_TOKEN in the environment or in a file `.env` beside the config",
+            )
+        })?;
+        let client = Client::new(&settings.api_base_url, token, settings.timeout)?;
+        Ok(Self { address, settings, client, limiter, events, calls: AtomicUsize::new(0) })
+    }
+
+    /// One call. A fault that concerns the whole base is passed on to the limiter.
+    async fn call<T: DeserializeOwned>(
+        &self,
+        turn: Turn,
+        request: RequestBuilder,
+    ) -> Result<T, Fault> {
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        let fault = match self.client.send(request).await {
+            Ok(reply) => match fault::parse(&reply, &self.client) {
+                Ok(body) => return Ok(body),
+                Err(fault) => fault,
+            },
+            Err(no_reply) => Fault::no_reply(&no_reply, self.client.root()),
+        };
+        match fault.cause {
+            Cause::RateLimit => {
+                let time = self.settings.rate_limit_backoff;
+                if self.limiter.back_off(&turn, time) {
+                    (self.events)(Event::Waiting {
+                        reason: "Airtable's rate limit was hit",
+                        time: Some(time),
+                    });
+                }
+            }
+            Cause::Quota => self.limiter.close(fault.error.clone()),
+            Cause::Unavailable(time) => self.limiter.pause(time.unwrap_or(READ_RETRIES[0])),
+            _ => {}
+        }
+        Err(fault)
+    }
+
+    /// A call that changes nothing, and so can be tried again.
+    async fn fetch<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<T, Fault> {
+        let (mut waits, mut back_offs) =
+            (READ_RETRIES.into_iter(), 0..self.settings.rate_limit_max_retries);
+        loop {
+            let turn = self.turn().await.map_err(|error| Fault { cause: Cause::Quota, error })?;
+            let fault = match self.call(turn, request()).await {
+                Ok(body) => return Ok(body),
+                Err(fault) => fault,
+            };
+            let wait = match fault.cause {
+                Cause::RateLimit => back_offs.next().map(|_| Duration::ZERO),
+                Cause::Unavailable(_) | Cause::Unclear => waits.next(),
+                _ => None,
+            };
+            tokio::time::sleep(wait.ok_or(fault)?).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Destination for Airtable {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn limits(&self) -> Limits {
+        let most = self.settings.batch_size.unwrap_or(CREATE_BATCH);
+        Limits {
+            creates_per_call: most,
+            writes_per_call: most.min(SAFE_BATCH),
+            ids_per_read: PAGE,
+            keys_per_read: formula::KEYS_PER_READ,
+            // Keeps the rate limit in use while replies take up to 1.6 s. A slower base is working
+            // through a queue, which more calls would only lengthen.
+            calls_in_flight: 8,
+            interval: self.settings.request_interval,
+            retries: self.settings.rate_limit_max_retries,
+            settle: self.settings.settle,
+        }
+    }
+
+    fn calls(&self) -> usize {
+        self.calls.load(Ordering::Relaxed)
+    }
+
+    async fn schema(&self) -> Result<Schema> {
+        let path = ["v0", "meta", "bases", &self.address.base, "tables"];
+        let reply: schema::Reply =
+            self.fetch(|| self.client.request(Method::GET, &path)).await.map_err(|fault| {
+                fault.while_trying(
+                    &format!("read the schema of base {}", self.address.base),
+                    "schema.bases:read",
+                )
+            })?;
+        Ok(reply.into())
+    }
+
+    fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>> {
+        Box::pin(self.pages(query))
+    }
+
+    async fn turn(&self) -> Result<Turn> {
+        self.limiter.turn(self.settings.request_interval).await
+    }
+
+    async fn write(&self, turn: Turn, table: &Table, changes: &[Change]) -> Outcome {
+        self.send_batch(turn, table, changes).await
+    }
+}

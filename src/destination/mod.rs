@@ -1,0 +1,78 @@
+//! Where records are kept, behind one trait. Nothing outside this module knows a wire format.
+
+mod airtable;
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+
+pub use airtable::Airtable;
+
+use crate::error::{Error, Result};
+use crate::http::Turn;
+use crate::model::{
+    Address, Change, FieldId, Key, Limits, Record, RecordId, Schema, Table, ViewId,
+};
+
+/// One base.
+#[async_trait]
+pub trait Destination: Send + Sync {
+    fn address(&self) -> &Address;
+
+    fn limits(&self) -> Limits;
+
+    /// How many calls have been made so far.
+    fn calls(&self) -> usize;
+
+    async fn schema(&self) -> Result<Schema>;
+
+    /// The records, page by page and each once. Ends in an error unless all of them were read.
+    fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>>;
+
+    /// Waits until a write may go. Apart from [`Self::write`], so that a run that stops meanwhile
+    /// can drop this and know that nothing was sent.
+    async fn turn(&self) -> Result<Turn>;
+
+    /// Sends changes of one action in one call, once: never again on doubt.
+    async fn write(&self, turn: Turn, table: &Table, changes: &[Change]) -> Outcome;
+
+    async fn read_all(&self, query: Query<'_>) -> Result<Vec<Record>> {
+        self.read(query).try_concat().await
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Query<'a> {
+    pub table: &'a Table,
+    pub select: Select<'a>,
+    /// Leaves out the records that are not in this view.
+    pub view: Option<ViewId>,
+    pub fields: &'a [FieldId],
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Select<'a> {
+    All,
+    Ids(&'a [RecordId]),
+    /// At least the records whose key fields hold one of the keys, in any letter case.
+    Keys(&'a [FieldId], &'a [Key]),
+}
+
+/// What became of one write.
+#[derive(Debug)]
+pub enum Outcome {
+    /// A record for each change, in order, as it is now stored; for a delete, with no cells.
+    Stored(Vec<Record>),
+    /// Nothing was written: the call held more records than the server takes.
+    TooMany,
+    /// Nothing was written: the call held more bytes than the server takes.
+    TooLarge(Error),
+    /// Nothing was written, and the same call may work on a later turn.
+    Later(Error),
+    /// Nothing was written, because of something in the changes.
+    Rejected(Error),
+    /// Nothing was written, and no other change would fare better.
+    Refused(Error),
+    /// Any part of it may have been written, or may still be.
+    Unknown(Error),
+}

@@ -1,0 +1,79 @@
+//! Looking up and saving plans and runs.
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use super::Engine;
+use crate::error::{Error, Result};
+use crate::model::{Plan, Run, State};
+use crate::private;
+
+/// What an id can name.
+#[derive(Debug)]
+pub enum Stored {
+    Plan(Plan),
+    Run(Run),
+}
+
+impl Engine {
+    /// The newest `most` runs, newest first, without their entries.
+    pub fn history(&self, most: usize) -> Result<Vec<Run>> {
+        self.journal.history(&self.selected, most)
+    }
+
+    /// A plan by its id or its file, or a run with all of its entries by its id or as `last`.
+    pub fn show(&self, name: &str) -> Result<Stored> {
+        match self.find_plan(name)? {
+            Some(mut plan) => {
+                plan.syncs.retain(|sync| self.is_selected(&sync.name));
+                Ok(Stored::Plan(plan))
+            }
+            None => self.find_run(name, |_| true).map(Stored::Run),
+        }
+    }
+
+    /// A plan by its id in the journal, or from its file.
+    pub fn load_plan(&self, name: &str) -> Result<Plan> {
+        self.find_plan(name)?.ok_or_else(|| {
+            Error::new(format!("`{name}` is neither a plan in this journal nor a file"))
+                .hint("check the id and `--state`, or plan again")
+        })
+    }
+
+    /// Writes the plan's document to a file that only its owner can read: it holds the table's data.
+    pub fn save_plan(&self, plan: &Plan, path: &Path) -> Result<()> {
+        let mut file = BufWriter::new(private::replace(path)?);
+        crate::render::json(&mut file, plan)
+            .and_then(|()| file.flush())
+            .map_err(|cause| Error::file("write", path, &cause))
+    }
+
+    fn find_plan(&self, name: &str) -> Result<Option<Plan>> {
+        let path = Path::new(name);
+        match self.journal.plan(name)? {
+            None if path.exists() && !path.is_dir() => {
+                let bytes =
+                    std::fs::read(path).map_err(|cause| Error::file("read", path, &cause))?;
+                Plan::from_json(&encoding_rs::UTF_8.decode(&bytes).0).map(Some)
+            }
+            stored => Ok(stored),
+        }
+    }
+
+    pub(super) fn find_run(&self, name: &str, keep: fn(State) -> bool) -> Result<Run> {
+        let id = match name {
+            "last" => self.journal.last_run_that_wrote(&self.selected)?.ok_or_else(|| {
+                Error::new("no run in this journal has written anything")
+                    .hint("check `-c` and `--state`")
+            })?,
+            id => id.into(),
+        };
+        let run = self
+            .journal
+            .run(id.as_str(), &self.selected, keep)?
+            .filter(|run| !run.syncs.is_empty());
+        run.ok_or_else(|| {
+            Error::new(format!("this journal has no run `{id}`")).hint("`history` lists the runs")
+        })
+    }
+}

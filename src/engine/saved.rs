@@ -1,0 +1,122 @@
+//! A plan from earlier, or from elsewhere: whether it may still be applied.
+
+use super::Engine;
+use super::apply::Prepared;
+use super::session::Session;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::model::{Action, Plan, PlanId, Status, SyncPlan, Target};
+use crate::plan::judge;
+
+impl Engine {
+    /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
+    /// config's, or that has written since, is blocked. Guardrails are judged afresh.
+    pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
+        let session = Session::for_writing(self, "apply").await?;
+        self.journal.store_plan(&plan)?;
+        plan.syncs.retain(|sync| self.is_selected(&sync.name));
+        if plan.syncs.is_empty() {
+            return Err(Error::new(format!("plan {} has none of the syncs named", plan.id))
+                .hint("leave out `--sync`"));
+        }
+
+        // Approving a plan's held sync must not trip over those that were applied without it.
+        let mut applied = Vec::new();
+        for sync in &plan.syncs {
+            let address = sync.destination.as_ref().map(|target| &target.address);
+            let last = address
+                .map(|address| self.journal.last_write(&sync.name, address))
+                .transpose()?
+                .flatten();
+            applied.extend(last.filter(|last| last.plan == plan.id).map(|_| sync.name.clone()));
+        }
+        if plan.syncs.iter().any(|sync| !sync.changes.is_empty() && !applied.contains(&sync.name)) {
+            plan.syncs.retain(|sync| !applied.contains(&sync.name));
+        }
+
+        for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
+            if let Err(error) = check(&session, &plan.id, plan.reverts.is_some(), sync).await {
+                *sync = SyncPlan::failed(&sync.name, error);
+            }
+        }
+        Ok(Prepared { session, plan, found_empty: Vec::new() })
+    }
+}
+
+async fn check(
+    session: &Session<'_>,
+    id: &PlanId,
+    is_revert: bool,
+    sync: &mut SyncPlan,
+) -> Result<()> {
+    let again = |message: String| Error::new(message).hint("plan again");
+    let planned =
+        sync.destination.as_ref().ok_or_else(|| again(format!("plan {id} has no destination")))?;
+    let (name, address) = (&sync.name, &planned.address);
+    let connection = if is_revert {
+        session.connection_to(name, address)
+    } else {
+        session.connection(name, address)
+    }?;
+
+    let journal = &session.engine.journal;
+    if let Some(last) = journal.last_write(name, address)? {
+        if last.plan == *id {
+            return Err(again(format!("plan {id} was already applied, in run {}", last.run)));
+        }
+        if journal.outdates(&last, id, sync.follows.as_ref())? {
+            return Err(again(format!(
+                "plan {id} is out of date: run {} has written since",
+                last.run
+            )));
+        }
+    }
+
+    let schema = connection.schema().await?;
+    if !is_revert {
+        let place = session.syncs.iter().find(|(it, _)| it.name == *name).map(|(it, _)| &it.place);
+        let job =
+            place.map(|place| Job::resolve(connection.settings, place, schema)).transpose()?;
+        if let Some(difference) = job.and_then(|job| difference(planned, &job)) {
+            return Err(again(format!("plan {id} is for another {difference} than the config's")));
+        }
+    }
+    let now = planned.refreshed(schema);
+    if let Some(lost) = lost(sync, planned, &now) {
+        return Err(again(format!(
+            "{lost} was deleted or changed its type after plan {id} was made"
+        )));
+    }
+    sync.destination = Some(now);
+    if !is_revert {
+        judge(sync, &connection.settings.guardrails);
+    }
+    Ok(())
+}
+
+fn difference(planned: &Target, job: &Job) -> Option<String> {
+    let (planned, wanted) = (planned.tables.first()?, &job.target);
+    if planned.table.id != wanted.table.id {
+        Some(format!("table ({})", planned.table.name))
+    } else if planned.key != wanted.key {
+        Some("key".to_owned())
+    } else {
+        let [planned, wanted] = [planned, wanted].map(|it| it.view.as_ref().map(|view| view.id));
+        (planned != wanted).then(|| "view".to_owned())
+    }
+}
+
+/// The first table or field that the changes write and that is no longer as it was.
+fn lost(sync: &SyncPlan, planned: &Target, now: &Target) -> Option<String> {
+    sync.changes.iter().find_map(|op| {
+        let (Some(then), Some(now)) = (planned.table(op.table), now.table(op.table)) else {
+            return Some(format!("table {} or its key", op.table));
+        };
+        let kinds = |field| [then, now].map(|it| it.table.field(field).map(|field| field.kind));
+        let written = op.change.cells().fields().filter(|_| op.change.action() != Action::Delete);
+        let mut fields = written.chain(then.key.fields.iter().copied());
+        let field = fields
+            .find(|field| matches!(kinds(*field), [then, now] if then != now || now.is_none()))?;
+        Some(format!("the field {}", then.table.field_name(&field)))
+    })
+}

@@ -1,0 +1,140 @@
+//! Spaces out the calls to one base, however many tasks make them.
+//!
+//! A general rate limiter does not fit: a 429 has to pause the callers who are already waiting.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::{Error, Result};
+
+/// The least gap after the server has complained, whatever the config asks for.
+const GAP_AFTER_COMPLAINT: Duration = Duration::from_millis(250);
+
+pub struct Limiter {
+    /// Fair, so that turns are given in the order in which they were asked for.
+    queue: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+}
+
+struct State {
+    next_turn: Instant,
+    paused_until: Instant,
+    least_gap: Duration,
+    closed: Option<Error>,
+}
+
+/// The right to make one call, now.
+#[must_use]
+pub struct Turn {
+    given_at: Instant,
+    gap: Duration,
+}
+
+impl Turn {
+    /// The time between two turns at the present pace.
+    pub fn gap(&self) -> Duration {
+        self.gap
+    }
+}
+
+impl Default for Limiter {
+    fn default() -> Self {
+        let now = Instant::now();
+        let state =
+            State { next_turn: now, paused_until: now, least_gap: Duration::ZERO, closed: None };
+        Self { queue: tokio::sync::Mutex::default(), state: Mutex::new(state) }
+    }
+}
+
+impl Limiter {
+    /// Waits for a turn, after which the next comes no sooner than `gap`. Safe to cancel.
+    pub async fn turn(&self, gap: Duration) -> Result<Turn> {
+        let _first_in_line = self.queue.lock().await;
+        loop {
+            let due = {
+                let mut state = self.state();
+                state.closed.clone().map_or(Ok(()), Err)?;
+                let (now, due) = (Instant::now(), state.next_turn.max(state.paused_until));
+                if now >= due {
+                    let gap = gap.max(state.least_gap);
+                    state.next_turn = now + gap;
+                    return Ok(Turn { given_at: now, gap });
+                }
+                due
+            };
+            sleep_until(due).await;
+        }
+    }
+
+    /// Stops every caller for `time`.
+    pub fn pause(&self, time: Duration) {
+        let mut state = self.state();
+        state.paused_until = state.paused_until.max(Instant::now() + time);
+    }
+
+    /// The call of `turn` came too fast: pauses for `time` and slows the pace for good. Returns
+    /// whether that is news, since the calls that were in flight together are refused together.
+    pub fn back_off(&self, turn: &Turn, time: Duration) -> bool {
+        let is_news = {
+            let mut state = self.state();
+            state.least_gap = state.least_gap.max(turn.gap.mul_f64(1.5)).max(GAP_AFTER_COMPLAINT);
+            turn.given_at >= state.paused_until
+        };
+        self.pause(time);
+        is_news
+    }
+
+    /// Fails every turn with `error`, until [`Self::reopen`].
+    pub fn close(&self, error: Error) {
+        self.state().closed = Some(error);
+    }
+
+    pub fn reopen(&self) {
+        self.state().closed = None;
+    }
+
+    /// Waits out the last call's gap, so that a process that starts next keeps the pace.
+    pub async fn drain(&self) {
+        let due = self.state().next_turn.min(Instant::now() + GAP_AFTER_COMPLAINT);
+        if due > Instant::now() {
+            sleep_until(due).await;
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    const GAP: Duration = Duration::from_millis(200);
+
+    async fn turns_at(limiter: &Limiter, start: Instant, callers: usize) -> Vec<u128> {
+        let turns = join_all((0..callers).map(|_| limiter.turn(GAP))).await;
+        turns.into_iter().map(|turn| (turn.unwrap().given_at - start).as_millis()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn callers_share_one_pace_with_no_burst_after_a_rest() {
+        let limiter = Limiter::default();
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        assert_eq!(turns_at(&limiter, Instant::now(), 4).await, [0, 200, 400, 600]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_refused_together_pause_everyone_and_slow_the_pace_once() {
+        let limiter = Limiter::default();
+        let (first, second) = (limiter.turn(GAP).await.unwrap(), limiter.turn(GAP).await.unwrap());
+        let start = Instant::now();
+        assert!(limiter.back_off(&first, Duration::from_secs(30)));
+        assert!(!limiter.back_off(&second, Duration::from_secs(30)));
+        assert_eq!(turns_at(&limiter, start, 3).await, [30_000, 30_300, 30_600]);
+    }
+}

@@ -1,0 +1,126 @@
+//! The one HTTP client: a secret bound to its host, redaction, and the limiter.
+
+mod limiter;
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Method, RequestBuilder, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use url::{Host, Url};
+
+pub use limiter::{Limiter, Turn};
+
+use crate::error::{Error, Result};
+
+/// Talks to one server. Its token cannot reach another: callers give paths, never hosts, and
+/// redirects are not followed.
+pub struct Client {
+    inner: reqwest::Client,
+    root: Url,
+    token: SecretString,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub retry_after: Option<Duration>,
+    pub body: Vec<u8>,
+}
+
+/// No whole reply came.
+pub struct NoReply {
+    /// Whether the request may have reached the server.
+    pub may_have_arrived: bool,
+    pub cause: String,
+}
+
+/// Whether what is sent to `url` is hidden from the network.
+pub fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+impl Client {
+    pub fn new(root: &Url, token: &SecretString, timeout: Duration) -> Result<Self> {
+        if !is_private(root) {
+            return Err(Error::new(format!(
+                "refusing to send the token to {root} without encryption"
+            ))
+            .hint("use https; plain http is for 127.0.0.1 and localhost only"));
+        }
+        let token = SecretString::from(token.expose_secret().trim());
+        let mut bearer = HeaderValue::from_str(&format!("Bearer {}", token.expose_secret()))
+            .map_err(|_| {
+                Error::new("the token holds characters that no token has").hint("copy it again")
+            })?;
+        bearer.set_sensitive(true);
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("rowplan/", env!("CARGO_PKG_VERSION")))
+            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
+            .redirect(redirect::Policy::none())
+            // Shorter than the whole, so that a host that never answers is known not to have written.
+            .connect_timeout((timeout / 2).min(Duration::from_secs(10)))
+            .timeout(timeout);
+        if is_loopback(root) {
+            // A proxy from the environment would be handed the token in the clear.
+            builder = builder.no_proxy();
+        }
+        if root.scheme() == "http" {
+            // Loading the system's certificates is slow, and fails where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+        let inner = builder
+            .build()
+            .map_err(|cause| Error::new(format!("cannot set up HTTP: {}", root_cause(&cause))))?;
+        Ok(Self { inner, root: root.clone(), token })
+    }
+
+    pub fn root(&self) -> &Url {
+        &self.root
+    }
+
+    /// A request below the root. Each of `segments` stays one segment, whatever it holds.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let mut url = self.root.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        self.inner.request(method, url)
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Reply, NoReply> {
+        let exchange = async {
+            let response = request.send().await?;
+            let seconds =
+                response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            let retry_after = seconds.map(|seconds: u64| Duration::from_secs(seconds.min(300)));
+            let status = response.status().as_u16();
+            Ok(Reply { status, retry_after, body: response.bytes().await?.into() })
+        };
+        exchange.await.map_err(|cause: reqwest::Error| NoReply {
+            may_have_arrived: !cause.is_connect(),
+            cause: if cause.is_timeout() {
+                "timed out".to_owned()
+            } else {
+                self.redact(&root_cause(&cause))
+            },
+        })
+    }
+
+    /// For any text that came from the server, which may echo what it was sent.
+    pub fn redact(&self, text: &str) -> String {
+        text.replace(self.token.expose_secret(), "[token]")
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,146 @@
+//! The SQLite journal: plans, runs, and every change with what it replaced.
+
+mod entries;
+mod limits;
+mod plans;
+mod runs;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ToSql, Transaction, TransactionBehavior};
+use rusqlite_migration::{M, Migrations};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+pub use entries::Doubt;
+pub use runs::PartId;
+
+use crate::error::{Error, Result};
+use crate::private;
+
+/// A released migration is never edited: add another.
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("001_first.sql"))];
+
+pub struct Journal {
+    connection: Mutex<Connection>,
+    path: PathBuf,
+}
+
+impl Journal {
+    /// Opens `journal.db` in the state folder, creating both if they are missing.
+    pub fn open(state: &Path) -> Result<Self> {
+        private::folder(state)?;
+        let path = state.join("journal.db");
+        // SQLite gives its side files the permissions of this one.
+        private::touch(&path)?;
+        let connection = Connection::open(&path).map_err(|cause| failure(&path, &cause))?;
+        let journal = Self { connection: Mutex::new(connection), path };
+        journal.migrate()?;
+        Ok(journal)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let version = || {
+            self.read(|db| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)))
+        };
+        self.read(|db| db.busy_timeout(Duration::from_secs(30)))?;
+        if version()? as usize > MIGRATIONS.len() {
+            return Err(Error::new(format!(
+                "the journal {} is from a newer rowplan",
+                self.path.display()
+            ))
+            .hint("upgrade rowplan; the journal was left as it is"));
+        }
+        if (version()? as usize) < MIGRATIONS.len() {
+            // Two first runs would both find the tables missing.
+            let guard = self.path.with_extension("lock");
+            let file = private::open(&guard)?;
+            file.lock().map_err(|cause| Error::file("lock", &guard, &cause))?;
+            self.read(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
+            let mut db = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+            Migrations::from_slice(MIGRATIONS)
+                .to_latest(&mut db)
+                .map_err(|cause| failure(&self.path, &cause))?;
+        }
+        // FULL, because a commit has to be on the disk before its batch is sent.
+        self.read(|db| db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"))
+    }
+
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let db = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        query(&db).map_err(|cause| failure(&self.path, &cause))
+    }
+
+    fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.read(|db| {
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let result = change(&transaction)?;
+            transaction.commit().map(|()| result)
+        })
+    }
+}
+
+fn failure(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::new(format!("cannot use the journal {}: {cause}", path.display())).hint(
+        "check the disk's free space and the file's permissions; \
+         if the file is damaged, restore a copy or use another folder with `--state`",
+    )
+}
+
+/// A column that holds JSON.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        serde_json::to_string(&self.0).map(Into::into).map_err(unwritable)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+/// A column that holds what serde writes as one string: an id, a time or a state.
+struct Text<T>(T);
+
+impl<T: Serialize> ToSql for Text<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let value = serde_json::to_value(&self.0).map_err(unwritable)?;
+        Ok(ToSqlOutput::Owned(value.as_str().map(str::to_owned).into()))
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Text<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let text = IntoDeserializer::<serde::de::value::Error>::into_deserializer(value.as_str()?);
+        T::deserialize(text).map(Text).map_err(FromSqlError::other)
+    }
+}
+
+fn unwritable(cause: serde_json::Error) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(cause.into())
+}
+
+fn text<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: &str) -> rusqlite::Result<T> {
+    row.get(column).map(|Text(value)| value)
+}
+
+fn optional_text<T: DeserializeOwned>(
+    row: &rusqlite::Row<'_>,
+    column: &str,
+) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<Text<T>>>(column)?.map(|Text(value)| value))
+}
+
+fn json<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: &str) -> rusqlite::Result<T> {
+    row.get(column).map(|Json(value)| value)
+}
+
+fn number(row: &rusqlite::Row<'_>, column: &str) -> rusqlite::Result<usize> {
+    row.get::<_, u32>(column).map(|number| number as usize)
+}

@@ -1,0 +1,66 @@
+//! Stored plans, and whether a sync has written since one was made.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{Journal, Json, Text, text};
+use crate::error::Result;
+use crate::model::{Address, Plan, PlanId, RunId};
+
+/// The condition on `parts` for a sync that wrote, or may have.
+pub(super) const WROTE: &str = "EXISTS (SELECT 1 FROM entries
+    WHERE entries.part = parts.id AND state IN ('done', 'sending', 'uncertain'))";
+
+#[derive(Debug)]
+pub struct LastWrite {
+    pub run: RunId,
+    pub plan: PlanId,
+    seq: i64,
+}
+
+impl Journal {
+    pub fn store_plan(&self, plan: &Plan) -> Result<()> {
+        let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2)
+            ON CONFLICT DO UPDATE SET document = ?2 WHERE document != ?2";
+        self.write(|db| db.execute(insert, params![Text(&plan.id), Json(plan)]).map(drop))
+    }
+
+    pub fn plan(&self, id: &str) -> Result<Option<Plan>> {
+        let select = "SELECT document FROM plans WHERE id = ?";
+        let document: Option<String> =
+            self.read(|db| db.query_row(select, [id], |row| row.get(0)).optional())?;
+        document.map(|document| Plan::from_json(&document)).transpose()
+    }
+
+    pub fn last_write(&self, sync: &str, address: &Address) -> Result<Option<LastWrite>> {
+        let select = format!(
+            "SELECT runs.id, plan, seq FROM parts JOIN runs ON seq = run
+             WHERE sync = ? AND server = ? AND base = ? AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
+        );
+        self.read(|db| {
+            db.query_row(&select, [sync, &address.server, &address.base], |row| {
+                Ok(LastWrite {
+                    run: text(row, "id")?,
+                    plan: text(row, "plan")?,
+                    seq: row.get("seq")?,
+                })
+            })
+            .optional()
+        })
+    }
+
+    /// Whether `write` came after the stored `plan` was made. A plan from another machine follows
+    /// a run that is not known here, so it counts from when this journal first saw it.
+    pub fn outdates(
+        &self,
+        write: &LastWrite,
+        plan: &PlanId,
+        follows: Option<&RunId>,
+    ) -> Result<bool> {
+        let select = "SELECT coalesce(
+            (SELECT seq FROM runs WHERE id = ?), (SELECT seen_after FROM plans WHERE id = ?), 0)";
+        let basis: i64 = self.read(|db| {
+            db.query_row(select, params![Text(follows), Text(plan)], |row| row.get(0))
+        })?;
+        Ok(write.seq > basis)
+    }
+}

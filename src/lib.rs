@@ -1,0 +1,45 @@
+//! Makes an Airtable table match a source, shows what would change first, and can take a run back.
+//!
+//! An [`Engine`] is a config and its journal. [`Engine::plan`] writes nothing and gives a
+//! [`model::Plan`]. [`Engine::prepare`], [`Engine::prepare_saved`] and [`Engine::prepare_revert`]
+//! take the lock of each base and give a [`Prepared`] plan, which can be reviewed and then applied.
+//!
+//! ```
+//! use rowplan::{Approval, Engine, Options};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> rowplan::Result<()> {
+//! # let state = tempfile::tempdir().unwrap();
+//! let mut options = Options::new("sync.example.yaml");
+//! # options.state = Some(state.path().to_owned());
+//! let engine = Engine::open(options)?;
+//!
+//! let prepared = engine.prepare().await?;
+//! assert!(prepared.plan().has_changes());
+//! prepared.apply(Approval::ReadyOnly).await?;
+//!
+//! assert!(!engine.plan().await?.has_changes());
+//! # Ok(())
+//! # }
+//! ```
+
+mod apply;
+mod config;
+mod current;
+mod destination;
+mod engine;
+mod error;
+mod http;
+mod job;
+mod journal;
+mod mapping;
+pub mod model;
+mod plan;
+mod private;
+pub mod render;
+pub mod sandbox;
+mod source;
+mod text;
+
+pub use engine::{Approval, Engine, Options, Prepared, Report, Stored};
+pub use error::{Error, Result};

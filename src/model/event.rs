@@ -1,0 +1,18 @@
+//! Progress, reported while the engine works.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Receives each [`Event`]. It is called from the working tasks, so it must not block.
+pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// So many records of the sync's table have been read.
+    Reading { sync: &'a str, records: usize },
+    /// So many of the sync's changes have been dealt with.
+    Applying { sync: &'a str, done: usize, total: usize },
+    /// Nothing will happen for a while, or until someone else is done.
+    Waiting { reason: &'a str, time: Option<Duration> },
+}

@@ -1,0 +1,124 @@
+//! Plans, runs and errors as text for a person, or as JSON.
+//!
+//! The text holds colour codes: print it through `anstream`, which keeps them only on a terminal.
+//! Control characters in data are shown as escapes, so that data cannot steer the terminal.
+
+mod changes;
+mod plan;
+mod run;
+mod words;
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{ContentArrangement, Table, presets};
+use serde::Serialize;
+
+pub use plan::{holds, plan};
+pub use run::{history, outcome, run};
+
+use crate::error::Error;
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const RED: Style = AnsiColor::Red.on_default();
+
+/// How much is shown, and how.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    /// Every row and every value whole, instead of what can be read in seconds.
+    pub full: bool,
+    /// Where to wrap; `None` never wraps.
+    pub width: Option<u16>,
+    /// The start of a command that the reader can paste, such as `rowplan -c shop.yaml`.
+    pub program: String,
+}
+
+impl Layout {
+    /// How many rows of one kind are listed.
+    fn most_rows(&self) -> usize {
+        if self.full { usize::MAX } else { 20 }
+    }
+
+    fn table(&self, header: impl IntoIterator<Item = impl AsRef<str>>) -> Table {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).force_no_tty();
+        table.set_header(
+            header.into_iter().map(|name| paint(DIM, &safe(name.as_ref()))).collect::<Vec<_>>(),
+        );
+        if let Some(width) = self.width {
+            table
+                .set_content_arrangement(ContentArrangement::Dynamic)
+                .set_width(width.saturating_sub(1));
+        }
+        table
+    }
+}
+
+pub fn json(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, document)?;
+    writeln!(out)
+}
+
+/// An error of one sync, or of the whole command.
+pub fn error(sync: Option<&str>, error: &Error) -> String {
+    let sync = sync.map(|name| format!("{}: ", safe(name))).unwrap_or_default();
+    let mut lines = vec![format!("{} {sync}{}", paint(RED.bold(), "error:"), safe(&error.message))];
+    lines.extend(error.excerpt.iter().flat_map(|excerpt| excerpt.lines()).map(safe));
+    lines.extend(error.hint.iter().map(|hint| format!("{} {}", paint(BOLD, "hint:"), safe(hint))));
+    lines.join("\n")
+}
+
+/// One line for each record of a sandbox's tables, as [`crate::sandbox::Sandbox::tables`] gives them.
+pub fn sandbox_tables(tables: &serde_json::Value, layout: &Layout) -> String {
+    let items = |list: &serde_json::Value| list.as_array().cloned().unwrap_or_default();
+    let text = |value: &serde_json::Value| match value {
+        serde_json::Value::Null => String::new(),
+        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
+    };
+    let section = |table: serde_json::Value| {
+        let (fields, records): (Vec<String>, _) =
+            (items(&table["fields"]).iter().map(text).collect(), items(&table["records"]));
+        let mut grid = layout.table(&fields);
+        for record in &records {
+            grid.add_row(
+                fields
+                    .iter()
+                    .map(|field| safe(&text(&record["fields"][field])))
+                    .collect::<Vec<_>>(),
+            );
+        }
+        let title = format!(
+            "{} ({})",
+            safe(&text(&table["name"])),
+            crate::text::count(records.len(), "record")
+        );
+        format!("{}\n{}", paint(BOLD, &title), indent(&grid))
+    };
+    items(tables).into_iter().map(section).collect::<Vec<_>>().join("\n\n")
+}
+
+/// `text` with control and direction characters written out.
+pub fn safe(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control()
+            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+fn indent(table: &Table) -> String {
+    table.lines().map(|line| format!(" {}", line.trim_end())).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,124 @@
+//! A plan as a review: counts first, then the changes, then the cost and the next step.
+
+use super::{BOLD, DIM, Layout, RED, YELLOW, changes, paint, safe};
+use crate::model::{Plan, Severity, Status, Summary, SyncPlan};
+use crate::text::count;
+
+/// Leaves out why a sync is blocked or held: see [`super::error`] and [`holds`].
+pub fn plan(plan: &Plan, layout: &Layout) -> String {
+    let mut blocks = vec![plan.syncs.iter().map(headline).collect::<Vec<_>>().join("\n")];
+    for sync in plan.syncs.iter().filter(|sync| sync.status != Status::Blocked) {
+        let details = details(sync, plan, layout);
+        if plan.syncs.len() > 1 && !details.is_empty() {
+            blocks.push(paint(BOLD, &format!("── {} ──", safe(&sync.name))));
+        }
+        blocks.extend(details);
+    }
+    if plan.has_changes() {
+        let calls = count(plan.syncs.iter().map(|sync| sync.cost.api_calls).sum(), "API call");
+        let time = time(plan.syncs.iter().map(|sync| sync.cost.seconds).sum());
+        let reverts =
+            plan.reverts.as_ref().map(|run| format!(" reverts run {run} and")).unwrap_or_default();
+        blocks.push(format!(
+            "Plan {}{} takes {calls}, about {time}.",
+            paint(BOLD, plan.id.as_str()),
+            safe(&reverts)
+        ));
+    } else if !plan.any_is(Status::Blocked) {
+        blocks.push("No changes.".to_owned());
+    }
+    blocks.join("\n\n")
+}
+
+/// Why syncs are held, and the command that approves them. `None` if none is.
+pub fn holds(plan: &Plan, layout: &Layout) -> Option<String> {
+    let mut lines = Vec::new();
+    for sync in plan.syncs.iter().filter(|sync| sync.status == Status::Held) {
+        for problem in sync.problems.iter().filter(|problem| problem.severity.holds()) {
+            lines.push(format!(
+                "{} {}: {}",
+                paint(YELLOW.bold(), "held:"),
+                safe(&sync.name),
+                safe(&problem.detail.message)
+            ));
+        }
+    }
+    (!lines.is_empty()).then(|| {
+        let (hint, program) = (paint(BOLD, "hint:"), &layout.program);
+        format!(
+            "{}\n{hint} if that is what you want, run `{program} apply {} --approve`",
+            lines.join("\n"),
+            plan.id
+        )
+    })
+}
+
+fn headline(sync: &SyncPlan) -> String {
+    let Summary { create, update, delete, unchanged, skipped } = sync.summary;
+    let place = sync.destination.as_ref().and_then(|target| {
+        let server = &target.address.server;
+        let server = if server == "https://api.airtable.com" {
+            String::new()
+        } else {
+            format!(", {server}")
+        };
+        Some(safe(&format!(
+            " → {} ({}{server})",
+            target.tables.first()?.table.name,
+            target.address.base
+        )))
+    });
+    let mut counts = format!(
+        "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged"
+    );
+    if skipped > 0 {
+        counts += &format!(", {}", paint(YELLOW, &format!("{skipped} skipped")));
+    }
+    let verdict = match sync.status {
+        Status::Ready => counts,
+        Status::Held => format!("{counts}; {}", paint(YELLOW.bold(), "held")),
+        Status::Blocked => paint(RED.bold(), "blocked"),
+    };
+    format!("{}{}: {verdict}", paint(BOLD, &safe(&sync.name)), place.unwrap_or_default())
+}
+
+fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
+    let ops: Vec<_> = sync.changes.iter().map(|op| (op, None)).collect();
+    let sections = sync
+        .destination
+        .iter()
+        .flat_map(|target| changes::sections(&ops, target, plan.id.as_str(), layout));
+    let mut blocks: Vec<String> = sections.collect();
+
+    let skipped = sync.summary.skipped;
+    if skipped > 0 {
+        let title = if plan.reverts.is_some() { "Kept" } else { "Skipped" };
+        let mut lines = vec![paint(YELLOW.bold(), &format!("! {title} {skipped}"))];
+        lines.extend(
+            sync.problems_of(Severity::Skip)
+                .take(layout.most_rows())
+                .map(|it| format!("  {}", safe(&it.message))),
+        );
+        if let Some(more @ 1..) = skipped.checked_sub(layout.most_rows()) {
+            lines.push(format!(
+                "  … and {more} more: `{} show {}` lists all",
+                layout.program, plan.id
+            ));
+        }
+        blocks.push(lines.join("\n"));
+    }
+    let notes: Vec<String> = sync
+        .problems_of(Severity::Note)
+        .map(|note| format!("{} {}", paint(DIM, "note:"), safe(&note.message)))
+        .collect();
+    blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
+    blocks
+}
+
+fn time(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{} s", seconds.max(1)),
+        120..7200 => format!("{} min", seconds.div_ceil(60)),
+        _ => format!("{:.1} h", seconds as f64 / 3600.0),
+    }
+}

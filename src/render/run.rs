@@ -1,0 +1,107 @@
+//! Runs: one just ended, one in full, and the list of them.
+
+use super::{BOLD, Layout, changes, indent, paint, safe};
+use crate::model::{Entry, Run, RunSync, State, Tally};
+use crate::text::count;
+
+/// What a run that has just ended did, what went wrong, and how to take it back.
+pub fn outcome(run: &Run, layout: &Layout) -> String {
+    let mut blocks = parts(run, layout);
+    let (id, program) = (&run.id, &layout.program);
+    if run.syncs.iter().any(|sync| sync.summary.wrote()) {
+        blocks.push(format!(
+            "Run {}. To take it back: `{program} revert {id}`",
+            paint(BOLD, id.as_str())
+        ));
+    } else {
+        blocks.push(format!("Run {} wrote nothing.", paint(BOLD, id.as_str())));
+    }
+    blocks.join(if run.syncs.iter().all(|sync| sync.entries.is_empty()) { "\n" } else { "\n\n" })
+}
+
+/// A run, row by row.
+pub fn run(run: &Run, layout: &Layout) -> String {
+    let title = format!("Run {}, {}: {}", paint(BOLD, run.id.as_str()), started(run), purpose(run));
+    let errors = run
+        .syncs
+        .iter()
+        .filter_map(|sync| Some(super::error(Some(&sync.name), sync.error.as_ref()?)));
+    [title].into_iter().chain(parts(run, layout)).chain(errors).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn history(runs: &[Run], layout: &Layout) -> String {
+    if runs.is_empty() {
+        return "No runs yet.".to_owned();
+    }
+    let mut table = layout.table(["Run", "Started", "What", "Sync", "Result"]);
+    for run in runs {
+        let mut heading = [run.id.to_string(), started(run), purpose(run)];
+        for sync in &run.syncs {
+            let heading = std::mem::take(&mut heading).into_iter();
+            table.add_row(
+                heading.chain([safe(&sync.name), tally(&sync.summary)]).collect::<Vec<_>>(),
+            );
+        }
+    }
+    indent(&table)
+}
+
+fn started(run: &Run) -> String {
+    run.started_at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+fn purpose(run: &Run) -> String {
+    let purpose = run
+        .reverts
+        .as_ref()
+        .map_or_else(|| format!("plan {}", run.plan), |run| format!("revert of {run}"));
+    safe(&purpose) + if run.finished_at.is_some() { "" } else { " (not finished)" }
+}
+
+fn parts(run: &Run, layout: &Layout) -> Vec<String> {
+    let part = |sync: &RunSync| {
+        let calls = count(sync.api_calls, "API call");
+        let title =
+            format!("{}: {} ({calls})", paint(BOLD, &safe(&sync.name)), tally(&sync.summary));
+        let ops: Vec<_> = sync.entries.iter().map(|entry| (&entry.op, remark(entry))).collect();
+        [title].into_iter().chain(changes::sections(
+            &ops,
+            &sync.destination,
+            run.id.as_str(),
+            layout,
+        ))
+    };
+    run.syncs.iter().flat_map(part).collect()
+}
+
+fn tally(tally: &Tally) -> String {
+    let always =
+        [(tally.created, "created"), (tally.updated, "updated"), (tally.deleted, "deleted")];
+    let if_any = [
+        (tally.unneeded, "already so"),
+        (tally.skipped, "skipped"),
+        (tally.conflicts, "changed by someone else"),
+        (tally.rejected, "rejected"),
+        (tally.uncertain, "uncertain"),
+        (tally.unsent, "not sent"),
+    ];
+    let counts = always.into_iter().chain(if_any.into_iter().filter(|(number, _)| *number > 0));
+    counts.map(|(number, what)| format!("{number} {what}")).collect::<Vec<_>>().join(", ")
+}
+
+fn remark(entry: &Entry) -> Option<String> {
+    let state = match entry.state {
+        State::Done => return None,
+        State::Unneeded => "already so",
+        State::Conflict => "left",
+        State::Rejected => "rejected",
+        State::Sending | State::Uncertain => "uncertain",
+        State::Unsent => "not sent",
+    };
+    Some(
+        entry
+            .reason
+            .as_ref()
+            .map_or_else(|| state.to_owned(), |reason| format!("{state}: {reason}")),
+    )
+}

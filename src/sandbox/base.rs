@@ -1,0 +1,129 @@
+//! The sandbox's data: tables, their fields and their records.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, json};
+
+use super::failure::{Answer, Failure};
+use super::formula::Formula;
+
+pub struct Base {
+    pub id: String,
+    pub tables: Vec<Table>,
+    /// A deleted record is answered differently from one that never was.
+    pub deleted: HashSet<String>,
+    /// The records to save, by the index of their table.
+    pub dirty: BTreeSet<(usize, String)>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Table {
+    pub id: String,
+    pub name: String,
+    pub primary_field_id: String,
+    pub fields: Vec<Field>,
+    pub views: Vec<View>,
+    /// In the order of their ids, which is how Airtable lists them.
+    #[serde(skip)]
+    pub records: BTreeMap<String, Record>,
+    #[serde(skip)]
+    pub last_number: u64,
+}
+
+#[derive(Serialize)]
+pub struct Field {
+    pub id: String,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub options: Json,
+    #[serde(skip)]
+    pub formula: Option<Formula>,
+}
+
+#[derive(Serialize)]
+pub struct View {
+    pub id: String,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    #[serde(skip)]
+    pub filter: Option<Formula>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub number: u64,
+    pub created: String,
+    /// By field id, with no empty cell.
+    pub cells: Map<String, Json>,
+}
+
+/// An id such as `rec` and 14 letters and digits, drawn from `random`.
+pub fn new_id(prefix: &str, random: &mut fastrand::Rng) -> String {
+    prefix.chars().chain((0..14).map(|_| random.alphanumeric())).collect()
+}
+
+impl Base {
+    pub fn table_index(&self, id_or_name: &str) -> Answer<usize> {
+        let is_named = |table: &Table| table.id == id_or_name || table.name == id_or_name;
+        self.tables.iter().position(is_named).ok_or_else(Failure::no_model)
+    }
+
+    /// The index of the table that holds the record.
+    pub fn holder(&self, record: &str) -> Option<usize> {
+        self.tables.iter().position(|table| table.records.contains_key(record))
+    }
+
+    pub fn dump(&self) -> Json {
+        let table = |table: &Table| {
+            let mut records: Vec<&Record> = table.records.values().collect();
+            records.sort_by_key(|record| record.number);
+            let records: Json =
+                records.into_iter().map(|record| table.show(record, None, false)).collect();
+            let fields: Json = table.fields.iter().map(|field| field.name.as_str()).collect();
+            json!({ "name": table.name, "fields": fields, "records": records })
+        };
+        self.tables.iter().map(table).collect()
+    }
+}
+
+impl Table {
+    pub fn field(&self, id_or_name: &str) -> Answer<&Field> {
+        let is_named = |field: &&Field| field.id == id_or_name || field.name == id_or_name;
+        self.fields.iter().find(is_named).ok_or_else(|| Failure::unknown_field(id_or_name))
+    }
+
+    /// A stored or computed cell. Of the computed types, only the simplest are worked out.
+    pub fn cell(&self, record: &Record, field: &Field) -> Option<Json> {
+        match field.kind.as_str() {
+            "autoNumber" => Some(record.number.into()),
+            "createdTime" => Some(record.created.as_str().into()),
+            "formula" => field.formula.as_ref()?.cell(self, record),
+            "count" => {
+                let links =
+                    field.options["recordLinkFieldId"].as_str().and_then(|id| record.cells.get(id));
+                Some(links.and_then(Json::as_array).map_or(0, Vec::len).into())
+            }
+            _ => record.cells.get(&field.id).cloned(),
+        }
+    }
+
+    /// A record as the API gives it, with `only` these fields if any are named.
+    pub fn show(&self, record: &Record, only: Option<&[&Field]>, by_id: bool) -> Json {
+        let entry = |field: &Field| {
+            Some((if by_id { &field.id } else { &field.name }.clone(), self.cell(record, field)?))
+        };
+        let fields: Map<String, Json> = match only {
+            Some(fields) => fields.iter().filter_map(|field| entry(field)).collect(),
+            None => self.fields.iter().filter_map(entry).collect(),
+        };
+        let mut shown = json!({ "id": record.id, "createdTime": record.created });
+        shown["fields"] = fields.into();
+        shown
+    }
+}

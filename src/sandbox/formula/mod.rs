@@ -1,0 +1,169 @@
+//! The part of Airtable's formula language that filters and simple fields use.
+
+mod parse;
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+
+use serde_json::Value as Json;
+
+use super::base::{Field, Record, Table};
+use super::cells::number;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Formula {
+    Constant(Term),
+    /// By its index in the table.
+    Field(usize),
+    Compare(Box<Formula>, &'static str, Box<Formula>),
+    /// A long `OR` of text tests on one expression, done as one look-up.
+    AnyOf(Box<Formula>, HashSet<String>),
+    Call(&'static str, Vec<Formula>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Term {
+    Blank,
+    Number(f64),
+    Text(String),
+}
+
+/// `#ERROR!`, which spreads upwards and drops the record from a filter.
+struct Failed;
+
+impl Formula {
+    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, String> {
+        parse::parse(text, fields)
+    }
+
+    pub fn passes(&self, table: &Table, record: &Record) -> bool {
+        self.evaluate(table, record).is_ok_and(|term| term.is_true())
+    }
+
+    pub fn cell(&self, table: &Table, record: &Record) -> Option<Json> {
+        match self.evaluate(table, record) {
+            Ok(Term::Blank) => None,
+            Ok(Term::Number(value)) => Some(number(value)),
+            Ok(Term::Text(text)) => (!text.is_empty()).then(|| text.into()),
+            Err(Failed) => Some(serde_json::json!({ "error": "#ERROR!" })),
+        }
+    }
+
+    /// Whether it names a field whose index passes `test`.
+    pub fn reads(&self, test: &dyn Fn(usize) -> bool) -> bool {
+        match self {
+            Self::Constant(_) => false,
+            Self::Field(index) => test(*index),
+            Self::Compare(left, _, right) => left.reads(test) || right.reads(test),
+            Self::AnyOf(subject, _) => subject.reads(test),
+            Self::Call(_, arguments) => arguments.iter().any(|it| it.reads(test)),
+        }
+    }
+
+    fn evaluate(&self, table: &Table, record: &Record) -> Result<Term, Failed> {
+        Ok(match self {
+            Self::Constant(term) => term.clone(),
+            Self::Field(index) => {
+                table.cell(record, &table.fields[*index]).map_or(Term::Blank, Term::from)
+            }
+            Self::Compare(left, operator, right) => {
+                let order = left.evaluate(table, record)?.compare(&right.evaluate(table, record)?);
+                Term::truth(match order {
+                    Ordering::Less => operator.starts_with(['<', '!']),
+                    Ordering::Equal => operator.ends_with('=') && *operator != "!=",
+                    Ordering::Greater => operator.starts_with(['>', '!']),
+                })
+            }
+            Self::AnyOf(subject, texts) => {
+                Term::truth(texts.contains(&subject.evaluate(table, record)?.text()))
+            }
+            Self::Call("RECORD_ID", _) => Term::Text(record.id.clone()),
+            Self::Call(name, arguments) => {
+                let terms = arguments
+                    .iter()
+                    .map(|it| it.evaluate(table, record))
+                    .collect::<Result<Vec<_>, _>>()?;
+                call(name, &terms)?
+            }
+        })
+    }
+}
+
+fn call(name: &str, terms: &[Term]) -> Result<Term, Failed> {
+    Ok(match (name, terms) {
+        ("OR", _) => Term::truth(terms.iter().any(Term::is_true)),
+        ("AND", _) => Term::truth(terms.iter().all(Term::is_true)),
+        ("NOT", [term]) => Term::truth(!term.is_true()),
+        ("TRUE" | "FALSE", []) => Term::truth(name == "TRUE"),
+        ("BLANK", []) | ("LOWER" | "TRIM", [Term::Blank]) => Term::Blank,
+        ("CONCATENATE", _) => Term::Text(terms.iter().map(Term::text).collect()),
+        ("LOWER", [Term::Text(text)]) => Term::Text(text.to_lowercase()),
+        ("TRIM", [Term::Text(text)]) => Term::Text(text.trim().to_owned()),
+        ("DATESTR", [Term::Text(date)]) => Term::Text(date.chars().take(10).collect()),
+        ("DATESTR", [Term::Blank]) => return Err(Failed),
+        ("FIND", [needle, haystack]) => {
+            let haystack = haystack.text();
+            Term::Number(
+                haystack.find(&needle.text()).map_or(0, |at| haystack[..at].chars().count() + 1)
+                    as f64,
+            )
+        }
+        // Among them a text function on a number.
+        _ => return Err(Failed),
+    })
+}
+
+impl Term {
+    fn truth(truth: bool) -> Self {
+        Self::Number(f64::from(u8::from(truth)))
+    }
+
+    fn is_true(&self) -> bool {
+        match self {
+            Self::Blank => false,
+            Self::Number(number) => *number != 0.0,
+            Self::Text(text) => !text.is_empty(),
+        }
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Blank => String::new(),
+            Self::Number(number) => number.to_string(),
+            Self::Text(text) => text.clone(),
+        }
+    }
+
+    /// A blank equals both `""` and 0, and a number equals its text.
+    fn compare(&self, other: &Self) -> Ordering {
+        let numbers = match (self, other) {
+            (Self::Number(a), Self::Number(b)) => (*a, *b),
+            (Self::Number(a), Self::Blank) => (*a, 0.0),
+            (Self::Blank, Self::Number(b)) => (0.0, *b),
+            _ => return self.text().cmp(&other.text()),
+        };
+        numbers.0.partial_cmp(&numbers.1).unwrap_or(Ordering::Less)
+    }
+}
+
+impl From<Json> for Term {
+    fn from(cell: Json) -> Self {
+        match cell {
+            Json::String(text) => Self::Text(text),
+            Json::Number(number) => number.as_f64().map_or(Self::Blank, Self::Number),
+            Json::Bool(truth) => Self::truth(truth),
+            Json::Array(items) => Self::Text(
+                items
+                    .into_iter()
+                    .map(|item| Self::from(item).text())
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
+            Json::Object(mut members) => ["text", "filename", "name"]
+                .iter()
+                .find_map(|key| members.remove(*key))
+                .map_or(Self::Blank, Self::from),
+            Json::Null => Self::Blank,
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Formula text to a tree.
+
+use super::{Field, Formula, Term, call};
+
+const FUNCTIONS: [&str; 12] = [
+    "OR",
+    "AND",
+    "NOT",
+    "TRUE",
+    "FALSE",
+    "BLANK",
+    "RECORD_ID",
+    "CONCATENATE",
+    "LOWER",
+    "TRIM",
+    "DATESTR",
+    "FIND",
+];
+/// The longest that Airtable is known to take.
+const MAX_LENGTH: usize = 17_000;
+const MAX_DEPTH: usize = 50;
+
+type Parsed = Result<Formula, String>;
+
+pub fn parse(text: &str, fields: &[Field]) -> Parsed {
+    if text.chars().count() > MAX_LENGTH {
+        return Err(format!("it is longer than {MAX_LENGTH} characters"));
+    }
+    let mut parser = Parser { rest: text, fields, depth: 0 };
+    let formula = parser.comparison()?;
+    if parser.rest.trim().is_empty() { Ok(formula) } else { Err(parser.unexpected()) }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    fields: &'a [Field],
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn comparison(&mut self) -> Parsed {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err("it is nested too deeply".to_owned());
+        }
+        let mut formula = self.concatenation()?;
+        if let Some(operator) =
+            ["!=", "<=", ">=", "=", "<", ">"].into_iter().find(|it| self.eat(it))
+        {
+            formula = Formula::Compare(formula.into(), operator, self.concatenation()?.into());
+        }
+        self.depth -= 1;
+        Ok(formula)
+    }
+
+    fn concatenation(&mut self) -> Parsed {
+        let first = self.atom()?;
+        if !self.eat("&") {
+            return Ok(first);
+        }
+        let mut parts = vec![first, self.atom()?];
+        while self.eat("&") {
+            parts.push(self.atom()?);
+        }
+        Ok(Formula::Call("CONCATENATE", parts))
+    }
+
+    fn atom(&mut self) -> Parsed {
+        if self.eat("(") {
+            let inner = self.comparison()?;
+            return self.expect(")").map(|()| inner);
+        }
+        if self.eat("{") {
+            let name = self.take_while(|it| it != '}');
+            self.expect("}")?;
+            return self.field(name);
+        }
+        if let Some(quote) = ['"', '\''].into_iter().find(|quote| self.eat(&quote.to_string())) {
+            return self.literal(quote);
+        }
+        if self.rest.starts_with(|it: char| it.is_ascii_digit() || it == '-') {
+            let number =
+                self.take_while(|it| it.is_ascii_digit() || it == '-' || it == '.').parse();
+            return number
+                .map(|it| Formula::Constant(Term::Number(it)))
+                .map_err(|_| self.unexpected());
+        }
+        match self.take_while(|it| it.is_alphanumeric() || it == '_') {
+            "" => Err(self.unexpected()),
+            name if self.eat("(") => self.call(name),
+            name => self.field(name),
+        }
+    }
+
+    fn call(&mut self, name: &str) -> Parsed {
+        let known = FUNCTIONS.into_iter().find(|known| known.eq_ignore_ascii_case(name));
+        let name = known.ok_or_else(|| format!("the sandbox does not model {name}()"))?;
+        let mut arguments = Vec::new();
+        while !self.eat(")") {
+            if !arguments.is_empty() {
+                self.expect(",")?;
+            }
+            arguments.push(self.comparison()?);
+        }
+        match (name, arguments.as_slice()) {
+            ("OR", []) => Err("OR needs an argument".to_owned()),
+            ("OR", tests) => Ok(any_of(tests).unwrap_or(Formula::Call(name, arguments))),
+            ("LOWER", [Formula::Constant(term)]) => Ok(call(name, std::slice::from_ref(term))
+                .map_or(Formula::Call(name, arguments), Formula::Constant)),
+            _ => Ok(Formula::Call(name, arguments)),
+        }
+    }
+
+    fn literal(&mut self, quote: char) -> Parsed {
+        let (mut text, mut letters) = (String::new(), self.rest.chars());
+        loop {
+            match letters.next().ok_or("a text is not closed")? {
+                '\\' => text.extend(letters.next()),
+                letter if letter == quote => break,
+                letter => text.push(letter),
+            }
+        }
+        self.rest = letters.as_str();
+        Ok(Formula::Constant(Term::Text(text)))
+    }
+
+    fn field(&self, name: &str) -> Parsed {
+        let index = self
+            .fields
+            .iter()
+            .position(|it| it.id == name || it.name.to_lowercase() == name.to_lowercase());
+        index.map(Formula::Field).ok_or_else(|| format!("Unknown field names: {name}"))
+    }
+
+    fn take_while(&mut self, test: impl Fn(char) -> bool) -> &'a str {
+        let (taken, rest) =
+            self.rest.split_at(self.rest.find(|it| !test(it)).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        taken
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest = self.rest.trim_start();
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<(), String> {
+        if self.eat(token) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    fn unexpected(&self) -> String {
+        format!("unexpected `{}`", self.rest.chars().take(20).collect::<String>())
+    }
+}
+
+/// `x="a", x="b", …` as one test, so that a look-up costs the same for any number of keys.
+fn any_of(tests: &[Formula]) -> Option<Formula> {
+    let Formula::Compare(subject, ..) = tests.first()? else { return None };
+    let text = |test: &Formula| match test {
+        Formula::Compare(left, "=", right) if left == subject => match &**right {
+            Formula::Constant(Term::Text(text)) => Some(text.clone()),
+            _ => None,
+        },
+        _ => None,
+    };
+    Some(Formula::AnyOf(subject.clone(), tests.iter().map(text).collect::<Option<_>>()?))
+}

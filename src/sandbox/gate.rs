@@ -1,0 +1,140 @@
+//! What a call meets before it reaches the base: the token check, the rate limit, injected faults.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::Options;
+use super::failure::{Answer, Failure};
+
+/// A call that has arrived.
+#[derive(Debug, Clone, Serialize)]
+pub struct Call {
+    pub operation: Operation,
+    /// 0 until it has been answered.
+    pub status: u16,
+    /// Kept for the first thousand calls only, so that a long run does not fill the memory.
+    #[serde(skip)]
+    pub body: Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Schema,
+    Read,
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Schema | Self::Read)
+    }
+}
+
+/// Something to go wrong with calls of one kind.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub on: Operation,
+    /// How many such calls pass first.
+    #[serde(default)]
+    pub skip: usize,
+    pub times: usize,
+    pub effect: Effect,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    RateLimited,
+    QuotaSpent,
+    OffsetExpired,
+    /// This status and type of error, with nothing done.
+    Refuse(u16, String),
+    /// The work is done, and then the call fails with this status.
+    FailAfter(u16),
+    /// The work and the reply are so many milliseconds late, even if the caller has gone.
+    Delay(u64),
+}
+
+#[derive(Default)]
+pub struct Gate {
+    pub calls: Vec<Call>,
+    pub faults: Vec<Fault>,
+    arrivals: VecDeque<Instant>,
+    locked_until: Option<Instant>,
+}
+
+impl Gate {
+    /// Logs the call and returns its place in the log.
+    pub fn log(&mut self, operation: Operation, body: Option<&Json>) -> usize {
+        let body = body.filter(|_| self.calls.len() < 1000).cloned().unwrap_or_default();
+        self.calls.push(Call { operation, status: 0, body });
+        self.calls.len() - 1
+    }
+
+    /// Refuses the call, or lets it in, perhaps with an effect that is still to come.
+    pub fn admit(
+        &mut self,
+        operation: Operation,
+        token: Option<&str>,
+        options: &Options,
+    ) -> Answer<Option<Effect>> {
+        if token.is_none_or(|token| options.token.as_deref().is_some_and(|only| only != token)) {
+            return Err(Failure::new(401, "AUTHENTICATION_REQUIRED", "Authentication required"));
+        }
+        let effect = if self.is_too_fast(options) {
+            Some(Effect::RateLimited)
+        } else {
+            self.next_effect(operation)
+        };
+        Err(match effect {
+            Some(Effect::RateLimited) => Failure::too_many_calls(
+                "RATE_LIMIT_REACHED",
+                "Rate limit exceeded. Please try again later",
+            ),
+            Some(Effect::QuotaSpent) => Failure::too_many_calls(
+                "PUBLIC_API_BILLING_LIMIT_EXCEEDED",
+                "API billing plan limit exceeded.",
+            ),
+            Some(Effect::OffsetExpired) => Failure {
+                status: 422,
+                body: json!({ "error": { "type": "LIST_RECORDS_ITERATOR_NOT_AVAILABLE" } }),
+            },
+            Some(Effect::Refuse(status, kind)) => Failure::new(status, &kind, "An injected fault"),
+            later => return Ok(later),
+        })
+    }
+
+    /// A call during the lockout starts it again, which is the worst that Airtable may do.
+    fn is_too_fast(&mut self, options: &Options) -> bool {
+        let Some(limit) = options.rate_limit else { return false };
+        let now = Instant::now();
+        self.arrivals.retain(|arrival| now - *arrival < Duration::from_secs(1));
+        let is_too_fast =
+            self.arrivals.len() >= limit || self.locked_until.is_some_and(|until| now < until);
+        if is_too_fast {
+            self.locked_until = Some(now + options.lockout);
+            self.arrivals.clear();
+        } else {
+            self.arrivals.push_back(now);
+        }
+        is_too_fast
+    }
+
+    fn next_effect(&mut self, operation: Operation) -> Option<Effect> {
+        let fault =
+            self.faults.iter_mut().find(|fault| fault.on == operation && fault.times > 0)?;
+        if fault.skip > 0 {
+            fault.skip -= 1;
+            return None;
+        }
+        fault.times -= 1;
+        Some(fault.effect.clone())
+    }
+}

@@ -1,0 +1,75 @@
+//! Listing records: filters, views and pages.
+
+use std::ops::Bound;
+
+use serde_json::{Value as Json, json};
+
+use super::base::{Field, Record, Table};
+use super::failure::{Answer, Failure};
+use super::formula::Formula;
+use super::request::Request;
+
+pub fn list(table: &Table, request: &Request) -> Answer {
+    if let Some(name) = ["sort", "cellFormat"].into_iter().find(|name| request.mentions(name)) {
+        return Err(Failure::bad_request(&format!("the sandbox does not model `{name}`")));
+    }
+    let number = |name| request.text(name).and_then(|text| text.parse::<usize>().ok());
+    let page_size = number("pageSize").unwrap_or(100);
+    if page_size > 100 {
+        return Err(Failure::invalid(
+            "INVALID_PAGE_SIZE_ARGUMENT",
+            "Page size argument should be between 0 and 100",
+        ));
+    }
+    let fields: Vec<&Field> =
+        request.list("fields").into_iter().map(|it| table.field(it)).collect::<Answer<_>>()?;
+    let view = request.text("view").map(|name| {
+        let view = table.views.iter().find(|view| view.id == name || view.name == name);
+        view.ok_or_else(|| {
+            Failure::invalid("VIEW_NAME_NOT_FOUND", format!("View {name} not found"))
+        })
+    });
+    let view = view.transpose()?.and_then(|view| view.filter.as_ref());
+    let formula = request.text("filterByFormula").filter(|text| !text.is_empty()).map(|text| {
+        Formula::parse(&text, &table.fields).map_err(|cause| {
+            Failure::invalid(
+                "INVALID_FILTER_BY_FORMULA",
+                format!("The formula for filtering records is invalid: {cause}"),
+            )
+        })
+    });
+    let formula = formula.transpose()?;
+
+    let offset = request.text("offset");
+    let (given, after) = offset.as_deref().map_or(Ok((0, Bound::Unbounded)), parse_offset)?;
+    let passes = |record: &&Record| {
+        [view, formula.as_ref()].into_iter().flatten().all(|it| it.passes(table, record))
+    };
+    let left = number("maxRecords").unwrap_or(usize::MAX).saturating_sub(given);
+    let records =
+        table.records.range::<str, _>((after, Bound::Unbounded)).map(|(_, record)| record);
+    let mut records = records.filter(passes).take(left);
+    let page: Vec<&Record> = records.by_ref().take(page_size).collect();
+
+    let by_id = matches!(request.text("returnFieldsByFieldId").as_deref(), Some("true" | "1"));
+    let only = Some(fields.as_slice()).filter(|fields| !fields.is_empty());
+    let mut reply = json!({});
+    reply["records"] = page.iter().map(|record| table.show(record, only, by_id)).collect::<Json>();
+    if let (Some(last), Some(_)) = (page.last(), records.next()) {
+        reply["offset"] = format!("itr{:014}/{}", given + page.len(), last.id).into();
+    }
+    Ok(reply)
+}
+
+/// How many records the walk has given, and the last one's id.
+fn parse_offset(offset: &str) -> Answer<(usize, Bound<&str>)> {
+    let parts = offset.strip_prefix("itr").and_then(|rest| rest.split_once('/'));
+    parts.and_then(|(given, last)| Some((given.parse().ok()?, Bound::Excluded(last)))).ok_or_else(
+        || {
+            Failure::invalid(
+                "INVALID_OFFSET_VALUE",
+                format!("The value of offset {offset} is invalid"),
+            )
+        },
+    )
+}

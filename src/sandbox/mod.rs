@@ -1,0 +1,139 @@
+//! An Airtable-compatible server on loopback, for trials, tests and benchmarks.
+//!
+//! It shares no code with the client, so that one can catch the other's mistakes.
+
+mod base;
+mod cells;
+mod failure;
+mod formula;
+mod gate;
+mod list;
+mod request;
+mod routes;
+mod seed;
+mod store;
+mod write;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+pub use gate::{Call, Effect, Fault, Operation};
+pub use seed::Seed;
+
+use crate::error::{Error, Result};
+use base::Base;
+use gate::Gate;
+use request::Request;
+use store::Store;
+
+/// How the server behaves.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// 0 takes any free port.
+    pub port: u16,
+    /// The only token that is taken; `None` takes any.
+    pub token: Option<String>,
+    /// How long each call takes. The work is done halfway, and calls overlap freely.
+    pub latency: Duration,
+    /// Calls allowed in any one second; `None` is no limit.
+    pub rate_limit: Option<usize>,
+    /// How long every call is refused after the rate limit was broken.
+    pub lockout: Duration,
+    /// The most records in one create.
+    pub max_creates: usize,
+    /// The file that keeps the records; `None` keeps them in memory.
+    pub state: Option<PathBuf>,
+}
+
+/// Airtable's caps on a call, with no latency and no rate limit.
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            port: 0,
+            token: None,
+            latency: Duration::ZERO,
+            rate_limit: None,
+            lockout: Duration::from_secs(30),
+            max_creates: 25,
+            state: None,
+        }
+    }
+}
+
+/// A running server. Dropping it stops it.
+pub struct Sandbox {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    task: tokio::task::JoinHandle<()>,
+}
+
+struct Shared {
+    options: Options,
+    gate: Mutex<Gate>,
+    data: Mutex<(Base, Store)>,
+}
+
+impl Sandbox {
+    /// Serves the base on the current Tokio runtime.
+    pub async fn start(seed: &Seed, options: Options) -> Result<Self> {
+        let mut base = seed.empty_base()?;
+        let store = Store::open(options.state.as_deref(), &mut base, seed)?;
+        let unbound = |cause| {
+            Error::new(format!("the sandbox cannot listen on port {}: {cause}", options.port))
+                .hint("choose another with `--port`")
+        };
+        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
+            .await
+            .map_err(unbound)?;
+        let address = listener.local_addr().map_err(unbound)?;
+        let shared =
+            Arc::new(Shared { options, gate: Mutex::default(), data: Mutex::new((base, store)) });
+        let task = tokio::spawn(routes::serve(listener, Arc::clone(&shared)));
+        Ok(Self { address, shared, task })
+    }
+
+    /// What to give a client as `api_base_url`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn base_id(&self) -> String {
+        lock(&self.shared.data).0.id.clone()
+    }
+
+    /// The calls that have arrived, oldest first.
+    pub fn calls(&self) -> Vec<Call> {
+        lock(&self.shared.gate).calls.clone()
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        lock(&self.shared.gate).faults.push(fault);
+    }
+
+    /// Does what an API call would, as a person at the table does: at once, and uncounted.
+    pub fn act(&self, method: &str, path_and_query: &str, body: Json) -> Result<Json> {
+        let request = Request::new(method, path_and_query, Some(body));
+        self.shared.answer(&request).map_err(|failure| Error::new(failure.body.to_string()))
+    }
+
+    /// Every table: its `name`, the names of its `fields`, and its `records`, oldest first.
+    pub fn tables(&self) -> Result<Json> {
+        let (base, store) = &mut *lock(&self.shared.data);
+        store.refresh(base)?;
+        Ok(base.dump())
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

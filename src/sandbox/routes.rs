@@ -1,0 +1,153 @@
+//! From HTTP to the base and back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use serde_json::{Value as Json, json};
+use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep_until};
+
+use super::base::Base;
+use super::failure::{Answer, Failure};
+use super::gate::{Effect, Operation};
+use super::request::Request;
+use super::{Shared, list, lock, write};
+
+const MAX_URL: usize = 16_000;
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let calls =
+        async |State(shared): State<Arc<Shared>>| axum::Json(lock(&shared.gate).calls.clone());
+    let inject = async |State(shared): State<Arc<Shared>>, axum::Json(fault)| {
+        lock(&shared.gate).faults.push(fault)
+    };
+    let router = Router::new()
+        .route("/sandbox/calls", get(calls))
+        .route("/sandbox/faults", post(inject))
+        .fallback(api)
+        .with_state(shared);
+    // Without this, small replies wait for an acknowledgement and skew every timing.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    // Serving ends only when its task is dropped: axum waits out errors of the listener.
+    let _ = axum::serve(listener, router).await;
+}
+
+async fn api(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> (StatusCode, axum::Json<Json>) {
+    let arrived = Instant::now();
+    let url = uri.path_and_query().map_or("", |url| url.as_str());
+    let json = if body.is_empty() { Some(json!({})) } else { serde_json::from_slice(&body).ok() };
+    let request = Request::new(method.as_str(), url, json);
+    let token =
+        headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    let (place, admitted) = {
+        let (mut gate, operation) = (lock(&shared.gate), operation(&request));
+        (gate.log(operation, request.json.as_ref()), gate.admit(operation, token, &shared.options))
+    };
+    let admitted = if url.len() < MAX_URL {
+        admitted
+    } else {
+        Err(Failure::new(414, "URI_TOO_LONG", "The URL is too long"))
+    };
+
+    // A task of its own, because a server finishes its work even if the caller hangs up.
+    let work = tokio::spawn(async move {
+        let delay = if let Ok(Some(Effect::Delay(millis))) = admitted { millis } else { 0 };
+        let start = arrived + Duration::from_millis(delay);
+        wait_until(start + shared.options.latency / 2).await;
+        let answer = admitted.and_then(|effect| match (shared.answer(&request), effect) {
+            (_, Some(Effect::FailAfter(status))) => {
+                Err(Failure::new(status, "SERVER_ERROR", "An injected fault"))
+            }
+            (answer, _) => answer,
+        });
+        let (status, body) =
+            answer.map_or_else(|failure| (failure.status, failure.body), |body| (200, body));
+        lock(&shared.gate).calls[place].status = status;
+        wait_until(start + shared.options.latency).await;
+        (status, body)
+    });
+    let (status, body) = work.await.unwrap_or((500, Json::Null));
+    (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), axum::Json(body))
+}
+
+/// Even a sleep that is already over waits for the timer's next millisecond.
+async fn wait_until(due: Instant) {
+    if due > Instant::now() {
+        sleep_until(due).await;
+    }
+}
+
+fn operation(request: &Request) -> Operation {
+    match request.method.as_str() {
+        _ if request.segments.get(1).is_some_and(|it| it == "meta") => Operation::Schema,
+        "POST" if request.segments.get(3).is_none_or(|it| it != "listRecords") => Operation::Create,
+        "PATCH" | "PUT" => Operation::Update,
+        "DELETE" => Operation::Delete,
+        _ => Operation::Read,
+    }
+}
+
+impl Shared {
+    pub(super) fn answer(&self, request: &Request) -> Answer {
+        let (base, store) = &mut *lock(&self.data);
+        store.transact(base, |base| route(base, request, self.options.max_creates))
+    }
+}
+
+fn route(base: &mut Base, request: &Request, max_creates: usize) -> Answer {
+    let segments: Vec<&str> = request.segments.iter().map(String::as_str).collect();
+    let (method, table, rest) = match (request.method.as_str(), segments.as_slice()) {
+        (_, ["v0", "meta", "bases", id, ..] | ["v0", id, _, ..])
+            if id.starts_with("app") && *id != base.id =>
+        {
+            return Err(Failure::no_model());
+        }
+        ("GET", ["v0", "meta", "bases", id, "tables"]) if *id == base.id => {
+            return Ok(json!({ "tables": base.tables }));
+        }
+        (method, ["v0", id, table, rest @ ..]) if *id == base.id => {
+            (method, base.table_index(table)?, rest)
+        }
+        _ => return Err(Failure::no_route()),
+    };
+    match (method, rest) {
+        ("GET", []) => list::list(&base.tables[table], request),
+        ("POST", ["listRecords"]) => {
+            request.body().and_then(|_| list::list(&base.tables[table], request))
+        }
+        ("POST", []) => write::create(base, table, request, max_creates),
+        ("PATCH" | "PUT", []) => write::update(base, table, request),
+        ("DELETE", []) => write::delete(base, table, request),
+        (_, [id]) if id.starts_with("rec") && id.len() == 17 => one_record(base, id, request),
+        _ => Err(Failure::no_route()),
+    }
+}
+
+/// Airtable finds the record in any table of the base, whichever the path names.
+fn one_record(base: &mut Base, id: &str, request: &Request) -> Answer {
+    if base.deleted.contains(id) {
+        return Err(Failure::new(404, "MODEL_ID_NOT_FOUND", "Record not found"));
+    }
+    let table = base.holder(id).ok_or_else(Failure::no_model)?;
+    match request.method.as_str() {
+        "GET" => {
+            let by_id = request.text("returnFieldsByFieldId").as_deref() == Some("true");
+            Ok(base.tables[table].show(&base.tables[table].records[id], None, by_id))
+        }
+        "PATCH" | "PUT" => write::update_one(base, table, id, request),
+        "DELETE" => Ok(write::delete_one(base, table, id)),
+        _ => Err(Failure::no_route()),
+    }
+}

@@ -1,0 +1,274 @@
+//! Creates, updates, upserts and deletes. A call is checked whole before any of it is stored.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::base::{Base, Record, new_id};
+use super::cells::{self, Checked};
+use super::failure::{Answer, Failure};
+use super::request::Request;
+
+const MAX_RECORDS: usize = 10;
+
+/// A record to write: its id, unless it is new, and its cells.
+type Write = (Option<String>, Checked);
+
+pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> Answer {
+    let body = request.body()?;
+    let is_single = body.get("records").is_none();
+    let items = if is_single { std::slice::from_ref(body) } else { items(body, most)? };
+    let write = |item: &Json| match item.get("id") {
+        Some(_) => {
+            Err(Failure::invalid("INVALID_RECORDS", "A record to create must not have an id"))
+        }
+        None => Ok((None, checked(base, table, None, item, request)?)),
+    };
+    let writes = items.iter().map(write).collect::<Answer<_>>()?;
+    let mut reply = commit(base, table, writes, request);
+    Ok(if is_single { reply["records"][0].take() } else { reply })
+}
+
+pub fn update(base: &mut Base, table: usize, request: &Request) -> Answer {
+    let body = request.body()?;
+    let merge_on =
+        body.get("performUpsert").map(|upsert| merge_fields(base, table, upsert)).transpose()?;
+    let mut ids = HashSet::new();
+    let mut writes: Vec<Write> = Vec::new();
+    for item in items(body, MAX_RECORDS)? {
+        let id = item["id"].as_str();
+        let cells = checked(base, table, id, item, request)?;
+        let id = match (id, &merge_on) {
+            (Some(id), _) if base.tables[table].records.contains_key(id) => Some(id.to_owned()),
+            (Some(id), _) => return Err(Failure::no_row(id)),
+            (None, Some(fields)) => only_match(base, table, fields, &cells)?,
+            (None, None) => {
+                return Err(Failure::invalid(
+                    "INVALID_RECORDS",
+                    "A record to update must have an id",
+                ));
+            }
+        };
+        if id.as_ref().is_some_and(|id| !ids.insert(id.clone())) {
+            return Err(Failure::invalid(
+                "INVALID_RECORDS",
+                "You cannot update the same record multiple times in a single request.",
+            ));
+        }
+        writes.push((id, cells));
+    }
+    let mut reply = commit(base, table, writes, request);
+    if merge_on.is_some() {
+        let all =
+            reply["records"].as_array().into_iter().flatten().map(|record| record["id"].clone());
+        let (updated, created): (Vec<Json>, Vec<Json>) =
+            all.partition(|id| id.as_str().is_some_and(|id| ids.contains(id)));
+        reply["updatedRecords"] = updated.into();
+        reply["createdRecords"] = created.into();
+    }
+    Ok(reply)
+}
+
+pub fn update_one(base: &mut Base, table: usize, id: &str, request: &Request) -> Answer {
+    let cells = checked(base, table, Some(id), request.body()?, request)?;
+    Ok(commit(base, table, vec![(Some(id.to_owned()), cells)], request)["records"][0].take())
+}
+
+pub fn delete(base: &mut Base, table: usize, request: &Request) -> Answer {
+    let ids = request.list("records");
+    if !(1..=MAX_RECORDS).contains(&ids.len()) {
+        return Err(miscounted(MAX_RECORDS));
+    }
+    if let Some(id) = ids.iter().find(|id| !base.tables[table].records.contains_key(**id)) {
+        return Err(Failure::new(
+            404,
+            "NOT_FOUND",
+            format!("Could not find a record with ID \"{id}\"."),
+        ));
+    }
+    Ok(json!({ "records": ids.iter().map(|id| delete_one(base, table, id)).collect::<Json>() }))
+}
+
+pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
+    let cleared =
+        base.tables[table].fields.iter().map(|field| (field.id.clone(), Json::Null)).collect();
+    store(base, table, id, cleared);
+    // A one-way link has no inverse cell to find it by.
+    for other in 0..base.tables.len() {
+        let is_one_way = |options: &Json| {
+            options["linkedTableId"] == base.tables[table].id
+                && options["inverseLinkFieldId"].is_null()
+        };
+        let fields: Vec<String> = base.tables[other]
+            .fields
+            .iter()
+            .filter(|it| is_one_way(&it.options))
+            .map(|it| it.id.clone())
+            .collect();
+        for field in fields {
+            let records = base.tables[other].records.values();
+            let holders: Vec<String> = records
+                .filter(|it| links(it.cells.get(&field)).iter().any(|it| it == id))
+                .map(|it| it.id.clone())
+                .collect();
+            holders.iter().for_each(|holder| set_link(base, other, holder, &field, id, false));
+        }
+    }
+    base.tables[table].records.remove(id);
+    base.deleted.insert(id.to_owned());
+    json!({ "deleted": true, "id": id })
+}
+
+pub fn insert(base: &mut Base, table: usize, id: String) {
+    base.dirty.insert((table, id.clone()));
+    let table = &mut base.tables[table];
+    table.last_number += 1;
+    let created = format!("{:.0}", jiff::Timestamp::now()).replace('Z', ".000Z");
+    table
+        .records
+        .insert(id.clone(), Record { id, number: table.last_number, created, cells: Map::new() });
+}
+
+/// Stores the cells, and keeps the other side of each link in step.
+pub fn store(base: &mut Base, table: usize, id: &str, cells: Checked) {
+    base.dirty.insert((table, id.to_owned()));
+    for (field, value) in cells {
+        let inverse = base.tables[table].field(&field).ok().and_then(|field| {
+            let linked = base.table_index(field.options["linkedTableId"].as_str()?).ok()?;
+            Some((
+                linked,
+                field.options["inverseLinkFieldId"].as_str()?.to_owned(),
+                links(Some(&value)),
+            ))
+        });
+        let Some(record) = base.tables[table].records.get_mut(id) else { return };
+        let old = if value.is_null() {
+            record.cells.remove(&field)
+        } else {
+            record.cells.insert(field, value)
+        };
+        if let Some((linked, inverse, new)) = inverse {
+            for other in links(old.as_ref()).iter().chain(&new) {
+                set_link(base, linked, other, &inverse, id, new.contains(other));
+            }
+        }
+    }
+}
+
+fn set_link(base: &mut Base, table: usize, holder: &str, field: &str, to: &str, is_linked: bool) {
+    let Some(record) = base.tables[table].records.get_mut(holder) else { return };
+    let Some(ids) = record.cells.entry(field).or_insert(json!([])).as_array_mut() else { return };
+    match ids.iter().position(|id| id == to) {
+        None if is_linked => ids.push(to.into()),
+        Some(at) if !is_linked => drop(ids.remove(at)),
+        _ => {}
+    }
+    if ids.is_empty() {
+        record.cells.remove(field);
+    }
+    base.dirty.insert((table, holder.to_owned()));
+}
+
+fn links(cell: Option<&Json>) -> Vec<String> {
+    cell.and_then(Json::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(|id| Some(id.as_str()?.to_owned()))
+        .collect()
+}
+
+fn items(body: &Json, most: usize) -> Answer<&[Json]> {
+    let items = body["records"].as_array().filter(|items| (1..=most).contains(&items.len()));
+    items.map(Vec::as_slice).ok_or_else(|| miscounted(most))
+}
+
+fn miscounted(most: usize) -> Failure {
+    Failure::invalid(
+        "INVALID_RECORDS",
+        format!("You must provide an array of 1 to a maximum of {most} records."),
+    )
+}
+
+fn checked(
+    base: &Base,
+    table: usize,
+    id: Option<&str>,
+    item: &Json,
+    request: &Request,
+) -> Answer<Checked> {
+    let fields = item["fields"]
+        .as_object()
+        .ok_or_else(|| Failure::bad_request("a record has no `fields`"))?;
+    let mut cells = cells::check(base, table, id, fields, request.body()?["typecast"] == true)?;
+    if request.method == "PUT" {
+        let unsent = base.tables[table]
+            .fields
+            .iter()
+            .filter(|field| cells.iter().all(|(id, _)| *id != field.id));
+        cells.extend(unsent.map(|field| (field.id.clone(), Json::Null)).collect::<Vec<_>>());
+    }
+    Ok(cells)
+}
+
+fn merge_fields(base: &Base, table: usize, upsert: &Json) -> Answer<Vec<String>> {
+    const MERGEABLE: [&str; 6] =
+        ["number", "singleLineText", "multilineText", "singleSelect", "multipleSelects", "date"];
+    let unfit = || {
+        Failure::bad_request(
+            "`fieldsToMergeOn` must name 1 to 3 fields of a type that can be merged on",
+        )
+    };
+    let names = upsert["fieldsToMergeOn"]
+        .as_array()
+        .filter(|names| (1..=3).contains(&names.len()))
+        .ok_or_else(unfit)?;
+    let id = |name: &Json| {
+        let field = base.tables[table].field(name.as_str().unwrap_or_default())?;
+        MERGEABLE.contains(&field.kind.as_str()).then(|| field.id.clone()).ok_or_else(unfit)
+    };
+    names.iter().map(id).collect()
+}
+
+fn only_match(
+    base: &Base,
+    table: usize,
+    fields: &[String],
+    cells: &Checked,
+) -> Answer<Option<String>> {
+    let key: Vec<&(String, Json)> =
+        cells.iter().filter(|(field, _)| fields.contains(field)).collect();
+    if key.len() < fields.len() {
+        return Err(Failure::invalid(
+            "INVALID_VALUE_FOR_COLUMN",
+            "A record lacks one of the fields to merge on",
+        ));
+    }
+    let records = base.tables[table].records.values();
+    let mut matches = records
+        .filter(|record| key.iter().all(|(field, value)| record.cells.get(field) == Some(value)));
+    match (matches.next(), matches.next()) {
+        (_, Some(_)) => Err(Failure::invalid(
+            "INVALID_VALUE_FOR_COLUMN",
+            "Cannot update more than one record for fields to merge on",
+        )),
+        (only, None) => Ok(only.map(|record| record.id.clone())),
+    }
+}
+
+fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) -> Json {
+    let mut ids = Vec::new();
+    for (id, cells) in writes {
+        let id = id.unwrap_or_else(|| {
+            let id = new_id("rec", &mut fastrand::Rng::new());
+            insert(base, table, id.clone());
+            id
+        });
+        store(base, table, &id, cells);
+        ids.push(id);
+    }
+    // In the query string this option is ignored, as by Airtable.
+    let by_id = request.body().is_ok_and(|body| body["returnFieldsByFieldId"] == true);
+    let table = &base.tables[table];
+    let records = ids.iter().filter_map(|id| table.records.get(id));
+    json!({ "records": records.map(|record| table.show(record, None, by_id)).collect::<Json>() })
+}

@@ -1,0 +1,114 @@
+//! CSV and its relatives: the separator, the header's line, and quotes.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use super::builder::SheetBuilder;
+use super::grid::{Grid, MAX_TITLE_ROWS, header_score};
+use crate::error::{Error, Result};
+use crate::model::Sheet;
+
+pub fn parse(text: &str, delimiter: Option<u8>, sheet: SheetBuilder) -> Result<Sheet> {
+    let text: Cow<'_, str> = if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
+    };
+    let Some(header) = find_header(&text, delimiter, &sheet) else { return Ok(sheet.finish()) };
+    let body = check_quotes(&text[header.offset..], header.delimiter, header.line)?;
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(header.delimiter)
+        .flexible(true)
+        .from_reader(body.as_bytes());
+
+    let broken = |cause: csv::Error| Error::new(format!("the CSV is broken: {cause}"));
+    let names = reader.headers().map_err(broken)?.iter().map(str::to_owned).collect();
+    let mut grid = Grid::new(names, sheet)?;
+    let mut record = csv::StringRecord::new();
+    while reader.read_record(&mut record).map_err(broken)? {
+        // The position is from before the blank lines that the reader passed over.
+        let (byte, line) = record.position().map_or((0, 1), |at| (at.byte() as usize, at.line()));
+        let blank_lines = body.bytes().skip(byte).take_while(|byte| *byte == b'\n').count();
+        let number = header.line - 1 + line as usize + blank_lines;
+        grid.push(number as u32, &record.iter().collect::<Vec<_>>())?;
+    }
+    Ok(Sheet { delimiter: Some(header.delimiter), ..grid.finish() })
+}
+
+struct Header {
+    offset: usize,
+    line: usize,
+    delimiter: u8,
+}
+
+/// The line and the separator that yield the most of the job's columns. This passes over titles
+/// and a `sep=` line, and cannot be misled by the data below. `None` for a blank file.
+fn find_header(text: &str, delimiter: Option<u8>, sheet: &SheetBuilder) -> Option<Header> {
+    let declared = match text.lines().next().map(|line| line.trim_matches('"').as_bytes()) {
+        Some([b's', b'e', b'p', b'=', byte]) => Some(*byte),
+        _ => None,
+    };
+    let delimiters = delimiter.or(declared).map_or(b",;\t|".to_vec(), |byte| vec![byte]);
+    let lines = text.split_inclusive('\n').scan(0, |end, line| {
+        *end += line.len();
+        Some((*end - line.len(), line))
+    });
+    let candidates = lines
+        .zip(1..)
+        .skip(usize::from(declared.is_some()))
+        .filter(|((_, line), _)| {
+            line.contains(|it: char| !it.is_whitespace() && !",;|\"".contains(it))
+        })
+        .take(MAX_TITLE_ROWS + 1)
+        .flat_map(|(start, line)| {
+            delimiters.iter().map(move |delimiter| (start, line, *delimiter))
+        });
+    let scored = candidates.map(|((offset, text), line, delimiter)| {
+        let cells = text.split(char::from(delimiter)).map(|cell| cell.trim().trim_matches('"'));
+        let (wanted, filled) = header_score(cells, sheet);
+        // With no name to go by, the first line that has several cells.
+        let score = (wanted, if wanted == 0 { filled.min(2) } else { filled });
+        (score, Header { offset, line, delimiter })
+    });
+    scored.min_by_key(|(score, _)| Reverse(*score)).map(|(_, header)| header)
+}
+
+/// Refuses a quote that is not closed where its cell ends, which the CSV reader would let swallow
+/// the rows below. Drops spaces before an opening quote, which would make it an ordinary letter.
+fn check_quotes(text: &str, delimiter: u8, first_line: usize) -> Result<Cow<'_, str>> {
+    let ends_cell = |next: Option<u8>| next.is_none_or(|byte| byte == delimiter || byte == b'\n');
+    let mut tidied = String::new();
+    let (mut copied, mut at) = (0, 0);
+    while let Some(open) = text[at..].find('"').map(|found| at + found) {
+        at = open + 1;
+        let before = text[..open].trim_end_matches(' ');
+        if !ends_cell(before.bytes().next_back()) {
+            continue; // Inside an unquoted value, as in 12" pipe.
+        }
+        if before.len() < open {
+            tidied.push_str(&text[copied..before.len()]);
+            copied = open;
+        }
+        at = closing_quote(text, at)
+            .filter(|end| ends_cell(text[*end..].trim_start_matches(' ').bytes().next()))
+            .ok_or_else(|| {
+                let line = first_line + before.matches('\n').count();
+                Error::new(format!(
+                    "line {line} opens a quote that is not closed at the end of its cell"
+                ))
+                .hint("close it, and write a quote inside a quoted value twice: \"12\"\" pipe\"")
+            })?;
+    }
+    Ok(if copied == 0 { text.into() } else { (tidied + &text[copied..]).into() })
+}
+
+/// The offset just after the first quote from `at` on that is not doubled.
+fn closing_quote(text: &str, mut at: usize) -> Option<usize> {
+    loop {
+        at += text[at..].find('"')? + 1;
+        if !text[at..].starts_with('"') {
+            return Some(at);
+        }
+        at += 1;
+    }
+}

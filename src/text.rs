@@ -1,0 +1,74 @@
+//! Comparing names as people do, and wording lists and counts.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
+
+/// `text` trimmed and in Unicode NFC.
+pub fn tidy(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    if text.is_ascii() || is_nfc_quick(text.chars()) == IsNormalized::Yes {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(text.nfc().collect())
+    }
+}
+
+/// The form in which two names that differ only in case or spacing are equal.
+pub fn fold(name: &str) -> String {
+    tidy(name).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+/// The item called `name`: spelled exactly so, or else the only one that differs in case or spacing.
+pub fn find_named<'a, T>(
+    items: &'a [T],
+    name: &str,
+    name_of: impl Fn(&T) -> &str,
+) -> Option<&'a T> {
+    items.iter().find(|item| name_of(item) == name).or_else(|| {
+        let folded = fold(name);
+        let mut alike = items.iter().filter(|item| fold(name_of(item)) == folded);
+        alike.next().filter(|_| alike.next().is_none())
+    })
+}
+
+/// A hint for a `name` that is not among `known`: the nearest one, or else what there is.
+pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let folded = fold(name);
+    let nearest = known
+        .iter()
+        .map(|candidate| (strsim::jaro_winkler(&folded, &fold(candidate)), candidate))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        Some((_, candidate)) => format!("did you mean `{candidate}`?"),
+        None if known.is_empty() => "there are none to choose from".to_owned(),
+        None => format!("choose from {}", list(known.iter().map(|name| format!("`{name}`")))),
+    }
+}
+
+/// The first few `items` between commas, then how many more there are.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 12;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// "1 record", "2 records".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// At most `most` characters of `text`, with an ellipsis where it was cut.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
