@@ -1,0 +1,21 @@
+//! The real binary against the sandbox, one story a test.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod airtable;
+mod config;
+mod drift;
+mod example;
+mod files;
+mod guardrails;
+mod properties;
+mod recordings;
+mod revert;
+mod review;
+mod sandbox;
+mod saved_plans;
+mod secrets;
+mod support;
+mod syncs;
+#[cfg(target_os = "linux")]
+mod terminal;
