@@ -1,0 +1,86 @@
+"""What the benchmarks share: a release build, a served sandbox, and timed runs of rowplan."""
+
+import csv
+import json
+import os
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+BASE = "appBenchmark00001"
+TOKEN = "benchmark"
+
+Row = Mapping[str, object]
+
+
+def build() -> Path:
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "rowplan"
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+@dataclass(frozen=True)
+class Server:
+    """A sandbox with one table, `Items`, in a folder of its own."""
+
+    binary: Path
+    folder: Path
+    url: str
+
+    def configure(self, source: str, airtable: Row | None = None, **settings: object) -> None:
+        destination = {"base_id": BASE, "table": "Items", "api_base_url": self.url, "token": TOKEN}
+        sync = {
+            "source": {"file": source},
+            "destination": {"airtable": destination | dict(airtable or {})},
+            "key": ["SKU"],
+        }
+        (self.folder / "sync.yaml").write_text(json.dumps({"syncs": {"items": sync | settings}}))
+
+    def rowplan(self, *arguments: str) -> float:
+        """Runs the command, which has to succeed, and returns its seconds from start to exit."""
+        start = time.perf_counter()
+        command = [str(self.binary), *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    def statuses(self) -> list[int]:
+        """The status of each call so far."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"{self.url}/sandbox/calls") as reply:
+            return [call["status"] for call in json.load(reply)]
+
+    def records(self) -> list[dict[str, Any]]:
+        command = [str(self.binary), "-c", "server.yaml", "sandbox", "show", "--format", "json"]
+        tables = json.loads(subprocess.check_output(command, cwd=self.folder))
+        return [record["fields"] for record in tables[0]["records"]]
+
+
+@contextmanager
+def serve(binary: Path, fields: Sequence[Row], *flags: str) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        base = {"id": BASE, "tables": [{"name": "Items", "fields": fields}]}
+        (folder / "base.json").write_text(json.dumps(base))
+        (folder / "server.yaml").write_text("sandbox: base.json\nsyncs: {unused: {}}\n")
+        command = [str(binary), "-c", "server.yaml", "sandbox", "serve", *flags]
+        with subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as process:
+            try:
+                assert process.stdout is not None
+                yield Server(binary, folder, process.stdout.readline().strip())
+            finally:
+                process.terminate()
