@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use compact_str::{CompactString, format_compact};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-/// `text` trimmed and in Unicode NFC.
+/// `text` in Unicode NFC, and trimmed of spaces and of the invisible marks that pasting leaves.
 pub fn tidy(text: &str) -> Cow<'_, str> {
-    let text = text.trim();
+    let text =
+        text.trim_matches(|it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}'));
     if text.is_ascii() || is_nfc_quick(text.chars()) == IsNormalized::Yes {
         Cow::Borrowed(text)
     } else {
@@ -70,5 +72,38 @@ pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
+    }
+}
+
+/// The names and indexes along a path such as `$.data['items'][*]` or `lines[0].sku`.
+pub fn path_steps(path: &str) -> impl Iterator<Item = &str> {
+    let steps = path.strip_prefix('$').unwrap_or(path).split(['.', '[', ']']);
+    steps.map(|step| step.trim_matches(['\'', '"'])).filter(|step| !step.is_empty() && *step != "*")
+}
+
+/// A float to the 15 digits that spreadsheets show, which hides the noise of binary arithmetic.
+/// A whole number keeps all of its digits.
+pub fn significant_digits(number: f64) -> CompactString {
+    let short = format_compact!("{number}");
+    if short.len() <= 15 || number.fract() == 0.0 {
+        return short;
+    }
+    format!("{number:.14e}").parse::<f64>().map_or(short, |rounded| format_compact!("{rounded}"))
+}
+
+/// A length of time as `h:mm:ss`, with its milliseconds if it has any.
+pub fn clock(seconds: f64) -> CompactString {
+    let (sign, millis) =
+        (if seconds < 0.0 { "-" } else { "" }, (seconds.abs() * 1000.0).round() as u64);
+    let clock = format_compact!(
+        "{sign}{}:{:02}:{:02}",
+        millis / 3_600_000,
+        millis / 60_000 % 60,
+        millis / 1000 % 60
+    );
+    if millis.is_multiple_of(1000) {
+        clock
+    } else {
+        format_compact!("{clock}.{:03}", millis % 1000)
     }
 }

@@ -1,11 +1,14 @@
 //! The last look before a write, so that nothing unseen is overwritten and no key is doubled.
 
-use super::Context;
+use super::{Context, Known};
 use crate::current;
 use crate::destination::Select;
 use crate::error::Result;
-use crate::model::{Action, Cells, Change, Entry, FieldId, Key, Op, RecordId, State, TargetTable};
-use crate::plan::reconcile;
+use crate::model::{
+    Action, Cells, Change, Entry, FieldId, Key, Kind, Op, Record, RecordId, Ref, State,
+    TargetTable, Value,
+};
+use crate::plan::{rebase, reconcile};
 use crate::text::list;
 
 /// An entry for each of `ops`, in order: `Sending` if it can go, and then holding all that it
@@ -14,96 +17,211 @@ pub async fn prepare(
     context: &Context<'_>,
     target: &TargetTable,
     action: Action,
-    ops: &[&Op],
+    ops: Vec<Op>,
+    was_empty: bool,
 ) -> Result<Vec<Entry>> {
     match action {
-        Action::Create if context.found_empty.is_some() => {
-            Ok(ops.iter().map(|op| go(op, op.change.clone())).collect())
+        Action::Create if was_empty => {
+            Ok(ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect())
         }
         Action::Create => creates(context, target, ops).await,
-        Action::Update | Action::Delete => existing(context, target, action, ops).await,
+        _ => existing(context, target, action, ops).await,
     }
 }
 
-async fn creates(context: &Context<'_>, target: &TargetTable, ops: &[&Op]) -> Result<Vec<Entry>> {
+async fn creates(context: &Context<'_>, target: &TargetTable, ops: Vec<Op>) -> Result<Vec<Entry>> {
     let keys: Vec<Key> = ops.iter().map(|op| op.key.clone()).collect();
-    let holders = current::holders(&**context.destination, target, &keys).await?;
-    let entry = |op: &&Op| match holders.get(&target.key.resembling(&op.key)).map(Vec::as_slice) {
-        None => go(op, op.change.clone()),
-        Some([twin]) if differing(op.change.cells(), &twin.cells).is_empty() => unneeded(op),
-        Some(_) => {
-            conflict(op, "a record with this key was added after the plan was made".to_owned())
+    let holders = current::holders(&**context.destination, context.schema, target, &keys).await?;
+    let entry = |op: Op| match rivals(&op, target, holders.get(&target.key.resembling(&op.key)))
+        .as_slice()
+    {
+        [] => Entry::new(op, State::Sending),
+        // What links to the planned record can link to this one.
+        [twin] if holds_all(&twin.cells, op.change.cells()) => {
+            Entry { created: Some(twin.id.clone()), ..Entry::new(op, State::Unneeded) }
         }
+        _ => conflict(op, "a record with this key was added after the plan was made"),
     };
-    Ok(ops.iter().map(entry).collect())
+    Ok(ops.into_iter().map(entry).collect())
+}
+
+/// Whether a record is what creating `sent` leads to. More links and files may follow a create.
+fn holds_all(now: &Cells, sent: &Cells) -> bool {
+    sent.iter().all(|(field, sent)| holds(now.value(field), sent))
+}
+
+pub fn holds(now: &Value, sent: &Value) -> bool {
+    let can_grow = sent.links().next().is_some() || sent.files().next().is_some();
+    now.fulfils(sent)
+        || (can_grow
+            && sent.items().iter().all(|sent| now.items().iter().any(|now| now.fulfils(sent))))
+}
+
+/// Of the records whose key resembles a create's, those that it must not stand beside. A record that
+/// comes back stood beside its look-alikes before.
+pub fn rivals<'a>(
+    op: &Op,
+    target: &TargetTable,
+    holders: Option<&'a Vec<Record>>,
+) -> Vec<&'a Record> {
+    let is_restored = matches!(op.change, Change::Create { restores: Some(_), .. });
+    let is_same = |record: &Record| {
+        target.key.matching(&target.key.key_of(&record.cells)) == target.key.matching(&op.key)
+    };
+    holders.into_iter().flatten().filter(|record| !is_restored || is_same(record)).collect()
 }
 
 async fn existing(
     context: &Context<'_>,
     target: &TargetTable,
     action: Action,
-    ops: &[&Op],
+    ops: Vec<Op>,
 ) -> Result<Vec<Entry>> {
-    let (destination, table) = (&**context.destination, &target.table);
-    let mut ids: Vec<RecordId> = ops.iter().filter_map(|op| op.change.record().cloned()).collect();
-    let view = target.view.as_ref().filter(|_| action == Action::Delete).map(|view| view.id);
-    let found = current::whole(destination, table, Select::Ids(&ids), view).await?;
+    let destination = &**context.destination;
+    let id_of = |op: &Op| op.change.record().and_then(Ref::id).cloned();
+    let mut ids: Vec<RecordId> = ops.iter().filter_map(id_of).collect();
+    ids.dedup();
+    let view = target.view.as_ref().filter(|_| action.removes()).map(|view| view.id);
+    let found = current::whole(destination, target, Select::Ids(&ids), view).await?;
     ids.retain(|id| view.is_some() && !found.contains_key(id));
-    let out_of_view = current::whole(destination, table, Select::Ids(&ids), None).await?;
+    let out_of_view = current::ids(destination, &target.table, Select::Ids(&ids), None).await?;
 
-    let entry = |op: &&Op| match op
-        .change
-        .record()
-        .map(|id| (found.get(id), out_of_view.contains_key(id)))
-    {
-        Some((Some(now), _)) => against(op, now, target),
-        Some((None, true)) => conflict(op, "it left the view after the plan was made".to_owned()),
-        _ if action == Action::Delete => unneeded(op),
-        _ => conflict(op, "it was deleted after the plan was made".to_owned()),
-    };
-    Ok(ops.iter().map(entry).collect())
-}
-
-fn against(op: &Op, now: &Cells, target: &TargetTable) -> Entry {
-    let edited = |fields: &[FieldId]| {
-        let names = list(fields.iter().map(|field| target.table.field_name(field)));
-        conflict(op, format!("it was edited after the plan was made ({names})"))
-    };
-    if target.key.matching(&target.key.key_of(now)) != target.key.matching(&op.key) {
-        return edited(&target.key.fields);
-    }
-    match &op.change {
-        Change::Update { record, before, after } => match reconcile(before, after, now) {
-            verdict if !verdict.conflicts.is_empty() => edited(&verdict.conflicts),
-            verdict if verdict.pending.is_empty() => unneeded(op),
-            verdict => {
-                let (before, after) =
-                    (now.pick(verdict.pending.clone()), after.pick(verdict.pending));
-                go(op, Change::Update { record: record.clone(), before, after })
+    let entry =
+        |op: Op| match id_of(&op).map(|id| (found.get_key_value(&id), out_of_view.contains(&id))) {
+            Some((Some((record, now)), _)) => {
+                Look { target, known: &context.shared.known, record, now }.judge(op)
             }
-        },
-        Change::Delete { record, seen } => match differing(seen, now) {
-            fields if fields.is_empty() => {
-                go(op, Change::Delete { record: record.clone(), seen: now.clone() })
+            Some((None, true)) => conflict(op, "it left the view after the plan was made"),
+            _ if action.removes() => Entry::new(op, State::Unneeded),
+            _ => conflict(op, "it was deleted after the plan was made"),
+        };
+    Ok(ops.into_iter().map(entry).collect())
+}
+
+/// A record as it is now.
+struct Look<'a> {
+    target: &'a TargetTable,
+    known: &'a Known,
+    record: &'a RecordId,
+    now: &'a Cells,
+}
+
+impl Look<'_> {
+    fn judge(&self, op: Op) -> Entry {
+        let verdict = self.same_key(&op.key).and_then(|()| match &op.change {
+            Change::Update { before, after, .. } => self.update(before, after),
+            Change::Attach { before, after, .. } => Ok(self.attach(before, after)),
+            Change::Delete { seen, .. } => self.delete(seen).map(Some),
+            Change::Create { .. } => Ok(Some(op.change.clone())),
+        });
+        match verdict {
+            // Its old file is still there, so the new one would stand beside it.
+            Ok(Some(Change::Attach { .. })) if self.known.has_left(self.record) => {
+                conflict(op, "its other changes were not made")
             }
-            fields => edited(&fields),
-        },
-        Change::Create { .. } => go(op, op.change.clone()),
+            Ok(Some(change)) => Entry::new(Op { change, ..op }, State::Sending),
+            Ok(None) => Entry::new(op, State::Unneeded),
+            Err(edited) => {
+                let names = list(edited.iter().map(|field| self.target.table.field_name(field)));
+                conflict(op, &format!("it was edited after the plan was made ({names})"))
+            }
+        }
+    }
+
+    fn same_key(&self, key: &Key) -> Result<(), Vec<FieldId>> {
+        let identity = &self.target.key;
+        let parts = identity.fields.iter().zip(key.parts()).map(|(field, part)| {
+            match self.rebase(*field, part, part) {
+                Some(Some(_)) => part,
+                _ => self.now.value(*field),
+            }
+        });
+        if identity.matching(&parts.collect()) == identity.matching(key) {
+            Ok(())
+        } else {
+            Err(identity.fields.clone())
+        }
+    }
+
+    /// `None` unless the field holds links.
+    fn rebase(&self, field: FieldId, before: &Value, after: &Value) -> Option<Option<Value>> {
+        let is_ours = |link: &Ref| self.known.explains(self.record, link);
+        (self.target.table.kind(field) == Some(Kind::Links))
+            .then(|| rebase(before, after, self.now.value(field), is_ours))
+    }
+
+    /// The change with this run's own doing to its links taken into account.
+    fn rebased(&self, before: &Cells, after: &Cells) -> (Cells, Cells) {
+        let (mut before, mut rebased) = (before.clone(), after.clone());
+        for (field, wanted) in after
+            .iter()
+            .filter(|(field, _)| before.value(*field) != self.now.value(*field))
+            .collect::<Vec<_>>()
+        {
+            if let Some(Some(wanted)) = self.rebase(field, before.value(field), wanted) {
+                before.set(field, self.now.value(field).clone());
+                rebased.set(field, wanted);
+            }
+        }
+        (before, rebased)
+    }
+
+    fn update(&self, before: &Cells, after: &Cells) -> Result<Option<Change>, Vec<FieldId>> {
+        let (mut before, after) = self.rebased(before, after);
+        let verdict = reconcile(&before, &after, self.now);
+        if !verdict.conflicts.is_empty() {
+            return Err(verdict.conflicts);
+        }
+        // Only files that were just read can be downloaded.
+        for (field, files) in self.now.iter().filter(|(_, value)| value.files().next().is_some()) {
+            before.set(field, files.clone());
+        }
+        let (record, pending) = (Ref::Id(self.record.clone()), verdict.pending);
+        Ok((!pending.is_empty()).then(|| Change::Update {
+            record,
+            before: before.pick(pending.clone()),
+            after: after.pick(pending),
+        }))
+    }
+
+    fn attach(&self, before: &Cells, after: &Cells) -> Option<Change> {
+        let is_there = after.iter().any(|(field, wanted)| {
+            let arrived =
+                self.now.value(field).without(before.value(field)).filter_map(Value::as_file);
+            arrived
+                .filter(|file| !self.known.has_seen(file))
+                .any(|file| wanted.files().any(|wanted| file.resembles(wanted)))
+        });
+        let (record, before) = (Ref::Id(self.record.clone()), self.now.pick(after.fields()));
+        (!is_there).then(|| Change::Attach { record, before, after: after.clone() })
+    }
+
+    /// With the whole record, and the links that it lost only because this run deleted their records.
+    fn delete(&self, seen: &Cells) -> Result<Change, Vec<FieldId>> {
+        let (expected, _) = self.rebased(seen, seen);
+        let edited = reconcile(&expected, &expected, self.now).conflicts;
+        if !edited.is_empty() {
+            return Err(edited);
+        }
+        let mut whole = self.now.clone();
+        for (field, planned) in seen.iter().filter(|(_, value)| value.links().next().is_some()) {
+            let now = self.now.value(field);
+            let is_kept = |link: &&Value| {
+                now.items().contains(link)
+                    || link.links().filter_map(Ref::id).any(|id| self.known.has_deleted(id))
+            };
+            whole.set(
+                field,
+                Value::set(planned.items().iter().filter(is_kept).chain(now.items()).cloned()),
+            );
+        }
+        Ok(Change::Delete {
+            record: Ref::Id(self.record.clone()),
+            seen: whole.filter(|_, value| !value.is_empty()),
+        })
     }
 }
 
-fn differing(expected: &Cells, now: &Cells) -> Vec<FieldId> {
-    reconcile(expected, expected, now).conflicts
-}
-
-fn go(op: &Op, change: Change) -> Entry {
-    Entry::new(Op { change, key: op.key.clone(), ..*op }, State::Sending)
-}
-
-fn unneeded(op: &Op) -> Entry {
-    Entry::new(op.clone(), State::Unneeded)
-}
-
-fn conflict(op: &Op, reason: String) -> Entry {
-    Entry::new(op.clone(), State::Conflict).because(reason)
+fn conflict(op: Op, reason: &str) -> Entry {
+    Entry::new(op, State::Conflict).because(reason)
 }

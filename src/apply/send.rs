@@ -1,51 +1,43 @@
 //! Sends the ops of one action to one table, with no idle turn and the journal always ahead.
 //!
-//! An op moves through `unchecked → ready → staged → in flight`. The re-reads of the next ops, the
-//! journalling of the next batch and the replies to earlier ones all fit between two turns.
+//! The re-read of the next ops, the journalling of the next batch and the replies to earlier ones
+//! all fit between two turns.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
+use super::ledger::Ledger;
 use super::prepare::prepare;
-use super::{FRESH_FOR, Ledger};
-use crate::destination::Outcome;
+use super::queue::{Item, Queue, Reading, Ticket};
+use super::{FRESH_FOR, save};
+use crate::destination::{Batch, Outcome};
 use crate::error::{Error, Result};
 use crate::http::Turn;
-use crate::model::{Action, Change, Entry, Op, Record, State, Table, TargetTable};
+use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
 
-/// An op on its way, with what is known of it.
-struct Item<'a> {
-    planned: &'a Op,
-    entry: Entry,
-    checked_at: Instant,
-    tries: u32,
-}
-
-enum Finished<'a> {
-    Check(Vec<(&'a Op, u32)>, Result<Vec<Entry>>),
-    Write(Vec<Item<'a>>, Outcome),
-}
+type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, Reading)>>;
+type Write<'a> = BoxFuture<'a, (Vec<Item<'a>>, Outcome, Duration)>;
 
 pub struct Sender<'a, 'l> {
     ledger: &'l mut Ledger<'a>,
     target: &'a TargetTable,
     table: Arc<Table>,
     action: Action,
-    batch_size: usize,
-    /// With how often each has been tried.
-    unchecked: VecDeque<(&'a Op, u32)>,
-    is_checking: bool,
-    ready: VecDeque<Item<'a>>,
-    /// In the journal, and waiting for a turn.
-    staged: Vec<Item<'a>>,
-    in_flight: FuturesUnordered<BoxFuture<'a, Finished<'a>>>,
-    /// Once set, nothing more is sent.
-    failure: Option<Error>,
+    /// Whether keys need no looking up.
+    was_empty: bool,
+    queue: Queue<'a>,
+    /// The bytes of the staged upload.
+    upload: Vec<u8>,
+    /// Deletes that a refused batch may have done, as they were sent.
+    doubted: HashMap<OpId, Entry>,
+    check: Option<Check<'a>>,
+    writes: FuturesUnordered<Write<'a>>,
 }
 
 impl<'a, 'l> Sender<'a, 'l> {
@@ -54,96 +46,118 @@ impl<'a, 'l> Sender<'a, 'l> {
         target: &'a TargetTable,
         action: Action,
         ops: Vec<&'a Op>,
-        failure: Option<Error>,
+        was_empty: bool,
     ) -> Self {
-        let limits = ledger.context.limits;
+        let mut queue = Queue::default();
+        queue.unchecked =
+            ops.into_iter().map(|planned| Ticket { planned, tries: 0, half: 0 }).collect();
+        let table = Arc::new(target.table.clone());
         Self {
             ledger,
             target,
-            table: Arc::new(target.table.clone()),
+            table,
             action,
-            batch_size: if action == Action::Create {
-                limits.creates_per_call
-            } else {
-                limits.writes_per_call
-            },
-            unchecked: ops.into_iter().map(|op| (op, 0)).collect(),
-            is_checking: false,
-            ready: VecDeque::new(),
-            staged: Vec::new(),
-            in_flight: FuturesUnordered::new(),
-            failure,
+            was_empty,
+            queue,
+            upload: Vec::new(),
+            doubted: HashMap::new(),
+            check: None,
+            writes: FuturesUnordered::new(),
         }
     }
 
-    /// Returns why the sending stopped early, if it did.
-    pub async fn run(mut self) -> Result<Option<Error>> {
+    pub async fn run(mut self) -> Result<()> {
         let context = self.ledger.context;
+        self.ledger.finish(Vec::new())?;
         loop {
-            if self.failure.is_none() {
-                self.check_ahead();
-                self.stage()?;
+            self.give_up()?;
+            self.check_ahead();
+            self.stage()?;
+            let is_staged = !self.queue.staged.is_empty();
+            if !is_staged && self.check.is_none() && self.writes.is_empty() {
+                if self.queue.ready.is_empty() && self.queue.unchecked.is_empty() {
+                    return Ok(());
+                }
+                continue;
             }
-            let may_send = self.failure.is_none()
-                && !self.staged.is_empty()
-                && self.in_flight.len() < context.limits.calls_in_flight;
+            let has_room = self.writes.len() < self.ledger.window;
             tokio::select! {
                 biased;
-                Some(finished) = self.in_flight.next() => match finished {
-                    Finished::Check(ops, entries) => self.checked(ops, entries)?,
-                    Finished::Write(batch, outcome) => self.written(batch, outcome)?,
-                },
-                turn = context.destination.turn(), if may_send => match turn {
+                () = context.shared.stop.cancelled(), if !self.ledger.has_failed() => {}
+                Some((batch, outcome, took)) = self.writes.next() => self.written(batch, outcome, took)?,
+                Some(checked) = OptionFuture::from(self.check.as_mut()) => self.checked(checked)?,
+                turn = context.destination.turn(), if is_staged && has_room => match turn {
                     Ok(turn) => self.send(turn)?,
-                    Err(error) => self.fail(error),
+                    Err(error) => self.ledger.fail(error),
                 },
-                else => break,
             }
         }
-        let waiting = self.staged.iter().chain(&self.ready).map(|item| item.planned);
-        let unsent = waiting.chain(self.unchecked.iter().map(|(op, _)| *op));
-        self.ledger.finish(unsent.map(|op| Entry::new(op.clone(), State::Unsent)).collect())?;
-        Ok(self.failure)
+    }
+
+    fn batch_size(&self) -> usize {
+        match self.action {
+            Action::Create => self.ledger.creates_per_call,
+            other => self.ledger.context.limits.per_write(other),
+        }
+    }
+
+    /// Writes off what may no longer be sent.
+    fn give_up(&mut self) -> Result<()> {
+        if self.ledger.may_send(self.action) {
+            return Ok(());
+        }
+        let has_failed = self.ledger.has_failed();
+        if has_failed || self.queue.checking.iter().all(|ticket| ticket.half == 0) {
+            self.check = None;
+            self.queue.unchecked.extend(self.queue.checking.drain(..));
+        }
+        let dropped = self.queue.give_up(|ticket| has_failed || ticket.half == 0);
+        let entry = |op: &Op| match self.doubted.remove(&op.id) {
+            Some(sent) => Entry { state: State::Uncertain, ..sent },
+            None => Entry::new(op.clone(), State::Unsent),
+        };
+        self.ledger.finish(dropped.into_iter().map(entry).collect())
     }
 
     /// Starts the next re-read early enough for its reply to be back before `ready` runs dry.
     fn check_ahead(&mut self) {
-        let context = self.ledger.context;
-        if self.is_checking
-            || self.unchecked.is_empty()
-            || self.ready.len() > self.batch_size * context.limits.calls_in_flight
-        {
+        let (context, enough) =
+            (self.ledger.context, self.batch_size() * self.ledger.window.max(2));
+        let queue = &mut self.queue;
+        if self.check.is_some() || queue.unchecked.is_empty() || queue.ready.len() > enough {
             return;
         }
-        let most = if self.action == Action::Create {
-            context.limits.keys_per_read
-        } else {
-            context.limits.ids_per_read
-        };
-        let ops: Vec<_> = self.unchecked.drain(..most.min(self.unchecked.len())).collect();
-        let (target, action) = (self.target, self.action);
-        self.is_checking = true;
-        self.in_flight.push(Box::pin(async move {
-            let planned: Vec<&Op> = ops.iter().map(|(op, _)| *op).collect();
-            Finished::Check(ops, prepare(context, target, action, &planned).await)
+        queue.checking = queue
+            .unchecked
+            .drain(..context.limits.per_read(self.action).min(queue.unchecked.len()))
+            .collect();
+        let ops: Vec<Op> =
+            queue.checking.iter().map(|ticket| context.shared.known.bind(ticket.planned)).collect();
+        let (target, action, was_empty) = (self.target, self.action, self.was_empty);
+        self.check = Some(Box::pin(async move {
+            let waits = context.destination.waits();
+            let mut entries = prepare(context, target, action, ops, was_empty).await?;
+            let reading = Reading { ended_at: Instant::now(), waits };
+            save::what_is_removed(context, &mut entries).await?;
+            Ok((entries, reading))
         }));
     }
 
-    fn checked(&mut self, ops: Vec<(&'a Op, u32)>, entries: Result<Vec<Entry>>) -> Result<()> {
-        self.is_checking = false;
-        let entries = match entries {
-            Ok(entries) => entries,
+    fn checked(&mut self, checked: Result<(Vec<Entry>, Reading)>) -> Result<()> {
+        self.check = None;
+        let (entries, read) = match checked {
+            Ok(checked) => checked,
             Err(error) => {
-                self.unchecked.extend(ops);
-                self.fail(error);
+                self.ledger.fail(error);
                 return Ok(());
             }
         };
         let mut left_alone = Vec::new();
-        for ((planned, tries), entry) in ops.into_iter().zip(entries) {
-            match entry.state {
-                State::Sending => {
-                    self.ready.push_back(Item { planned, entry, checked_at: Instant::now(), tries })
+        for (ticket, entry) in self.queue.checking.drain(..).zip(entries) {
+            match (entry.state, self.doubted.remove(&entry.op.id)) {
+                (State::Sending, _) => self.queue.ready.push_back(Item { ticket, entry, read }),
+                (State::Unneeded, Some(sent)) => {
+                    left_alone.push(Entry { state: State::Done, ..sent })
                 }
                 _ => left_alone.push(entry),
             }
@@ -151,110 +165,187 @@ impl<'a, 'l> Sender<'a, 'l> {
         self.ledger.finish(left_alone)
     }
 
-    /// Journals the next batch. Only the last one goes out less than full.
+    /// Journals the next batch.
     fn stage(&mut self) -> Result<()> {
-        let is_last = self.unchecked.is_empty() && !self.is_checking;
-        if !self.staged.is_empty()
-            || self.ready.is_empty()
-            || (self.ready.len() < self.batch_size && !is_last)
-        {
+        if !self.queue.staged.is_empty() {
             return Ok(());
         }
-        self.staged = self.ready.drain(..self.batch_size.min(self.ready.len())).collect();
-        self.ledger.announce(self.staged.iter().map(|item| &item.entry))
+        let batch = self.queue.next_batch(self.batch_size());
+        let Some(first) = batch.first() else { return Ok(()) };
+        match save::upload_of(self.ledger.context, &first.entry.op) {
+            Ok(bytes) => self.upload = bytes,
+            Err(error) => {
+                self.close(batch, State::Unsent, &error)?;
+                self.ledger.blemish(error);
+                return Ok(());
+            }
+        }
+        self.ledger.announce(batch.iter().map(|item| &item.entry))?;
+        self.queue.staged = batch;
+        Ok(())
     }
 
     fn send(&mut self, turn: Turn) -> Result<()> {
         let context = self.ledger.context;
         // Two turns are allowed for, or at a slow enough pace no batch would ever be fresh.
         let fresh_for = FRESH_FOR + turn.gap() * 2;
-        if self.staged.iter().any(|item| item.checked_at.elapsed() > fresh_for) {
-            return self.recheck(Vec::new());
+        let is_stale = |item: &Item<'_>| {
+            item.read.ended_at.elapsed() > fresh_for
+                || item.read.waits != context.destination.waits()
+        };
+        if !self.was_empty && self.queue.staged.iter().any(is_stale) {
+            let error = Error::new(
+                "the records could not be read and then written without a long wait between",
+            )
+            .hint("try again later");
+            let staged = std::mem::take(&mut self.queue.staged);
+            return self.retry(staged, context.limits.retries + 3, error);
         }
-        let batch = std::mem::take(&mut self.staged);
-        let changes: Vec<Change> = batch.iter().map(|item| item.entry.op.change.clone()).collect();
-        let (destination, table) = (Arc::clone(context.destination), Arc::clone(&self.table));
+        let items = std::mem::take(&mut self.queue.staged);
+        let batch = Batch {
+            ops: items.iter().map(|item| item.entry.op.clone()).collect(),
+            upload: std::mem::take(&mut self.upload),
+        };
+        let (destination, table, sent_at) =
+            (Arc::clone(context.destination), Arc::clone(&self.table), Instant::now());
         // A task of its own, so that a slow commit here cannot make the call late for its turn.
-        let call = tokio::spawn(async move { destination.write(turn, &table, &changes).await });
+        let call = tokio::spawn(async move { destination.write(turn, &table, &batch).await });
         let lost = |cause| Outcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
-        self.in_flight.push(Box::pin(
-            call.map(move |outcome| Finished::Write(batch, outcome.unwrap_or_else(lost))),
+        self.writes.push(Box::pin(
+            call.map(move |outcome| (items, outcome.unwrap_or_else(lost), sent_at.elapsed())),
         ));
         Ok(())
     }
 
-    fn written(&mut self, batch: Vec<Item<'a>>, outcome: Outcome) -> Result<()> {
-        let limits = self.ledger.context.limits;
-        let (state, error) = match outcome {
+    fn written(
+        &mut self,
+        mut batch: Vec<Item<'a>>,
+        outcome: Outcome,
+        took: Duration,
+    ) -> Result<()> {
+        let context = self.ledger.context;
+        match outcome {
             Outcome::Stored(records) => {
-                return self.ledger.finish(batch.into_iter().zip(records).map(done).collect());
+                self.ledger.count_reply(took);
+                let done = batch
+                    .into_iter()
+                    .zip(records)
+                    .map(|(item, record)| save::stored(item.entry, record, &context.shared.known));
+                self.ledger.finish(done.collect())
             }
             Outcome::TooMany => {
-                self.ledger
-                    .context
-                    .journal
-                    .remember_small_batches(self.ledger.context.destination.address())?;
-                return self.shrink(batch, limits.writes_per_call);
+                context.shared.journal.remember_small_batches(context.destination.address())?;
+                self.ledger.creates_per_call = context.limits.writes_per_call;
+                batch.append(&mut self.queue.staged);
+                self.withdraw(&batch)?;
+                batch.extend(self.queue.ready.drain(..));
+                batch.sort_by_key(|item| item.ticket.planned.id);
+                self.queue.ready = batch.into();
+                Ok(())
             }
             Outcome::TooLarge(_) if batch.len() > 1 => {
-                let half = batch.len() / 2;
-                return self.shrink(batch, half);
+                self.withdraw(&batch)?;
+                self.queue.split(batch);
+                Ok(())
             }
-            Outcome::Later(_) if batch.iter().all(|item| item.tries < limits.retries) => {
-                return self.recheck(
-                    batch.into_iter().map(|item| Item { tries: item.tries + 1, ..item }).collect(),
-                );
+            Outcome::TooLarge(error) | Outcome::Rejected(error) => self.rejected(batch, error),
+            Outcome::Later(error) => self.retry(batch, context.limits.retries, error),
+            Outcome::Gone(named, error) => self.gone(batch, named.as_ref(), error),
+            Outcome::Refused(error) => {
+                self.close(batch, State::Unsent, &error)?;
+                self.ledger.fail(error);
+                Ok(())
             }
-            Outcome::Later(error) | Outcome::Refused(error) => (State::Unsent, error),
-            Outcome::TooLarge(error) | Outcome::Rejected(error) => (State::Rejected, error),
-            Outcome::Unknown(error) => (State::Uncertain, error),
-        };
-        let entries =
-            batch.into_iter().map(|item| Entry { state, ..item.entry }.because(&error.message));
-        self.ledger.finish(entries.collect())?;
-        self.fail(error);
-        Ok(())
+            Outcome::Unknown(error) => {
+                self.close(batch, State::Uncertain, &error)?;
+                self.ledger.count_unclear(error);
+                Ok(())
+            }
+        }
     }
 
-    /// Puts a batch that was too big back at the head of the line, to go in smaller ones.
-    fn shrink(&mut self, batch: Vec<Item<'a>>, size: usize) -> Result<()> {
-        self.batch_size = self.batch_size.min(size);
-        self.ready = self.withdraw(batch)?.into();
-        Ok(())
-    }
-
-    /// Sends `batch` and all that waits back to be read again, after a pause in which their
-    /// records may have changed.
-    fn recheck(&mut self, batch: Vec<Item<'a>>) -> Result<()> {
-        for item in self.withdraw(batch)?.into_iter().rev() {
-            self.unchecked.push_front((item.planned, item.tries));
+    /// Halves the batch until the ops at fault are alone.
+    fn rejected(&mut self, batch: Vec<Item<'a>>, error: Error) -> Result<()> {
+        let Some(first) = batch.first() else { return Ok(()) };
+        let is_new_fault = first.ticket.half == 0;
+        if batch.len() > 1 {
+            self.withdraw(&batch)?;
+            self.queue.split(batch);
+        } else {
+            let op = &first.entry.op;
+            let row = op
+                .row
+                .filter(|_| !op.key.parts().is_empty())
+                .map(|row| format!(" (row {row})"))
+                .unwrap_or_default();
+            self.ledger.blemish(Error {
+                message: format!("{}{row}: {}", op.label(), error.message),
+                ..error.clone()
+            });
+            self.close(batch, State::Rejected, &error)?;
+        }
+        if is_new_fault {
+            self.ledger.count_rejection(error);
         }
         Ok(())
     }
 
-    /// Tells the journal that `batch` and the staged one are not on their way after all. Returns
-    /// them and the ready ops, in the plan's order.
-    fn withdraw(&mut self, mut batch: Vec<Item<'a>>) -> Result<Vec<Item<'a>>> {
-        batch.append(&mut self.staged);
-        let unsent: Vec<Entry> =
-            batch.iter().map(|item| Entry::new(item.planned.clone(), State::Unsent)).collect();
-        self.ledger.announce(&unsent)?;
-        batch.extend(self.ready.drain(..));
-        batch.sort_by_key(|item| item.planned.id);
-        Ok(batch)
+    /// A record vanished between its re-read and the write, which must not cost the others.
+    fn gone(
+        &mut self,
+        mut batch: Vec<Item<'a>>,
+        named: Option<&RecordId>,
+        error: Error,
+    ) -> Result<()> {
+        if self.action == Action::Delete {
+            let (named, others): (Vec<_>, Vec<_>) =
+                batch.into_iter().partition(|item| item.entry.record() == named);
+            self.ledger.finish(
+                named
+                    .into_iter()
+                    .map(|item| Entry { state: State::Unneeded, ..item.entry })
+                    .collect(),
+            )?;
+            // The others stay on their way in the journal: if they are gone now, it was our doing.
+            batch = others;
+            self.doubted.extend(batch.iter().map(|item| (item.entry.op.id, item.entry.clone())));
+            return self.requeue(batch, self.batch_size() as u32, error);
+        }
+        self.retry(batch, if named.is_some() { self.batch_size() as u32 } else { 1 }, error)
     }
 
-    fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert(error);
+    /// Sends a batch that was certainly not written back to be read again.
+    fn retry(&mut self, batch: Vec<Item<'a>>, most_tries: u32, error: Error) -> Result<()> {
+        self.withdraw(&batch)?;
+        self.requeue(batch, most_tries, error)
     }
-}
 
-/// Keeps the reply, not the request: a revert compares the record with what the server stored.
-fn done((Item { entry, .. }, record): (Item<'_>, Record)) -> Entry {
-    let (created, stored) = match &entry.op.change {
-        Change::Create { .. } => (Some(record.id), record.cells),
-        Change::Update { after, .. } => (None, record.cells.pick(after.fields())),
-        Change::Delete { .. } => (None, record.cells),
-    };
-    Entry { state: State::Done, created, stored, ..entry }
+    fn requeue(&mut self, mut batch: Vec<Item<'a>>, most_tries: u32, error: Error) -> Result<()> {
+        if batch.iter().any(|item| item.ticket.tries >= most_tries) {
+            self.ledger.fail(error);
+        }
+        batch.iter_mut().for_each(|item| item.ticket.tries += 1);
+        let staged = std::mem::take(&mut self.queue.staged);
+        self.withdraw(&staged)?;
+        self.queue.recheck(batch.into_iter().chain(staged).collect());
+        Ok(())
+    }
+
+    /// Tells the journal that these are not on their way after all.
+    fn withdraw(&self, items: &[Item<'a>]) -> Result<()> {
+        let unsent: Vec<Entry> = items
+            .iter()
+            .map(|item| Entry::new(item.ticket.planned.clone(), State::Unsent))
+            .collect();
+        self.ledger.announce(&unsent)
+    }
+
+    fn close(&mut self, batch: Vec<Item<'a>>, state: State, error: &Error) -> Result<()> {
+        self.ledger.finish(
+            batch
+                .into_iter()
+                .map(|item| Entry { state, ..item.entry }.because(&error.message))
+                .collect(),
+        )
+    }
 }

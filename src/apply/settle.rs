@@ -1,15 +1,19 @@
 //! Finds out what became of writes that got no clear answer, by looking at the table.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::prepare::{holds, rivals};
+use super::save::trace_files;
 use crate::current;
 use crate::destination::{Destination, Select};
 use crate::error::Result;
-use crate::journal::{Doubt, Journal};
+use crate::journal::{Doubt, Journal, PartId};
 use crate::model::{
-    Cells, Change, Entry, Event, Events, Key, RecordId, State, Target, TargetTable,
+    Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, RecordId, Schema, State,
+    Target, TargetTable, Value,
 };
 use crate::plan::reconcile;
 
@@ -26,14 +30,17 @@ pub async fn settle_earlier_runs(
     if doubts.is_empty() {
         return Ok(());
     }
-    let schema = destination.schema().await?;
+    let schema = &destination.schema().await?;
     for Doubt { part, target, mut entries, since } in doubts {
-        let target = target.refreshed(&schema);
+        // What is in a table that is gone stays in doubt: the table may yet come back from the trash.
+        let target = &target.refreshed(schema);
+        entries.retain(|entry| target.table(entry.op.table).is_some());
+        let looker = Looker { destination, journal, schema, target, part };
         let settle = destination.limits().settle;
         let waited =
             || Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let is_too_early = waited() < settle;
-        journal.record(part, &look(destination, &target, &mut entries).await?)?;
+        journal.record(part, &looker.look(&mut entries).await?)?;
         if is_too_early && !entries.is_empty() {
             let time = settle.saturating_sub(waited());
             events(Event::Waiting {
@@ -41,7 +48,7 @@ pub async fn settle_earlier_runs(
                 time: Some(time),
             });
             tokio::time::sleep(time).await;
-            journal.record(part, &look(destination, &target, &mut entries).await?)?;
+            journal.record(part, &looker.look(&mut entries).await?)?;
         }
         let unsent = |entry| Entry { state: State::Unsent, ..entry }.because("it never arrived");
         journal.record(part, &entries.into_iter().map(unsent).collect::<Vec<_>>())?;
@@ -49,56 +56,155 @@ pub async fn settle_earlier_runs(
     Ok(())
 }
 
-/// Takes the entries that have landed out of `entries`, and returns them as done.
-pub async fn look(
-    destination: &dyn Destination,
-    target: &Target,
-    entries: &mut Vec<Entry>,
-) -> Result<Vec<Entry>> {
-    let mut landed = Vec::new();
-    for table in &target.tables {
-        let here: Vec<&Entry> =
-            entries.iter().filter(|entry| entry.op.table == table.table.id).collect();
-        landed.extend(landed_in(destination, table, &here).await?);
-    }
-    let ids: std::collections::HashSet<_> =
-        landed.iter().map(|entry: &Entry| entry.op.id).collect();
-    entries.retain(|entry| !ids.contains(&entry.op.id));
-    Ok(landed)
+pub struct Looker<'a> {
+    pub destination: &'a dyn Destination,
+    pub journal: &'a Journal,
+    pub schema: &'a Schema,
+    pub target: &'a Target,
+    pub part: PartId,
 }
 
-async fn landed_in(
-    destination: &dyn Destination,
-    target: &TargetTable,
-    entries: &[&Entry],
-) -> Result<Vec<Entry>> {
-    let creates = entries.iter().filter(|entry| entry.record().is_none());
-    let keys: Vec<Key> = creates.map(|entry| entry.op.key.clone()).collect();
-    let ids: Vec<RecordId> = entries.iter().filter_map(|entry| entry.record().cloned()).collect();
-    let (holders, records) = tokio::try_join!(
-        current::holders(destination, target, &keys),
-        current::whole(destination, &target.table, Select::Ids(&ids), None),
-    )?;
+impl Looker<'_> {
+    /// Takes the entries that have landed out of `entries`, and returns them settled.
+    pub async fn look(&self, entries: &mut Vec<Entry>) -> Result<Vec<Entry>> {
+        let mut landed = Vec::new();
+        for table in &self.target.tables {
+            let here = entries.iter().filter(|entry| entry.op.table == table.table.id);
+            let (creates, others): (Vec<&Entry>, Vec<&Entry>) =
+                here.partition(|entry| entry.op.change.record().is_none());
+            let (keyless, keyed): (Vec<&Entry>, Vec<&Entry>) =
+                creates.into_iter().partition(|entry| entry.op.key.is_blank());
+            landed.extend(self.by_id(table, &others).await?);
+            landed.extend(self.by_key(table, &keyed).await?);
+            landed.extend(self.by_content(table, &keyless).await?);
+        }
+        let ids: HashSet<OpId> = landed.iter().map(|entry| entry.op.id).collect();
+        entries.retain(|entry| !ids.contains(&entry.op.id));
+        Ok(landed)
+    }
 
-    // What was sent counts as stored, so that a revert takes any difference for someone's edit.
-    let adopt = |entry: &&Entry| {
-        let (created, stored) = match &entry.op.change {
-            Change::Create { cells, .. } => {
-                let holders = holders.get(&target.key.resembling(&entry.op.key))?;
-                let likest = holders
-                    .iter()
-                    .max_by_key(|it| reconcile(cells, cells, &it.cells).done.len())?;
-                (Some(likest.id.clone()), cells.clone())
-            }
-            Change::Update { record, before, after } => {
-                let has_landed = !reconcile(before, after, records.get(record)?).done.is_empty();
-                has_landed.then(|| (None, after.clone()))?
-            }
-            Change::Delete { record, .. } => {
-                (!records.contains_key(record)).then(|| (None, Cells::default()))?
-            }
+    async fn by_id(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
+        let ids: Vec<RecordId> =
+            entries.iter().filter_map(|entry| entry.record().cloned()).collect();
+        let records = current::whole(self.destination, target, Select::Ids(&ids), None).await?;
+        let landed = |entry: &&Entry| {
+            let (op, now) = (&entry.op, records.get(entry.record()?));
+            let has_landed = match (&op.change, now) {
+                (Change::Delete { .. }, _) => now.is_none(),
+                (Change::Update { before, after, .. }, Some(now)) => {
+                    let verdict = reconcile(before, after, now);
+                    !verdict.done.is_empty()
+                        || verdict
+                            .conflicts
+                            .iter()
+                            .any(|field| may_be_rewritten(op, target, *field))
+                }
+                (Change::Attach { before, after, .. }, Some(now)) => {
+                    after.iter().any(|(field, sent)| {
+                        now.value(field)
+                            .without(before.value(field))
+                            .any(|file| sent.items().iter().any(|sent| file.fulfils(sent)))
+                    })
+                }
+                _ => false,
+            };
+            has_landed.then(|| adopt(entry, None, now.unwrap_or(&Cells::default())))
         };
-        Some(Entry { state: State::Done, created, stored, reason: None, op: entry.op.clone() })
+        Ok(entries.iter().filter_map(landed).collect())
+    }
+
+    async fn by_key(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
+        let keys: Vec<Key> = entries.iter().map(|entry| entry.op.key.clone()).collect();
+        let holders = current::holders(self.destination, self.schema, target, &keys).await?;
+        let landed = |entry: &&Entry| {
+            let (op, cells) = (&entry.op, entry.op.change.cells());
+            let rivals = rivals(op, target, holders.get(&target.key.resembling(&op.key)));
+            let likest = rivals
+                .into_iter()
+                .max_by_key(|it| reconcile(cells, cells, &it.cells).done.len())?;
+            Some(match &op.change {
+                // Someone has fetched the record itself from the trash.
+                Change::Create { restores: Some(old), .. } if *old == likest.id => {
+                    Entry::new(op.clone(), State::Unneeded)
+                }
+                _ => adopt(entry, Some(&likest.id), &likest.cells),
+            })
+        };
+        Ok(entries.iter().filter_map(landed).collect())
+    }
+
+    /// Among the records that are newer than the run and that no other op has made.
+    async fn by_content(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
+        let recent = if entries.is_empty() {
+            None
+        } else {
+            self.journal.recent(self.part, target.table.id)?
+        };
+        let Some(recent) = recent else { return Ok(Vec::new()) };
+        let mut unseen: HashMap<RecordId, Cells> =
+            current::whole(self.destination, target, Select::CreatedSince(recent.since), None)
+                .await?;
+        let made = self.journal.created_since(self.part)?;
+        unseen.retain(|id, _| !recent.ids.contains(id) && !made.contains(id));
+        let landed = |entry: &&Entry| {
+            let (op, sent) = (&entry.op, entry.op.change.cells());
+            let fits = |now: &Cells| {
+                let differing = reconcile(sent, sent, now).conflicts;
+                differing.into_iter().all(|field| {
+                    may_be_rewritten(op, target, field) && !now.value(field).is_empty()
+                })
+            };
+            // The one with the least beside what was sent, so that a fuller row keeps its own.
+            let extra = |now: &Cells| now.fields().count();
+            let id = unseen
+                .iter()
+                .filter(|(_, now)| fits(now))
+                .min_by_key(|(id, now)| (extra(now), *id))?
+                .0
+                .clone();
+            unseen.remove(&id).map(|now| adopt(entry, Some(&id), &now))
+        };
+        let mut fullest_first = entries.to_vec();
+        fullest_first
+            .sort_by_key(|entry| std::cmp::Reverse(entry.op.change.cells().fields().count()));
+        Ok(fullest_first.iter().filter_map(landed).collect())
+    }
+}
+
+/// Whether the server may store the cell otherwise than it was sent.
+fn may_be_rewritten(op: &Op, target: &TargetTable, field: FieldId) -> bool {
+    op.casts.contains(&field)
+        || matches!(
+            target.table.kind(field),
+            Some(Kind::RichText | Kind::Collaborator | Kind::Collaborators)
+        )
+}
+
+/// What was sent counts as stored, so that a revert takes any difference for someone's edit. Only
+/// files are taken as they are, since the server gives them their ids.
+fn adopt(entry: &Entry, created: Option<&RecordId>, now: &Cells) -> Entry {
+    let change = &entry.op.change;
+    let cell = |(field, sent): (FieldId, &Value)| match sent.files().next() {
+        Some(_) => (
+            field,
+            Value::set(
+                now.value(field)
+                    .items()
+                    .iter()
+                    .filter(|it| sent.items().iter().any(|sent| it.fulfils(sent)))
+                    .cloned(),
+            ),
+        ),
+        None => (field, sent.clone()),
     };
-    Ok(entries.iter().filter_map(adopt).collect())
+    let mut stored: Cells = change
+        .cells()
+        .iter()
+        .filter(|_| !matches!(change, Change::Delete { .. }))
+        .map(cell)
+        .collect();
+    if !stored.is_empty() {
+        trace_files(change, &mut stored, |_| false);
+    }
+    Entry { created: created.cloned(), stored, ..Entry::new(entry.op.clone(), State::Done) }
 }

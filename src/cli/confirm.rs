@@ -55,6 +55,7 @@ pub async fn apply(
     {
         part.error.as_ref().inspect(|error| tell(&render::error(Some(&part.name), error)));
     }
+    report.error.as_ref().inspect(|error| tell(&render::error(None, error)));
     if approval != Approval::AlsoHeld && !is_asking {
         output.holds(&report.plan);
     }

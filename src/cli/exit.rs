@@ -40,18 +40,27 @@ impl Exit {
             Status::Blocked => Self::Failed,
             Status::Held if !approval.covers(sync) => Self::Waiting,
             _ if !approval.covers(sync) && !sync.changes.is_empty() => Self::Failed,
-            _ if sync.summary.skipped > 0 => Self::Partial,
+            _ if sync.shortfall() > 0 => Self::Partial,
             _ => Self::Done,
         });
         let applied = report.run.iter().flat_map(|run| &run.syncs).map(Self::of_part);
-        planned.chain(applied).max().unwrap_or(Self::Done)
+        let has_written =
+            report.run.iter().flat_map(|run| &run.syncs).any(|part| part.summary.wrote());
+        let cut_short =
+            report.error.as_ref().map(|_| if has_written { Self::Partial } else { Self::Failed });
+        planned.chain(applied).chain(cut_short).max().unwrap_or(Self::Done)
     }
 
     fn of_part(part: &RunSync) -> Self {
         let tally = &part.summary;
         match () {
             () if tally.is_complete() => Self::Done,
-            () if part.error.is_some() && !tally.wrote() && tally.rejected == 0 => Self::Failed,
+            () if part.error.is_some()
+                && !tally.wrote()
+                && tally.rejected + tally.conflicts == 0 =>
+            {
+                Self::Failed
+            }
             () => Self::Partial,
         }
     }

@@ -22,7 +22,7 @@ impl Progress {
     pub fn show(&self, event: Event<'_>) {
         let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
         let (template, sync, done, total) = match event {
-            Event::Reading { sync, records } => (READING, sync, records, 0),
+            Event::Reading { table, records } => (READING, table, records, 0),
             Event::Applying { sync, done, total } => (APPLYING, sync, done, total),
             Event::Waiting { reason, time } => {
                 let time = time
@@ -34,15 +34,14 @@ impl Progress {
             _ => return,
         };
         // A new bar for each sync that is applied, so that the time left is its own.
-        if let Some((_, old)) =
-            slot.take_if(|(drawn, _)| *drawn != template || (total > 0 && done == 0))
-        {
+        let is_other = |bar: &ProgressBar| template == APPLYING && bar.message() != safe(sync);
+        if let Some((_, old)) = slot.take_if(|(drawn, bar)| *drawn != template || is_other(bar)) {
             old.finish_and_clear();
         }
         let (_, bar) = slot.get_or_insert_with(|| {
             let style = ProgressStyle::with_template(template)
                 .unwrap_or_else(|_| ProgressStyle::default_bar());
-            let bar = ProgressBar::new(total as u64).with_style(style);
+            let bar = ProgressBar::new(total as u64).with_style(style).with_position(done as u64);
             bar.enable_steady_tick(Duration::from_millis(120));
             (template, bar)
         });

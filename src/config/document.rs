@@ -39,6 +39,11 @@ impl Place {
         let root = Place { document: Arc::new(Document { name, text }), steps: Vec::new() };
         let mut tree: Value = serde_yaml::from_str(&root.document.text).map_err(|cause| {
             let offset = cause.location().map(|location| location.index());
+            if cause.to_string().contains("duplicate entry") {
+                return root
+                    .error_at(None, &format!("the config is not valid YAML: {cause}"))
+                    .hint("keep one of the two");
+            }
             root.error_at(offset, &format!("the config is not valid YAML: {cause}")).hint(
                 "check the indentation, and put quotes around text that holds `:`, `{` or `#`",
             )
@@ -61,6 +66,15 @@ impl Place {
         self.error_at(ways.find_map(|steps| locate(&self.document.text, steps)), message.as_ref())
     }
 
+    /// Whether this is a place for a cell's value, where null means empty.
+    pub(super) fn may_be_null(&self) -> bool {
+        let steps: Vec<&str> = self.steps.iter().map(String::as_str).collect();
+        matches!(
+            steps[..],
+            [.., "fields", _, "value"] | [.., "fields", _, "map", _] | [.., "mark_missing", _]
+        )
+    }
+
     pub(super) fn parse<T: DeserializeOwned>(&self, tree: Value) -> Result<T> {
         serde_path_to_error::deserialize(tree).map_err(|failure| {
             let place = failure.path().iter().fold(self.clone(), |place, segment| match segment {
@@ -78,7 +92,16 @@ impl Place {
         let name = quoted.next().unwrap_or_default();
         let setting = self.steps.last().map_or(self.document.name.as_str(), String::as_str);
         if message.starts_with("unknown field") {
-            self.error(format!("unknown setting `{name}`")).hint(suggest(name, quoted))
+            let hint = match name {
+                "view" | "table" | "base_id" | "token" | "typecast" => {
+                    "put it under `destination.airtable`".to_owned()
+                }
+                "key" | "fields" | "mode" | "delete_missing" | "guardrails" => {
+                    "put it directly under the sync's name, beside `source`".to_owned()
+                }
+                _ => suggest(name, quoted),
+            };
+            self.error(format!("unknown setting `{name}`")).hint(hint)
         } else if message.starts_with("unknown variant") {
             self.error(format!("`{setting}` cannot be `{name}`")).hint(suggest(name, quoted))
         } else if message.starts_with("missing field") {

@@ -1,9 +1,11 @@
 //! YAML to typed settings that remember their line. The only user of `serde_yaml`.
 
 mod document;
+mod field;
 mod locate;
 mod settings;
 mod shapes;
+mod source;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -12,9 +14,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 pub use document::Place;
-pub use settings::{
-    Airtable, Decimal, FieldSettings, Format, Guardrails, SourceFile, SyncSettings,
-};
+pub use field::{Decimal, FieldSettings, Percent, Write};
+pub use settings::{Airtable, Guardrails, Mode, OnInvalid, OnRejected, SyncSettings, Unlisted};
+pub use shapes::Constant;
+pub use source::{Format, Source, SourceFile};
 
 use crate::error::{Error, Result};
 use crate::text::suggest;
@@ -60,7 +63,12 @@ impl Config {
             let place = root.at("syncs").at(&name);
             let settings = variables.expand_tree(&mut tree, &place).and_then(|()| {
                 let mut settings: SyncSettings = place.parse(tree)?;
-                settings.source.file.path = folder.join(&settings.source.file.path);
+                if !settings.source.file.is_stdin() {
+                    settings.source.file.path = folder.join(&settings.source.file.path);
+                }
+                for field in settings.fields.iter_mut().flat_map(IndexMap::values_mut) {
+                    field.0.files_dir = field.files_dir.as_ref().map(|files| folder.join(files));
+                }
                 settings.destination.airtable.token.get_or_insert_with(|| {
                     variables.get("AIRTABLE_TOKEN").unwrap_or_default().into()
                 });

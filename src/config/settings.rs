@@ -1,16 +1,14 @@
 //! The settings of one sync, as the user wrote them. `job` resolves them against a schema.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
-use super::Place;
-use super::shapes::{Short, flag, millis, names, percent, short, some_count, whole};
+use super::shapes::{Constant, Short, flag, millis, names, percent, some_count, whole};
+use super::{FieldSettings, Place, Source};
 use crate::error::Result;
 use crate::model::KeyCase;
 
@@ -19,43 +17,68 @@ use crate::model::KeyCase;
 pub struct SyncSettings {
     pub source: Source,
     pub destination: Destination,
-    #[serde(deserialize_with = "names")]
+    #[serde(default)]
+    pub mode: Mode,
+    #[serde(default, deserialize_with = "names")]
     pub key: Vec<String>,
     pub key_case: Option<KeyCase>,
+    /// The column that holds record ids.
+    #[serde(default, deserialize_with = "id_column")]
+    pub record_id: Option<String>,
     /// By field. `None` sends every column to the field of its name.
     pub fields: Option<IndexMap<String, Short<FieldSettings>>>,
+    #[serde(default)]
+    pub unlisted_fields: Unlisted,
+    pub explode: Option<String>,
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
     #[serde(default, deserialize_with = "flag")]
     pub delete_missing: bool,
+    pub mark_missing: Option<IndexMap<String, Constant>>,
+    #[serde(default)]
+    pub on_invalid: OnInvalid,
+    #[serde(default)]
+    pub on_rejected: OnRejected,
+    #[serde(default = "number::<10>", deserialize_with = "whole")]
+    pub max_rejected_batches: u32,
     #[serde(default)]
     pub guardrails: Guardrails,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a kind of source, such as {file: items.csv}")]
-pub struct Source {
-    #[serde(deserialize_with = "short")]
-    pub file: SourceFile,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SourceFile {
-    pub path: PathBuf,
-    pub format: Option<Format>,
-    #[serde(default, deserialize_with = "delimiter")]
-    pub delimiter: Option<u8>,
-    #[serde(default, deserialize_with = "encoding")]
-    pub encoding: Option<&'static Encoding>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
-    #[serde(alias = "tsv")]
-    Csv,
-    Json,
-    #[serde(alias = "ndjson")]
-    Jsonl,
+pub enum Mode {
+    #[default]
+    Upsert,
+    Update,
+    Create,
+    Delete,
+    PerRow,
+    Truncate,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unlisted {
+    #[default]
+    Keep,
+    Clear,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnInvalid {
+    #[default]
+    Skip,
+    Fail,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnRejected {
+    #[default]
+    Stop,
+    Skip,
 }
 
 #[derive(Debug, Deserialize)]
@@ -74,6 +97,8 @@ pub struct Airtable {
     pub token: Option<SecretString>,
     #[serde(default = "airtable_api", deserialize_with = "web_address")]
     pub api_base_url: Url,
+    #[serde(default, deserialize_with = "flag")]
+    pub typecast: bool,
     #[serde(default, deserialize_with = "some_count")]
     pub batch_size: Option<usize>,
     #[serde(rename = "request_interval_ms", default = "ms::<205>", deserialize_with = "millis")]
@@ -92,29 +117,14 @@ pub struct Airtable {
     pub settle: Duration,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FieldSettings {
-    /// The column; by default, the one named as the field.
-    pub from: Option<String>,
-    pub date_format: Option<String>,
-    pub decimal: Option<Decimal>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-pub enum Decimal {
-    #[serde(rename = ".")]
-    Point,
-    #[serde(rename = ",")]
-    Comma,
-}
-
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "limits, such as {max_delete_share: 10%}")]
 pub struct Guardrails {
     /// In percent.
     #[serde(deserialize_with = "percent")]
     pub max_delete_share: f64,
+    #[serde(deserialize_with = "percent")]
+    pub max_clear_share: f64,
     #[serde(deserialize_with = "some_count")]
     pub max_creates: Option<usize>,
     #[serde(deserialize_with = "some_count")]
@@ -129,6 +139,7 @@ impl Default for Guardrails {
     fn default() -> Self {
         Self {
             max_delete_share: 10.0,
+            max_clear_share: 50.0,
             max_creates: None,
             max_updates: None,
             max_deletes: None,
@@ -137,28 +148,10 @@ impl Default for Guardrails {
     }
 }
 
-impl From<String> for SourceFile {
-    fn from(path: String) -> Self {
-        Self { path: path.into(), ..Self::default() }
-    }
-}
-
-impl From<String> for FieldSettings {
-    fn from(column: String) -> Self {
-        Self { from: Some(column), ..Self::default() }
-    }
-}
-
 impl SyncSettings {
     /// The checks that need no schema.
     pub(super) fn check(&self, place: &Place) -> Result<()> {
-        if !(1..=3).contains(&self.key.len()) {
-            let message = format!("`key` must name 1 to 3 fields, not {}", self.key.len());
-            return Err(place
-                .at("key")
-                .error(message)
-                .hint("name the fields that identify a record"));
-        }
+        self.check_mode(place)?;
         let (airtable, place) =
             (&self.destination.airtable, place.at("destination").at("airtable"));
         let base_id = &airtable.base_id;
@@ -168,6 +161,12 @@ impl SyncSettings {
                 "copy the part that starts with `app` from the base's address in the browser",
             ));
         }
+        if airtable.api_base_url.path().trim_end_matches('/').ends_with("/v0") {
+            return Err(place
+                .at("api_base_url")
+                .error("`api_base_url` ends in /v0")
+                .hint("leave that out"));
+        }
         if airtable.batch_size == Some(0) {
             return Err(place.at("batch_size").error("`batch_size` must be at least 1"));
         }
@@ -175,6 +174,51 @@ impl SyncSettings {
             return Err(place.at("timeout_ms").error("`timeout_ms` must be at least 1"));
         }
         Ok(())
+    }
+
+    fn check_mode(&self, place: &Place) -> Result<()> {
+        let (has_key, has_id) = (!self.key.is_empty(), self.record_id.is_some());
+        let missing = if self.delete_missing { "delete_missing" } else { "mark_missing" };
+        let minds_missing = self.delete_missing || self.mark_missing.is_some();
+        let (setting, message, hint) = match self.mode {
+            _ if self.key.len() > 3 => ("key", "`key` names more than 3 fields", "name 1 to 3"),
+            _ if has_key && has_id => {
+                ("record_id", "`record_id` and `key` are both set", "keep one of them")
+            }
+            _ if self.delete_missing && self.mark_missing.is_some() => (
+                "mark_missing",
+                "`mark_missing` and `delete_missing` are both set",
+                "keep one of them",
+            ),
+            _ if self.mark_missing.as_ref().is_some_and(IndexMap::is_empty) => (
+                "mark_missing",
+                "`mark_missing` sets no cell",
+                "write it as {Status: Discontinued}",
+            ),
+            Mode::Upsert | Mode::Update | Mode::Delete | Mode::PerRow if !has_key && !has_id => (
+                "key",
+                "this sync has no `key` to match rows to records by",
+                "name the 1 to 3 fields that identify a record, as in `key: [SKU]`",
+            ),
+            Mode::Truncate if has_id => {
+                ("record_id", "`truncate` does not go by record ids", "use `key`, or neither")
+            }
+            Mode::Truncate if self.mark_missing.is_some() => (
+                missing,
+                "`truncate` deletes the missing records",
+                "use `mode: upsert` to mark them instead",
+            ),
+            Mode::Delete | Mode::PerRow if minds_missing => (
+                missing,
+                "in this mode the rows name only some records, so none is missing",
+                "remove this setting",
+            ),
+            Mode::Create if minds_missing && !has_key => {
+                (missing, "with no `key`, every record would be missing", "add a `key`")
+            }
+            _ => return Ok(()),
+        };
+        Err(place.at(setting).error(message).hint(hint))
     }
 }
 
@@ -200,18 +244,10 @@ fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Err
         })
 }
 
-fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
-    match String::deserialize(deserializer)?.as_bytes() {
-        b"tab" | b"\\t" => Ok(Some(b'\t')),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(Some(*byte)),
-        _ => Err(de::Error::custom("must be one character, such as \";\", or `tab`")),
-    }
-}
-
-fn encoding<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<&'static Encoding>, D::Error> {
-    Encoding::for_label_no_replacement(String::deserialize(deserializer)?.as_bytes())
-        .map(Some)
-        .ok_or_else(|| de::Error::custom("must name an encoding, such as utf-8 or windows-1252"))
+fn id_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(match String::deserialize(deserializer)?.as_str() {
+        "true" => Some("airtable_record_id".to_owned()),
+        "false" => None,
+        column => Some(column.to_owned()),
+    })
 }

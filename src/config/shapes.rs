@@ -8,6 +8,8 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::model::Datum;
+
 pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     match String::deserialize(deserializer)?.to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
@@ -61,7 +63,7 @@ pub fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, 
 
 /// Settings that can be shortened to their main one, as `file: a.csv` is for `file: {path: a.csv}`.
 #[derive(Debug, Clone)]
-pub struct Short<T>(T);
+pub struct Short<T>(pub(super) T);
 
 impl<T> std::ops::Deref for Short<T> {
     type Target = T;
@@ -99,4 +101,40 @@ impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for Short<T> {
         }
         deserializer.deserialize_any(Either(PhantomData)).map(Short)
     }
+}
+
+/// A value that stands in the config, to be read as a source's would be.
+#[derive(Debug, Clone)]
+pub struct Constant(pub Datum);
+
+impl<'de> Deserialize<'de> for Constant {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        fn datum(yaml: &serde_yaml::Value) -> Option<Datum> {
+            use serde_yaml::Value;
+            Some(match yaml {
+                Value::Null => Datum::Null,
+                Value::String(text) if text.parse::<serde_json::Number>().is_ok() => {
+                    Datum::Number(text.into())
+                }
+                Value::String(text) => Datum::Text(text.into()),
+                Value::Sequence(items) => {
+                    Datum::List(items.iter().map(datum).collect::<Option<_>>()?)
+                }
+                _ => return None,
+            })
+        }
+        let datum = datum(&serde_yaml::Value::deserialize(deserializer)?);
+        datum.map(Constant).ok_or_else(|| de::Error::custom("must be a value, or a list of values"))
+    }
+}
+
+/// Tells `value: null` from no `value`.
+pub fn some_constant<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Constant>, D::Error> {
+    Constant::deserialize(deserializer).map(Some)
+}
+
+pub fn some_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    flag(deserializer).map(Some)
 }

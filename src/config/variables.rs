@@ -41,6 +41,12 @@ impl Variables {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, opened)) = rest.split_once("${") {
+            // A dollar sign before a template's `{{`.
+            if opened.starts_with('{') {
+                expanded.extend([before, "${"]);
+                rest = opened;
+                continue;
+            }
             let (name, after) = opened.split_once('}').ok_or_else(|| {
                 place.error("`${` is never closed").hint("write a variable as `${NAME}`")
             })?;
@@ -66,6 +72,12 @@ impl Variables {
             Value::Mapping(entries) => {
                 for (mut key, mut value) in std::mem::take(entries) {
                     let place = place.at(key.as_str().unwrap_or_default());
+                    if value.is_null() && !place.may_be_null() {
+                        // Read as "not set", an empty `view:` would widen the deletes to the whole table.
+                        let message =
+                            format!("`{}` has no value", key.as_str().unwrap_or_default());
+                        return Err(place.error(message).hint("give it one, or remove the line"));
+                    }
                     self.expand_tree(&mut key, &place)?;
                     self.expand_tree(&mut value, &place)?;
                     entries.insert(key, value);

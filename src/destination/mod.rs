@@ -5,13 +5,14 @@ mod airtable;
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
+use jiff::Timestamp;
 
 pub use airtable::Airtable;
 
 use crate::error::{Error, Result};
 use crate::http::Turn;
 use crate::model::{
-    Address, Change, FieldId, Key, Limits, Record, RecordId, Schema, Table, ViewId,
+    Address, FieldId, File, Key, Limits, Op, Record, RecordId, Schema, Table, ViewId,
 };
 
 /// One base.
@@ -33,12 +34,33 @@ pub trait Destination: Send + Sync {
     /// can drop this and know that nothing was sent.
     async fn turn(&self) -> Result<Turn>;
 
-    /// Sends changes of one action in one call, once: never again on doubt.
-    async fn write(&self, turn: Turn, table: &Table, changes: &[Change]) -> Outcome;
+    /// How often the server has made every call wait. What was read before such a wait is stale.
+    fn waits(&self) -> usize;
+
+    /// Sends the batch in one call, once: never again on doubt.
+    async fn write(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome;
+
+    /// What it takes to send a stored file again.
+    async fn download(&self, file: &File) -> Result<Download>;
 
     async fn read_all(&self, query: Query<'_>) -> Result<Vec<Record>> {
         self.read(query).try_concat().await
     }
+}
+
+/// Ops of one action, with every record that they refer to under its id.
+pub struct Batch {
+    pub ops: Vec<Op>,
+    /// The bytes of the file, if the one op attaches one.
+    pub upload: Vec<u8>,
+}
+
+pub enum Download {
+    Bytes(Vec<u8>),
+    /// The server has not yet fetched it from this URL.
+    Pending(String),
+    /// It is gone, or too large to be sent again.
+    Impossible,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +78,7 @@ pub enum Select<'a> {
     Ids(&'a [RecordId]),
     /// At least the records whose key fields hold one of the keys, in any letter case.
     Keys(&'a [FieldId], &'a [Key]),
+    CreatedSince(Timestamp),
 }
 
 /// What became of one write.
@@ -71,6 +94,9 @@ pub enum Outcome {
     Later(Error),
     /// Nothing was written, because of something in the changes.
     Rejected(Error),
+    /// A record that it names is gone: this one, if the server says which. The rest of a batch of
+    /// deletes may have been done; of any other, nothing was.
+    Gone(Option<RecordId>, Error),
     /// Nothing was written, and no other change would fare better.
     Refused(Error),
     /// Any part of it may have been written, or may still be.

@@ -1,13 +1,14 @@
 //! Applying a plan that was prepared under the lock.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde::Serialize;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::session::Session;
-use crate::apply::{Context, apply};
-use crate::error::Result;
+use crate::apply::{Context, Known, Shared, apply};
+use crate::error::{Error, Result};
 use crate::model::{Plan, Run, RunId, State, Status, SyncPlan};
 
 /// A plan that may be applied. It holds the lock of each base until it is applied or dropped.
@@ -15,7 +16,7 @@ pub struct Prepared<'a> {
     pub(super) session: Session<'a>,
     pub(super) plan: Plan,
     /// By sync: when its table was seen to have no records.
-    pub(super) found_empty: Vec<Option<Instant>>,
+    pub(super) found_empty: HashMap<String, Instant>,
 }
 
 /// Which syncs of a plan are to be applied.
@@ -34,6 +35,9 @@ pub enum Approval {
 pub struct Report {
     /// With the entries that went wrong. `None` if there was nothing to send.
     pub run: Option<Run>,
+    /// Why the run was cut short, where that is the journal's doing and so could not be written in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
     pub plan: Plan,
 }
 
@@ -52,48 +56,83 @@ impl Prepared<'_> {
         &self.plan
     }
 
-    /// Applies the approved syncs in order, as one run. One that fails does not stop the others:
-    /// the report tells how each fared. An error means that the journal could not be used.
+    /// Applies the approved syncs, as one run. One that fails stops only those that need its new
+    /// records: the report tells how each fared. After an error, nothing has been written.
     pub async fn apply(self, approval: Approval) -> Result<Report> {
-        let engine = self.session.engine;
-        let id = self.run(approval).await;
-        self.session.close().await;
-        let went_wrong =
-            |state| matches!(state, State::Conflict | State::Rejected | State::Uncertain);
-        let run = id?.map(|id| engine.find_run(id.as_str(), went_wrong)).transpose()?;
-        Ok(Report { run, plan: self.plan })
+        self.apply_until(approval, std::future::pending()).await
     }
 
-    async fn run(&self, approval: Approval) -> Result<Option<RunId>> {
-        let (engine, syncs) = (self.session.engine, self.plan.syncs.iter().enumerate());
-        let due: Vec<_> =
-            syncs.filter(|(_, sync)| approval.covers(sync) && !sync.changes.is_empty()).collect();
+    /// As [`Self::apply`], but once `stop` is ready nothing more is sent. What is in flight is
+    /// waited for and recorded.
+    pub async fn apply_until(
+        self,
+        approval: Approval,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Report> {
+        let (engine, token) = (self.session.engine, CancellationToken::new());
+        let watch = async {
+            stop.await;
+            token.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! { outcome = self.run(approval, &token) => outcome, never = watch => never };
+        self.session.close().await;
+        let (id, error) = outcome?.unzip();
+        let went_wrong = |state| {
+            matches!(state, State::Conflict | State::Rejected | State::Sending | State::Uncertain)
+        };
+        let run = id.map(|id| engine.find_run(id.as_str(), went_wrong));
+        match (run.transpose(), error.flatten()) {
+            (Err(_), Some(error)) | (Err(error), None) => Err(error),
+            (Ok(run), error) => Ok(Report { run, error, plan: self.plan }),
+        }
+    }
+
+    async fn run(
+        &self,
+        approval: Approval,
+        stop: &CancellationToken,
+    ) -> Result<Option<(RunId, Option<Error>)>> {
+        let (engine, journal) = (self.session.engine, &self.session.engine.journal);
+        let due: Vec<&SyncPlan> = self
+            .plan
+            .syncs
+            .iter()
+            .filter(|sync| approval.covers(sync) && !sync.changes.is_empty())
+            .collect();
         if due.is_empty() {
             return Ok(None);
         }
-        let run = engine.journal.begin_run(&self.plan)?;
-        let mut written = HashSet::new();
-        for (index, sync) in due {
-            let Some(target) = &sync.destination else { continue };
-            let connection = self.session.connection_to(&sync.name, &target.address)?;
-            // An earlier sync of this run may have filled the table since it was found empty.
-            let first_writes = target
-                .tables
-                .iter()
-                .filter(|it| written.insert((&target.address, it.table.id)))
-                .count();
-            let found_empty = self.found_empty.get(index).copied().flatten();
-            let context = Context {
-                destination: &connection.destination,
-                journal: &engine.journal,
-                events: &engine.events,
-                target,
-                limits: connection.limits,
-                found_empty: found_empty.filter(|_| first_writes == target.tables.len()),
+        let mut created = journal.created_by(&self.plan.id)?;
+        created.retain(|new, _| due.iter().all(|sync| sync.name != new.sync));
+        let shared = &Shared { journal, events: &engine.events, stop, known: Known::new(created) };
+        let mut contexts = Vec::new();
+        for (plan, target) in
+            due.iter().filter_map(|sync| Some((*sync, sync.destination.as_ref()?)))
+        {
+            let connection = self.session.connection_to(&plan.name, &target.address)?;
+            let rules = if self.plan.reverts.is_none() {
+                connection.job().await?.rules
+            } else {
+                Vec::new()
             };
-            apply(&context, &run, sync).await?;
+            contexts.push(Context {
+                shared,
+                plan,
+                target,
+                schema: connection.schema().await?,
+                settings: connection.settings,
+                destination: &connection.destination,
+                limits: connection.limits,
+                folders: rules
+                    .into_iter()
+                    .filter_map(|rule| Some((rule.field.id, rule.settings.files_dir?)))
+                    .collect(),
+                found_empty: self.found_empty.get(&plan.name).copied(),
+            });
         }
-        engine.journal.finish_run(&run)?;
-        Ok(Some(run))
+        let run = journal.begin_run(&self.plan)?;
+        let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
+        Ok(Some((run, error)))
     }
 }

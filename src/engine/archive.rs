@@ -1,11 +1,11 @@
 //! Looking up and saving plans and runs.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
 use super::Engine;
 use crate::error::{Error, Result};
-use crate::model::{Plan, Run, State};
+use crate::model::{Plan, Run, RunId, State};
 use crate::private;
 
 /// What an id can name.
@@ -41,7 +41,18 @@ impl Engine {
     }
 
     /// Writes the plan's document to a file that only its owner can read: it holds the table's data.
+    /// Replaces no file but an earlier plan.
     pub fn save_plan(&self, plan: &Plan, path: &Path) -> Result<()> {
+        let mut start = Vec::new();
+        if path.is_file() {
+            std::fs::File::open(path)
+                .and_then(|file| file.take(64).read_to_end(&mut start))
+                .map_err(|cause| Error::file("read", path, &cause))?;
+        }
+        if !start.is_empty() && !String::from_utf8_lossy(&start).contains("\"format_version\"") {
+            return Err(Error::new(format!("{} exists, and is not a plan", path.display()))
+                .hint("name another file with `--out`"));
+        }
         let mut file = BufWriter::new(private::replace(path)?);
         crate::render::json(&mut file, plan)
             .and_then(|()| file.flush())
@@ -60,14 +71,19 @@ impl Engine {
         }
     }
 
+    pub(super) fn run_id(&self, name: &str) -> Result<RunId> {
+        if name != "last" {
+            return Ok(name.into());
+        }
+        let last = self.journal.last_run_that_wrote(&self.selected)?;
+        last.ok_or_else(|| {
+            Error::new("no run in this journal has written anything")
+                .hint("check `-c` and `--state`")
+        })
+    }
+
     pub(super) fn find_run(&self, name: &str, keep: fn(State) -> bool) -> Result<Run> {
-        let id = match name {
-            "last" => self.journal.last_run_that_wrote(&self.selected)?.ok_or_else(|| {
-                Error::new("no run in this journal has written anything")
-                    .hint("check `-c` and `--state`")
-            })?,
-            id => id.into(),
-        };
+        let id = self.run_id(name)?;
         let run = self
             .journal
             .run(id.as_str(), &self.selected, keep)?

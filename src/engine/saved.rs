@@ -1,12 +1,14 @@
 //! A plan from earlier, or from elsewhere: whether it may still be applied.
 
+use std::collections::HashMap;
+
 use super::Engine;
 use super::apply::Prepared;
 use super::session::Session;
 use crate::error::{Error, Result};
-use crate::job::Job;
-use crate::model::{Action, Plan, PlanId, Status, SyncPlan, Target};
-use crate::plan::judge;
+use crate::job::{Job, OnMissing};
+use crate::model::{Action, Origin, Plan, PlanId, Status, SyncPlan, Target};
+use crate::plan::{hold_dependants, judge};
 
 impl Engine {
     /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
@@ -39,7 +41,8 @@ impl Engine {
                 *sync = SyncPlan::failed(&sync.name, error);
             }
         }
-        Ok(Prepared { session, plan, found_empty: Vec::new() })
+        hold_dependants(&mut plan.syncs);
+        Ok(Prepared { session, plan, found_empty: HashMap::new() })
     }
 }
 
@@ -74,11 +77,16 @@ async fn check(
 
     let schema = connection.schema().await?;
     if !is_revert {
-        let place = session.syncs.iter().find(|(it, _)| it.name == *name).map(|(it, _)| &it.place);
-        let job =
-            place.map(|place| Job::resolve(connection.settings, place, schema)).transpose()?;
-        if let Some(difference) = job.and_then(|job| difference(planned, &job)) {
+        let job = connection.job().await?;
+        if let Some(difference) = difference(planned, &job) {
             return Err(again(format!("plan {id} is for another {difference} than the config's")));
+        }
+        if job.policy.missing == OnMissing::Keep
+            && sync.changes.iter().any(|op| op.origin == Origin::Missing)
+        {
+            return Err(again(format!(
+                "plan {id} removes missing records, which the config no longer asks for"
+            )));
         }
     }
     let now = planned.refreshed(schema);
@@ -112,8 +120,8 @@ fn lost(sync: &SyncPlan, planned: &Target, now: &Target) -> Option<String> {
         let (Some(then), Some(now)) = (planned.table(op.table), now.table(op.table)) else {
             return Some(format!("table {} or its key", op.table));
         };
-        let kinds = |field| [then, now].map(|it| it.table.field(field).map(|field| field.kind));
-        let written = op.change.cells().fields().filter(|_| op.change.action() != Action::Delete);
+        let kinds = |field| [then, now].map(|it| it.table.kind(field));
+        let written = op.change.cells().fields().filter(|_| op.action() != Action::Delete);
         let mut fields = written.chain(then.key.fields.iter().copied());
         let field = fields
             .find(|field| matches!(kinds(*field), [then, now] if then != now || now.is_none()))?;

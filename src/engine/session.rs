@@ -14,6 +14,7 @@ use crate::config::{self, SyncConfig, SyncSettings};
 use crate::destination::{Airtable, Destination};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
+use crate::job::Job;
 use crate::model::{Address, Limits, Schema};
 use crate::sandbox;
 
@@ -29,6 +30,7 @@ pub struct Session<'a> {
 
 #[derive(Clone)]
 pub struct Connection<'a> {
+    pub sync: &'a SyncConfig,
     pub settings: &'a SyncSettings,
     pub destination: Arc<dyn Destination>,
     pub limits: Limits,
@@ -40,6 +42,10 @@ pub struct Connection<'a> {
 impl Connection<'_> {
     pub async fn schema(&self) -> Result<&Schema> {
         self.schema.get_or_init(|| self.destination.schema()).await.as_ref().map_err(Error::clone)
+    }
+
+    pub async fn job(&self) -> Result<Job> {
+        Job::resolve(self.settings, &self.sync.place, self.schema().await?)
     }
 
     pub fn address(&self) -> &Address {
@@ -63,31 +69,44 @@ impl<'a> Session<'a> {
 
     /// Waits for each base's lock, then settles what earlier runs left in doubt there.
     pub async fn for_writing(engine: &'a Engine, purpose: &str) -> Result<Self> {
+        let mut session = Self::locked(engine, purpose).await?;
+        session.settle().await;
+        Ok(session)
+    }
+
+    pub async fn locked(engine: &'a Engine, purpose: &str) -> Result<Self> {
         let mut session = Self::for_reading(engine).await;
-        // In one order everywhere, so that two runs can never each wait for the other.
-        let bases: BTreeMap<Address, Arc<dyn Destination>> = session
-            .connections()
-            .rev()
-            .map(|it| (it.address().clone(), Arc::clone(&it.destination)))
-            .collect();
-        for (address, destination) in bases {
-            let state = &engine.state;
+        for address in session.bases().into_keys() {
+            let is_shared = address.server != EMBEDDED;
             session.locks.push(
-                Lock::take(&address, address.server != EMBEDDED, state, purpose, &engine.events)
-                    .await?,
+                Lock::take(&address, is_shared, &engine.state, purpose, &engine.events).await?,
             );
+        }
+        Ok(session)
+    }
+
+    /// A base that cannot be settled fails its syncs.
+    pub async fn settle(&mut self) {
+        for (address, destination) in self.bases() {
             if let Err(error) =
-                settle_earlier_runs(&*destination, &engine.journal, &engine.events).await
+                settle_earlier_runs(&*destination, &self.engine.journal, &self.engine.events).await
             {
                 let on_base = |it: &Result<Connection<'_>>| {
                     it.as_ref().is_ok_and(|it| *it.address() == address)
                 };
-                for (_, connection) in session.syncs.iter_mut().filter(|(_, it)| on_base(it)) {
+                for (_, connection) in self.syncs.iter_mut().filter(|(_, it)| on_base(it)) {
                     *connection = Err(error.clone());
                 }
             }
         }
-        Ok(session)
+    }
+
+    /// In one order everywhere, so that two runs can never each wait for a lock of the other's.
+    fn bases(&self) -> BTreeMap<Address, Arc<dyn Destination>> {
+        self.connections()
+            .rev()
+            .map(|it| (it.address().clone(), Arc::clone(&it.destination)))
+            .collect()
     }
 
     /// The connection of the sync called `name`, if it still leads to `address`.
@@ -143,6 +162,7 @@ impl<'a> Session<'a> {
             limits.creates_per_call = limits.writes_per_call;
         }
         let mut new = Connection {
+            sync,
             settings,
             destination: Arc::new(destination),
             limits,

@@ -22,6 +22,7 @@ struct State {
     next_turn: Instant,
     paused_until: Instant,
     least_gap: Duration,
+    back_offs: usize,
     closed: Option<Error>,
 }
 
@@ -42,8 +43,13 @@ impl Turn {
 impl Default for Limiter {
     fn default() -> Self {
         let now = Instant::now();
-        let state =
-            State { next_turn: now, paused_until: now, least_gap: Duration::ZERO, closed: None };
+        let state = State {
+            next_turn: now,
+            paused_until: now,
+            least_gap: Duration::ZERO,
+            back_offs: 0,
+            closed: None,
+        };
         Self { queue: tokio::sync::Mutex::default(), state: Mutex::new(state) }
     }
 }
@@ -80,10 +86,16 @@ impl Limiter {
         let is_news = {
             let mut state = self.state();
             state.least_gap = state.least_gap.max(turn.gap.mul_f64(1.5)).max(GAP_AFTER_COMPLAINT);
-            turn.given_at >= state.paused_until
+            let is_news = turn.given_at >= state.paused_until;
+            state.back_offs += usize::from(is_news);
+            is_news
         };
         self.pause(time);
         is_news
+    }
+
+    pub fn back_offs(&self) -> usize {
+        self.state().back_offs
     }
 
     /// Fails every turn with `error`, until [`Self::reopen`].

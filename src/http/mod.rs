@@ -4,7 +4,7 @@ mod limiter;
 
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
@@ -13,12 +13,13 @@ pub use limiter::{Limiter, Turn};
 
 use crate::error::{Error, Result};
 
-/// Talks to one server. Its token cannot reach another: callers give paths, never hosts, and
-/// redirects are not followed.
+/// Talks to one service. Its token goes only to roots that the config or the code names, never to
+/// one from data, and redirects are not followed.
 pub struct Client {
     inner: reqwest::Client,
     root: Url,
     token: SecretString,
+    bearer: HeaderValue,
 }
 
 pub struct Reply {
@@ -64,7 +65,6 @@ impl Client {
         bearer.set_sensitive(true);
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("rowplan/", env!("CARGO_PKG_VERSION")))
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             .redirect(redirect::Policy::none())
             // Shorter than the whole, so that a host that never answers is known not to have written.
             .connect_timeout((timeout / 2).min(Duration::from_secs(10)))
@@ -80,7 +80,7 @@ impl Client {
         let inner = builder
             .build()
             .map_err(|cause| Error::new(format!("cannot set up HTTP: {}", root_cause(&cause))))?;
-        Ok(Self { inner, root: root.clone(), token })
+        Ok(Self { inner, root: root.clone(), token, bearer })
     }
 
     pub fn root(&self) -> &Url {
@@ -89,11 +89,21 @@ impl Client {
 
     /// A request below the root. Each of `segments` stays one segment, whatever it holds.
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
-        let mut url = self.root.clone();
+        self.request_at(&self.root, method, segments)
+    }
+
+    /// As [`Self::request`], below another root of the same service.
+    pub fn request_at(&self, root: &Url, method: Method, segments: &[&str]) -> RequestBuilder {
+        let mut url = root.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments);
         }
-        self.inner.request(method, url)
+        self.inner.request(method, url).header(AUTHORIZATION, self.bearer.clone())
+    }
+
+    /// A request that carries no token.
+    pub fn anonymous_get(&self, url: Url) -> RequestBuilder {
+        self.inner.get(url)
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, NoReply> {

@@ -2,6 +2,8 @@ CREATE TABLE plans (
     id TEXT PRIMARY KEY,
     -- The newest run at the time this journal first saw the plan.
     seen_after INTEGER NOT NULL,
+    stored_at TEXT NOT NULL,
+    size INTEGER NOT NULL,
     document TEXT NOT NULL
 ) STRICT;
 
@@ -13,11 +15,12 @@ CREATE TABLE runs (
     started_at TEXT NOT NULL,
     finished_at TEXT
 ) STRICT;
+CREATE INDEX runs_by_plan ON runs (plan);
 CREATE INDEX runs_by_reverts ON runs (reverts) WHERE reverts IS NOT NULL;
 
 -- One sync's share of a run.
 CREATE TABLE parts (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL REFERENCES runs (seq) ON DELETE CASCADE,
     sync TEXT NOT NULL,
     server TEXT NOT NULL,
@@ -36,8 +39,9 @@ CREATE TABLE entries (
     op_id INTEGER NOT NULL,
     state TEXT NOT NULL,
     action TEXT NOT NULL,
-    -- For a create: the record that it made, and the deleted one that it brings back.
-    created TEXT,
+    -- For a create, the record that it made or found.
+    record TEXT,
+    -- For a create, the deleted record that it brings back.
     restores TEXT,
     written_at TEXT NOT NULL,
     reason TEXT,
@@ -48,6 +52,53 @@ CREATE TABLE entries (
 CREATE INDEX entries_by_state ON entries (part, state, action);
 CREATE INDEX entries_in_doubt ON entries (part) WHERE state IN ('sending', 'uncertain');
 CREATE INDEX entries_by_restores ON entries (restores) WHERE restores IS NOT NULL;
+CREATE INDEX entries_by_deleted ON entries (record) WHERE action = 'delete';
+
+-- The newest records of a table just before a part created some that have no key.
+CREATE TABLE recent (
+    part INTEGER NOT NULL REFERENCES parts (id) ON DELETE CASCADE,
+    table_id TEXT NOT NULL,
+    recent TEXT NOT NULL,
+    PRIMARY KEY (part, table_id)
+) STRICT;
+
+-- The bytes of removed attachments, by their blake3 hash.
+CREATE TABLE files (
+    hash TEXT PRIMARY KEY,
+    bytes BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE saved_attachments (
+    id TEXT PRIMARY KEY,
+    hash TEXT NOT NULL REFERENCES files (hash) ON DELETE CASCADE,
+    saved_at TEXT NOT NULL
+) STRICT;
+CREATE INDEX saved_attachments_by_hash ON saved_attachments (hash);
+
+-- Where each attachment that a sync wants came from.
+CREATE TABLE origins (
+    field TEXT NOT NULL,
+    attachment TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    PRIMARY KEY (field, attachment)
+) STRICT, WITHOUT ROWID;
+
+-- What the server stored where that was not what it was sent.
+CREATE TABLE rewrites (
+    field TEXT NOT NULL,
+    sent_hash TEXT NOT NULL,
+    stored TEXT NOT NULL,
+    PRIMARY KEY (field, sent_hash)
+) STRICT;
+
+-- How a column writes its dates or numbers.
+CREATE TABLE formats (
+    sync TEXT NOT NULL,
+    field TEXT NOT NULL,
+    shown_by TEXT NOT NULL,
+    way TEXT NOT NULL,
+    PRIMARY KEY (sync, field)
+) STRICT;
 
 -- Servers that refused a large batch of creates.
 CREATE TABLE small_batches (

@@ -1,13 +1,11 @@
 //! What became of each op.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, params};
 
-use super::{Journal, Json, PartId, Text, json, optional_text, text};
+use super::{Journal, Json, PartId, Text, json, memory, optional_text, text};
 use crate::error::Result;
-use crate::model::{Address, Change, Entry, FieldId, Op, OpId, RecordId, RunId, State, Target};
+use crate::model::{Address, Change, Entry, Op, State, Target};
 
 /// The entries of one part that may or may not have been written.
 pub struct Doubt {
@@ -29,7 +27,10 @@ impl Journal {
         self.write(|db| {
             let mut insert =
                 db.prepare_cached("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-            for Entry { state, op, created, stored, reason } in entries {
+            for entry @ Entry { state, op, stored, reason, .. } in entries {
+                if *state == State::Done {
+                    memory::learn(db, entry)?;
+                }
                 let restores = match &op.change {
                     Change::Create { restores, .. } => restores.as_ref(),
                     _ => None,
@@ -38,8 +39,8 @@ impl Journal {
                     part.0,
                     op.id.0,
                     Text(state),
-                    Text(op.change.action()),
-                    Text(created),
+                    Text(op.action()),
+                    Text(entry.record()),
                     Text(restores),
                     now,
                     reason,
@@ -80,39 +81,6 @@ impl Journal {
             parts.into_iter().map(doubt).collect()
         })
     }
-
-    /// The ops of one sync of `run` that reverts have taken back, with the fields that they wrote.
-    pub fn undone(&self, run: &RunId, sync: &str) -> Result<HashMap<OpId, Vec<FieldId>>> {
-        let select = "SELECT op FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
-            WHERE reverts = ? AND sync = ? AND state = 'done'";
-        self.read(|db| {
-            let mut undone: HashMap<OpId, Vec<FieldId>> = HashMap::new();
-            for op in
-                db.prepare(select)?.query_map([run.as_str(), sync], |row| json::<Op>(row, "op"))?
-            {
-                let op = op?;
-                if let Some(original) = op.undoes {
-                    undone.entry(original).or_default().extend(op.change.cells().fields());
-                }
-            }
-            Ok(undone)
-        })
-    }
-
-    /// The id that a record has today, after however many deletes that were reverted.
-    pub fn current_id(&self, record: &RecordId) -> Result<RecordId> {
-        let select = "SELECT created FROM entries WHERE restores = ? AND state = 'done' ORDER BY part DESC LIMIT 1";
-        self.read(|db| {
-            let mut select = db.prepare_cached(select)?;
-            let mut id = record.clone();
-            while let Some(next) =
-                select.query_row([id.as_str()], |row| text(row, "created")).optional()?
-            {
-                id = next;
-            }
-            Ok(id)
-        })
-    }
 }
 
 pub(super) fn entries_of(
@@ -122,10 +90,11 @@ pub(super) fn entries_of(
 ) -> rusqlite::Result<Vec<Entry>> {
     let select = "SELECT * FROM entries WHERE part = ? AND state IN (SELECT value FROM json_each(?)) ORDER BY op_id";
     let entry = |row: &rusqlite::Row<'_>| {
+        let op: Op = json(row, "op")?;
         Ok(Entry {
             state: text(row, "state")?,
-            op: json(row, "op")?,
-            created: optional_text(row, "created")?,
+            created: optional_text(row, "record")?.filter(|_| op.change.record().is_none()),
+            op,
             stored: json(row, "stored")?,
             reason: row.get("reason")?,
         })

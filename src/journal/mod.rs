@@ -1,8 +1,10 @@
 //! The SQLite journal: plans, runs, and every change with what it replaced.
 
 mod entries;
-mod limits;
+mod files;
+mod memory;
 mod plans;
+mod records;
 mod runs;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +18,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
 pub use entries::Doubt;
+pub use records::Recent;
 pub use runs::PartId;
 
 use crate::error::{Error, Result};

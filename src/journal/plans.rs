@@ -18,10 +18,20 @@ pub struct LastWrite {
 }
 
 impl Journal {
+    /// Keeps the newest plans only: each run has its own record of what it did.
     pub fn store_plan(&self, plan: &Plan) -> Result<()> {
-        let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2)
-            ON CONFLICT DO UPDATE SET document = ?2 WHERE document != ?2";
-        self.write(|db| db.execute(insert, params![Text(&plan.id), Json(plan)]).map(drop))
+        let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2, length(?3), ?3)
+            ON CONFLICT DO UPDATE SET stored_at = ?2, size = length(?3), document = ?3";
+        let evict = "DELETE FROM plans WHERE id IN (SELECT id FROM (
+                SELECT id, row_number() OVER newest AS place, sum(size) OVER newest AS total FROM plans
+                WINDOW newest AS (ORDER BY stored_at DESC))
+            WHERE place > 200 OR (place > 2 AND total > 100000000))";
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        self.write(|db| {
+            db.execute(insert, params![Text(&plan.id), now, Json(plan)])
+                .and_then(|_| db.execute(evict, []))
+                .map(drop)
+        })
     }
 
     pub fn plan(&self, id: &str) -> Result<Option<Plan>> {

@@ -31,7 +31,7 @@ impl Journal {
         let insert = "INSERT INTO parts (run, sync, server, base, target, planned, skipped)
             VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?, ?, ?)";
         let (address, planned, skipped) =
-            (&target.address, sync.changes.len() as i64, sync.summary.skipped as i64);
+            (&target.address, sync.changes.len() as i64, sync.shortfall() as i64);
         let values = params![
             Text(run),
             sync.name,

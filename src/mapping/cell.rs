@@ -1,45 +1,262 @@
 //! One datum to one cell. The field's type decides how text is read.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex_lite::Regex;
+use url::Url;
+
 use super::format::Reading;
-use super::{date, number};
-use crate::error::Result;
-use crate::job::Rule;
-use crate::model::{Datum, Field, Kind, Value};
-use crate::text::{find_named, suggest, tidy};
+use super::{Inspect, date, duration, number, split};
+use crate::job::{LinkRule, Rule};
+use crate::model::{Barcode, Datum, Field, File, FileSource, Kind, Value};
+use crate::text::{fold, suggest, tidy};
 
 const MAX_TEXT: usize = 100_000;
 
-pub fn check_supported(rule: &Rule) -> Result<()> {
-    let Field { name, kind, .. } = &rule.field;
-    let reason = match kind {
-        Kind::Text | Kind::LongText | Kind::Number | Kind::Currency => return Ok(()),
-        Kind::Checkbox | Kind::Date | Kind::Select => return Ok(()),
-        Kind::Computed => format!("{name} is computed by Airtable and cannot be written"),
-        _ => format!("{name} is a {kind} field, which rowplan does not write"),
-    };
-    Err(rule.place.error(reason).hint("list the fields to write under `fields`, without this one"))
+/// Reads one field's values. Each error completes "the column holds `x`, …".
+pub struct Reader<'a> {
+    rule: &'a Rule,
+    /// By folded name: the field's options, then those that this source adds. Where several fold
+    /// alike, only an exact spelling picks one.
+    options: HashMap<String, Vec<String>>,
+    replacements: HashMap<String, &'a Datum>,
+    inspect: Inspect<'a>,
+    files: HashMap<String, Result<File, String>>,
 }
 
-/// The error completes "the column holds `x`, …".
-pub fn read(datum: &Datum, rule: &Rule) -> Result<Reading, String> {
-    let text = match datum {
-        Datum::Absent | Datum::Null => "".into(),
-        Datum::Bool(truth) => if *truth { "true" } else { "false" }.into(),
-        Datum::Number(text) | Datum::Text(text) => tidy(text),
-        Datum::List(_) | Datum::Object(_) => return Err("which is not a single value".to_owned()),
-    };
-    if text.is_empty() {
-        return Ok(Reading::Sure(Value::Empty));
-    }
-    match rule.field.kind {
-        Kind::Number | Kind::Currency if matches!(datum, Datum::Number(_)) => {
-            number::exact(&text).map(Reading::Sure)
+impl<'a> Reader<'a> {
+    pub fn new(rule: &'a Rule, inspect: Inspect<'a>) -> Self {
+        let mut options: HashMap<String, Vec<String>> = HashMap::new();
+        for name in &rule.field.details.options {
+            options.entry(fold(name)).or_default().push(name.clone());
         }
-        Kind::Number | Kind::Currency => number::read(&text, rule.settings.decimal),
-        Kind::Date => date::read(&text, rule.settings.date_format.as_deref()),
-        Kind::Checkbox => checkbox(&text).map(Reading::Sure),
-        Kind::Select => option(&text, &rule.field).map(Reading::Sure),
-        _ => plain_text(&text).map(Reading::Sure),
+        let replacements = rule.settings.map.iter().map(|(from, to)| (fold(from), &to.0)).collect();
+        Self { rule, options, replacements, inspect, files: HashMap::new() }
+    }
+
+    /// Applies `map`: to the whole value, or else to each member of a list.
+    pub fn replace<'d>(&self, datum: Cow<'d, Datum>) -> Cow<'d, Datum> {
+        if self.replacements.is_empty() {
+            return datum;
+        }
+        let replacement = |text: &str| {
+            let exact = self.rule.settings.map.get(text.trim()).map(|to| &to.0);
+            exact.or_else(|| self.replacements.get(&fold(text)).copied())
+        };
+        let each = |items: &[Datum]| {
+            Datum::List(
+                items.iter().map(|it| replacement(&it.to_string()).unwrap_or(it).clone()).collect(),
+            )
+        };
+        match (&*datum, replacement(&datum.to_string())) {
+            (Datum::List(items), _) => Cow::Owned(each(items)),
+            (_, Some(whole)) => Cow::Owned(whole.clone()),
+            (Datum::Text(text), None) if self.rule.field.kind.is_set() => {
+                let names = self.split(text, |name| {
+                    replacement(name).is_some() || self.options.contains_key(&fold(name))
+                });
+                let names: Vec<Datum> =
+                    names.into_iter().map(|name| Datum::Text(name.into())).collect();
+                if names.iter().any(|name| replacement(&name.to_string()).is_some()) {
+                    Cow::Owned(each(&names))
+                } else {
+                    datum
+                }
+            }
+            _ => datum,
+        }
+    }
+
+    pub fn read(&mut self, datum: &Datum) -> Result<Reading, String> {
+        let (rule, kind) = (self.rule, self.rule.field.holds());
+        if kind.is_set() && rule.field.kind != Kind::Computed {
+            return self.read_set(datum);
+        }
+        if let (Kind::Barcode, Some(text)) = (kind, datum.member("text")) {
+            let symbology =
+                datum.member("type").map(scalar).transpose()?.filter(|it| !it.is_empty());
+            return Ok(Reading::Sure(barcode(&scalar(text)?, symbology.map(Cow::into_owned))));
+        }
+        let text =
+            scalar(datum.member("email").filter(|_| kind == Kind::Collaborator).unwrap_or(datum))?;
+        if text.is_empty() {
+            return Ok(Reading::Sure(Value::Empty));
+        }
+        let sure = |value: Result<Value, String>| value.map(Reading::Sure);
+        match kind {
+            Kind::Number | Kind::Currency | Kind::Percent => {
+                match number::read(&text, matches!(datum, Datum::Number(_)), kind, &rule.settings) {
+                    Err(_) if rule.typecast && number::has_unit(&text) && !rule.is_key => {
+                        Ok(Reading::Sure(Value::text(&text)).cast_if(true))
+                    }
+                    reading => reading,
+                }
+            }
+            Kind::Date | Kind::DateTime => date::read(&text, kind, rule),
+            Kind::Duration => sure(duration::read(&text, rule.field.details.in_minutes)),
+            Kind::Rating => sure(rating(&text, &rule.field)),
+            Kind::Checkbox => sure(
+                yes_or_no(&text)
+                    .map(Value::checkbox)
+                    .ok_or_else(|| "which is not a yes or a no".to_owned()),
+            ),
+            Kind::Select if rule.field.kind != Kind::Computed => {
+                self.option(&text).map(|(value, is_new)| Reading::Sure(value).cast_if(is_new))
+            }
+            Kind::Collaborator => {
+                self.person(&text).map(|(value, is_cast)| Reading::Sure(value).cast_if(is_cast))
+            }
+            Kind::Barcode => Ok(Reading::Sure(barcode(&text, None))),
+            _ if rule.settings.remove_mentions == Some(false) => sure(plain_text(&text)),
+            _ => sure(plain_text(&without_mentions(&text))),
+        }
+    }
+
+    fn read_set(&mut self, datum: &Datum) -> Result<Reading, String> {
+        let rule = self.rule;
+        let pieces: Vec<Datum>;
+        let items = match (datum, &rule.link) {
+            (Datum::List(items), _) => &items[..],
+            // Only the planner knows the names that a text must not be split inside.
+            (Datum::Text(text), Some(link)) if is_named_by_text(link) => {
+                return Ok(Reading::Sure(Value::text(&tidy(text))));
+            }
+            (Datum::Text(text), link) if link.as_ref().is_none_or(|link| !link.single) => {
+                pieces =
+                    self.pieces(text).into_iter().map(|name| Datum::Text(name.into())).collect();
+                &pieces
+            }
+            (single, _) => std::slice::from_ref(single),
+        };
+        let (mut members, mut is_cast) = (Vec::new(), false);
+        for item in items {
+            let (member, cast) = self.member(item).map_err(|reason| match items {
+                [_] => reason,
+                _ => format!("among them `{item}`, {reason}"),
+            })?;
+            members.push(member);
+            is_cast |= cast;
+        }
+        Ok(Reading::Sure(Value::set(members)).cast_if(is_cast))
+    }
+
+    fn pieces(&self, text: &str) -> Vec<String> {
+        match (self.rule.field.kind, &self.rule.settings.files_dir) {
+            (Kind::Attachments, folder) => self.split(text, |name| match web_file(name) {
+                // A URL can hold commas, but not the start of the next one.
+                Some(_) => name.split_once("://").is_some_and(|(before, after)| {
+                    !before.contains([',', ';', '\n'])
+                        && !after.contains("://")
+                        && !after.ends_with([',', ';'])
+                }),
+                None => {
+                    let is_whole_list = name == text.trim() && name.contains([',', ';']);
+                    is_whole_list
+                        && folder
+                            .as_ref()
+                            .is_some_and(|folder| (self.inspect)(folder, name).is_ok())
+                }
+            }),
+            _ => self.split(text, |name| self.options.contains_key(&fold(name))),
+        }
+    }
+
+    fn split(&self, text: &str, is_known: impl Fn(&str) -> bool) -> Vec<String> {
+        split(text, self.rule.settings.separator.as_deref(), is_known)
+    }
+
+    /// One member of a set, and whether it is cast.
+    fn member(&mut self, item: &Datum) -> Result<(Value, bool), String> {
+        let rule = self.rule;
+        let inner = ["url", "email"]
+            .iter()
+            .find_map(|name| item.member(name))
+            .filter(|_| rule.link.is_none());
+        let text = scalar(inner.unwrap_or(item))?;
+        match (rule.field.kind, &rule.link) {
+            _ if text.is_empty() => Ok((Value::Empty, false)),
+            (_, Some(link)) => Ok((link_name(&text, link, rule)?, false)),
+            (Kind::MultiSelect, _) => self.option(&text),
+            (Kind::Collaborators, _) => self.person(&text),
+            _ => {
+                let mut file = self.file(&text)?;
+                if let Some(name) =
+                    item.member("filename").map(scalar).transpose()?.filter(|name| !name.is_empty())
+                {
+                    file.name = name.into_owned();
+                }
+                Ok((file.into(), false))
+            }
+        }
+    }
+
+    /// The option's own spelling, and whether the field lacks it so far.
+    fn option(&mut self, text: &str) -> Result<(Value, bool), String> {
+        let Field { name, details, .. } = &self.rule.field;
+        if details.options.iter().any(|option| option == text) {
+            return Ok((Value::text(text), false));
+        }
+        let folded = fold(text);
+        if self.rule.creates_missing() {
+            self.options.entry(folded.clone()).or_insert_with(|| vec![text.to_owned()]);
+        }
+        match self.options.get(&folded).map(Vec::as_slice) {
+            Some([only]) => Ok((Value::text(only), !details.options.contains(only))),
+            _ => {
+                let hint = suggest(text, details.options.iter().map(String::as_str));
+                Err(format!(
+                    "which is not an option of {name} ({hint}; `create_missing: true` adds it)"
+                ))
+            }
+        }
+    }
+
+    /// An address or an id; with `typecast`, also a name.
+    fn person(&self, text: &str) -> Result<(Value, bool), String> {
+        let address = text
+            .strip_suffix('>')
+            .and_then(|text| text.rsplit_once('<'))
+            .map_or(text, |(_, address)| address);
+        if address.contains('@') && !address.contains([' ', ',', ';']) {
+            Ok((Value::text(&address.to_lowercase()), false))
+        } else if text.len() == 17 && (text.starts_with("usr") || text.starts_with("ugp")) {
+            Ok((Value::text(text), false))
+        } else if self.rule.typecast {
+            Ok((Value::text(text), true))
+        } else {
+            Err("which is not a collaborator's e-mail address or id".to_owned())
+        }
+    }
+
+    fn file(&mut self, text: &str) -> Result<File, String> {
+        match (web_file(text), &self.rule.settings.files_dir) {
+            (Some(file), _) => Ok(file),
+            (None, Some(folder)) => self
+                .files
+                .entry(text.to_owned())
+                .or_insert_with(|| (self.inspect)(folder, text))
+                .clone(),
+            (None, None) => Err("which is not a URL; for local files, set `files_dir`".to_owned()),
+        }
+    }
+}
+
+/// A single value as text, trimmed and composed.
+fn scalar(datum: &Datum) -> Result<Cow<'_, str>, String> {
+    match datum {
+        Datum::Absent | Datum::Null => Ok("".into()),
+        Datum::Bool(truth) => Ok(if *truth { "true" } else { "false" }.into()),
+        Datum::Number(text) | Datum::Text(text) => Ok(tidy(text)),
+        Datum::Error(_) => Err("which is an error, not a value".to_owned()),
+        Datum::List(items) if items.len() <= 1 => items.first().map_or(Ok("".into()), scalar),
+        // An XML element with attributes.
+        Datum::Object(_) if datum.member("text").is_some() => {
+            datum.member("text").map_or(Ok("".into()), scalar)
+        }
+        Datum::List(_) | Datum::Object(_) => Err("which is not a single value".to_owned()),
     }
 }
 
@@ -51,25 +268,89 @@ fn plain_text(text: &str) -> Result<Value, String> {
     Ok(Value::text(text))
 }
 
-fn checkbox(text: &str) -> Result<Value, String> {
-    const TICKED: [&str; 11] =
-        ["true", "yes", "1", "y", "t", "x", "on", "checked", "1.0", "✓", "✔"];
-    const UNTICKED: [&str; 8] = ["false", "no", "0", "n", "f", "off", "unchecked", "0.0"];
+/// `text` with each of Airtable's mention tokens as its plain name.
+pub fn without_mentions(text: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"</?airtable:mention\b[^>]*>").ok());
+    let mut text = Cow::Borrowed(text);
+    // Again, because taking one token out can put the halves of another together.
+    while let Some(token) = text
+        .contains("airtable:mention")
+        .then(|| TOKEN.as_ref())
+        .flatten()
+        .filter(|it| it.is_match(&text))
+    {
+        text = token.replace_all(&text, "").into_owned().into();
+    }
+    text
+}
+
+pub fn yes_or_no(text: &str) -> Option<bool> {
+    const YES: [&str; 11] = ["true", "yes", "1", "y", "t", "x", "on", "checked", "1.0", "✓", "✔"];
+    const NO: [&str; 8] = ["false", "no", "0", "n", "f", "off", "unchecked", "0.0"];
     let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if is_one_of(&TICKED) {
-        Ok(Value::Checked)
-    } else if is_one_of(&UNTICKED) {
-        Ok(Value::Empty)
-    } else {
-        Err("which is not a yes or a no".to_owned())
+    is_one_of(&YES).then_some(true).or_else(|| is_one_of(&NO).then_some(false))
+}
+
+fn rating(text: &str, field: &Field) -> Result<Value, String> {
+    let most = field.details.most.unwrap_or(10);
+    let stars =
+        text.chars().all(|it| matches!(it, '★' | '☆')).then(|| text.matches('★').count() as f64);
+    match stars.or_else(|| text.parse().ok()) {
+        Some(0.0) => Ok(Value::Empty),
+        Some(stars) if stars.fract() == 0.0 && (1.0..=f64::from(most)).contains(&stars) => {
+            Ok(Value::number(stars))
+        }
+        _ => Err(format!("which is not a rating from 1 to {most}")),
     }
 }
 
-fn option(text: &str, field: &Field) -> Result<Value, String> {
-    find_named(&field.options, text, String::as_str).map(|name| Value::text(name)).ok_or_else(
-        || {
-            let hint = suggest(text, field.options.iter().map(String::as_str));
-            format!("which is not an option of {} ({hint})", field.name)
-        },
-    )
+fn barcode(text: &str, symbology: Option<String>) -> Value {
+    if text.is_empty() {
+        Value::Empty
+    } else {
+        Value::Barcode(Box::new(Barcode { text: text.to_owned(), symbology }))
+    }
+}
+
+/// A URL, or `name.png (URL)` as Airtable exports it.
+fn web_file(text: &str) -> Option<File> {
+    let named = text
+        .strip_suffix(')')
+        .and_then(|text| text.rsplit_once(" ("))
+        .filter(|(_, url)| url.contains("://"));
+    let address = named.map_or(text, |(_, url)| url);
+    let url = Url::parse(address).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && !address.contains(", ")
+            && !address.contains("; ")
+            && !address.contains('\n')
+    })?;
+    let last = url.path_segments()?.rfind(|segment| !segment.is_empty()).or(url.host_str())?;
+    let name =
+        named.map_or_else(|| percent_decode_str(last).decode_utf8_lossy(), |(name, _)| name.into());
+    Some(File {
+        name: name.into_owned(),
+        source: Some(FileSource::Url(address.to_owned())),
+        ..File::default()
+    })
+}
+
+fn is_named_by_text(link: &LinkRule) -> bool {
+    !link.by.holds().is_decimal() && !link.by.holds().has_date()
+}
+
+/// A name as the type of the field that it is looked up in.
+fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> {
+    let kind = link.by.holds();
+    if is_named_by_text(link) || (text.len() == 17 && text.starts_with("rec")) {
+        Ok(Value::text(text))
+    } else if kind.is_decimal() {
+        number::literal_of(text, true).and_then(|literal| number::exact(&literal))
+    } else {
+        match date::read(text, kind, rule)?.uncast().0 {
+            Reading::Sure(date) | Reading::Only(_, date) => Ok(date),
+            _ => Err("which could be either of two dates; write it as 2026-01-31".to_owned()),
+        }
+    }
 }

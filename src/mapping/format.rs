@@ -1,29 +1,28 @@
 //! Values that read two ways, such as `1.234` or `03/04/2026`, and how their column settles them.
 
+use super::number;
 use crate::error::{Error, Result};
 use crate::job::Rule;
-use crate::model::{Datum, Kind, Value};
-
-/// One of a pair of conventions: a decimal point or a comma; the day first or the month.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Way {
-    First,
-    Second,
-}
+use crate::model::{Datum, Kind, Value, Way};
 
 #[derive(Debug, PartialEq)]
 pub enum Reading {
     Sure(Value),
     /// Makes sense one way only, which tells how the rest of the column is written.
     Only(Way, Value),
-    /// `usual` is the way to take if nothing in the column speaks against it.
+    /// `usual` is the way to take if nothing speaks against it.
     Either {
         first: Value,
         second: Value,
         usual: Option<Way>,
     },
-    /// No other value can settle it; only the field's setting can.
-    Unclear(&'static str),
+    /// No other value can settle it; only a setting of the field can.
+    Unclear {
+        why: &'static str,
+        setting: &'static str,
+    },
+    /// It does not fit the field as it is, and `typecast` or `create_missing` lets it be made to.
+    Cast(Box<Reading>),
 }
 
 impl Reading {
@@ -32,10 +31,24 @@ impl Reading {
         Some(match (first, second) {
             (Some(first), Some(second)) if first == second => Self::Sure(first),
             (Some(first), Some(second)) => Self::Either { first, second, usual },
+            // What is usual anyway shows nothing of the column's other values.
+            (Some(first), None) if usual == Some(Way::First) => Self::Sure(first),
             (Some(first), None) => Self::Only(Way::First, first),
             (None, Some(second)) => Self::Only(Way::Second, second),
             (None, None) => return None,
         })
+    }
+
+    pub fn cast_if(self, is_cast: bool) -> Self {
+        if is_cast { Self::Cast(Box::new(self)) } else { self }
+    }
+
+    /// The reading itself, and whether it is cast.
+    pub fn uncast(self) -> (Self, bool) {
+        match self {
+            Self::Cast(inner) => (*inner, true),
+            plain => (plain, false),
+        }
     }
 }
 
@@ -44,13 +57,18 @@ impl Reading {
 pub struct Evidence {
     votes: Votes,
     waiting: Vec<Waiting>,
-    unclear: Option<String>,
+    /// What stands in the way, and the setting that settles it.
+    unclear: Option<(String, &'static str)>,
+    /// The first currency that was named, and in which row.
+    currency: Option<(&'static str, u32)>,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
 struct Votes {
     first: bool,
     second: bool,
+    /// Whether a value such as `1.249,5` has shown points between thousands.
+    groups_by_point: bool,
 }
 
 #[derive(Debug)]
@@ -65,22 +83,34 @@ struct Waiting {
 /// What the file as a whole says of its decimal mark.
 #[derive(Debug, Clone, Copy)]
 pub struct Dialect {
-    decimal: Option<Way>,
+    has_decimal_point: bool,
+    votes: Votes,
 }
 
 impl Dialect {
     pub fn new<'a>(
-        delimiter: Option<u8>,
+        has_decimal_point: bool,
         columns: impl Iterator<Item = (&'a Rule, &'a Evidence)>,
     ) -> Self {
-        let numbers = columns.filter(|(rule, _)| rule.field.kind != Kind::Date);
+        let numbers = columns.filter(|(rule, _)| rule.field.holds().is_decimal());
         let votes = numbers.fold(Votes::default(), |all, (_, it)| Votes {
             first: all.first || it.votes.first,
             second: all.second || it.votes.second,
+            groups_by_point: all.groups_by_point || it.votes.groups_by_point,
         });
-        // Where the comma is the decimal mark, it does not separate cells. JSON has the point.
-        let by_separator = matches!(delimiter, None | Some(b',')).then_some(Way::First);
-        Self { decimal: votes.verdict(by_separator) }
+        Self { has_decimal_point, votes }
+    }
+
+    fn decimal(self) -> Option<Way> {
+        self.votes.verdict(self.has_decimal_point.then_some(Way::First))
+    }
+
+    /// In a file that speaks for a decimal point, one stray `3,5` does not make `1.250` a thousand.
+    fn allows(self, way: Way, datum: &Datum) -> bool {
+        way == Way::First
+            || !self.has_decimal_point
+            || self.votes.groups_by_point
+            || !datum.to_string().contains('.')
     }
 }
 
@@ -98,61 +128,102 @@ impl Votes {
 impl Evidence {
     /// The value of a reading; `Empty` for now if it has to wait for [`Self::settle`].
     pub fn weigh(&mut self, reading: Reading, position: usize, row: u32, datum: &Datum) -> Value {
+        if let (
+            Reading::Sure(Value::Number(_)) | Reading::Only(_, Value::Number(_)),
+            Datum::Text(text),
+        ) = (&reading, datum)
+        {
+            self.note_currency(text, row);
+        }
         match reading {
-            Reading::Sure(value) => value,
+            Reading::Sure(value) => return value,
             Reading::Only(way, value) => {
                 self.votes.first |= way == Way::First;
                 self.votes.second |= way == Way::Second;
-                value
+                self.votes.groups_by_point |=
+                    way == Way::Second && matches!(datum, Datum::Text(text) if text.contains('.'));
+                return value;
             }
+            Reading::Cast(inner) => return self.weigh(*inner, position, row, datum),
             Reading::Either { first, second, usual } => {
-                let (datum, readings) = (datum.clone(), [first, second]);
-                self.waiting.push(Waiting { position, row, datum, readings, usual });
-                Value::Empty
+                self.waiting.push(Waiting {
+                    position,
+                    row,
+                    datum: datum.clone(),
+                    readings: [first, second],
+                    usual,
+                });
             }
-            Reading::Unclear(why) => {
-                self.unclear.get_or_insert_with(|| format!("`{datum}` in row {row} {why}"));
-                Value::Empty
+            Reading::Unclear { why, setting } => {
+                self.unclear
+                    .get_or_insert_with(|| (format!("`{datum}` in row {row} {why}"), setting));
             }
+        }
+        Value::Empty
+    }
+
+    fn note_currency(&mut self, text: &str, row: u32) {
+        let Some(currency) = number::currency_of(text.trim()) else { return };
+        let (first, first_row) = *self.currency.get_or_insert((currency, row));
+        if first != currency {
+            let doubt = format!("row {first_row} is in {first} and row {row} in {currency}");
+            self.unclear.get_or_insert((doubt, ""));
         }
     }
 
-    /// The waiting values, by the position of their row.
+    /// The format that the column's own values have shown.
+    pub fn shown(&self) -> Option<Way> {
+        self.votes.verdict(None)
+    }
+
+    /// The waiting values, by the position of their row. `earlier` is what past runs settled.
     pub fn settle(
         &mut self,
         rule: &Rule,
         column: &str,
+        earlier: Option<Way>,
         dialect: Dialect,
     ) -> Result<Vec<(usize, Value)>> {
-        if let Some(unclear) = &self.unclear {
-            return Err(unsettled(rule, column, unclear));
+        if let Some((doubt, setting)) = &self.unclear {
+            return Err(unsettled(rule, column, doubt, setting));
         }
-        let by_dialect = dialect.decimal.filter(|_| rule.field.kind != Kind::Date);
-        let votes = self.votes;
-        let settle =
-            |Waiting { position, row, datum, readings: [first, second], usual }| match votes
-                .verdict(usual.or(by_dialect))
+        let (votes, is_number) = (self.votes, rule.field.holds().is_decimal());
+        let settle = |Waiting { position, row, datum, readings: [first, second], usual }| {
+            let way = votes.verdict(usual.or(earlier).or(dialect.decimal().filter(|_| is_number)));
+            match way
+                .filter(|way| !is_number || earlier == Some(*way) || dialect.allows(*way, &datum))
             {
                 Some(Way::First) => Ok((position, first)),
                 Some(Way::Second) => Ok((position, second)),
                 None => {
                     let doubt = format!("`{datum}` in row {row} could be {first} or {second}");
-                    Err(unsettled(rule, column, &doubt))
+                    Err(unsettled(
+                        rule,
+                        column,
+                        &doubt,
+                        if is_number { DECIMAL } else { DATE_FORMAT },
+                    ))
                 }
-            };
+            }
+        };
         self.waiting.drain(..).map(settle).collect()
     }
 }
 
-fn unsettled(rule: &Rule, column: &str, doubt: &str) -> Error {
-    let choices = match rule.field.kind {
-        Kind::Date => {
-            r#"date_format: "%d/%m/%Y"}` (%d is the day, %m the month, %Y is 2026, %y is 26)"#
+const DECIMAL: &str = r#"`decimal: ","` or `decimal: "."`"#;
+pub const PERCENT: &str =
+    "`percent: points` if 12.5 means 12.5%, or `percent: fraction` if 0.125 does";
+pub const DATE_FORMAT: &str = r#"`date_format: "%d/%m/%Y"` or the like (%d is the day, %m the month, %b its name, %Y is 2026 and %y is 26)"#;
+
+fn unsettled(rule: &Rule, column: &str, doubt: &str, setting: &str) -> Error {
+    let name = &rule.field.name;
+    let hint = match (setting, rule.field.kind) {
+        ("", _) => "one field holds one currency: convert the amounts, or give them with no sign"
+            .to_owned(),
+        (_, Kind::DateTime) => {
+            format!("under `fields`, give {name} {setting}, and %H:%M for the time")
         }
-        _ => r#"decimal: ","}`, or "." for a decimal point"#,
+        _ => format!("under `fields`, give {name} {setting}"),
     };
-    rule.place.error(format!("column `{column}` is ambiguous: {doubt}")).hint(format!(
-        "say which under `fields`: `{}: {{from: {column}, {choices}",
-        rule.field.name
-    ))
+    rule.place.error(format!("{column} is ambiguous: {doubt}")).hint(hint)
 }

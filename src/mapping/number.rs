@@ -1,25 +1,130 @@
 //! Numbers as people write them: grouped, with either decimal mark, with a currency sign.
 
-use super::format::Reading;
-use crate::config::Decimal;
-use crate::model::Value;
+use super::format::{PERCENT, Reading};
+use crate::config::{Decimal, FieldSettings, Percent};
+use crate::model::{Kind, Value};
 
 const NOT_A_NUMBER: &str = "which is not a number";
 
-pub fn read(text: &str, decimal: Option<Decimal>) -> Result<Reading, String> {
+/// Signs and codes, each with the currency that it is taken for when a column is checked for a mix.
+const CURRENCIES: [(&str, &str); 48] = [
+    ("US$", "$"),
+    ("USD", "$"),
+    ("CA$", "CAD"),
+    ("C$", "CAD"),
+    ("CAD", "CAD"),
+    ("AU$", "AUD"),
+    ("A$", "AUD"),
+    ("AUD", "AUD"),
+    ("NZ$", "NZD"),
+    ("NZD", "NZD"),
+    ("HK$", "HKD"),
+    ("HKD", "HKD"),
+    ("R$", "BRL"),
+    ("BRL", "BRL"),
+    ("S$", "SGD"),
+    ("SGD", "SGD"),
+    ("$", "$"),
+    ("€", "€"),
+    ("EUR", "€"),
+    ("£", "£"),
+    ("GBP", "£"),
+    ("¥", "¥"),
+    ("JPY", "¥"),
+    ("CNY", "¥"),
+    ("₹", "₹"),
+    ("INR", "₹"),
+    ("₩", "₩"),
+    ("KRW", "₩"),
+    ("kr.", "kr"),
+    ("kr", "kr"),
+    ("SEK", "kr"),
+    ("NOK", "kr"),
+    ("DKK", "kr"),
+    ("zł", "zł"),
+    ("PLN", "zł"),
+    ("Kč", "Kč"),
+    ("CZK", "Kč"),
+    ("Ft", "Ft"),
+    ("HUF", "Ft"),
+    ("CHF", "CHF"),
+    ("MXN", "MXN"),
+    ("ZAR", "ZAR"),
+    ("₽", "₽"),
+    ("₺", "₺"),
+    ("₪", "₪"),
+    ("₫", "₫"),
+    ("₱", "₱"),
+    ("฿", "฿"),
+];
+
+/// `is_literal` is whether the source's format already says that this is a number, as JSON does.
+pub fn read(
+    text: &str,
+    is_literal: bool,
+    kind: Kind,
+    settings: &FieldSettings,
+) -> Result<Reading, String> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
-    if !unsigned.is_empty() && is_digits(unsigned) {
+    let is_plain = is_literal || (!unsigned.is_empty() && is_digits(unsigned));
+    if is_plain && kind != Kind::Percent {
         return exact(text).map(Reading::Sure);
     }
-    let (is_negative, figure) = undress(text).ok_or(NOT_A_NUMBER)?;
-    let with =
-        |mark, group| literal(is_negative, figure, mark, group).map(|it| exact(&it)).transpose();
-    let reading = match decimal {
+    let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
+    let in_points =
+        kind == Kind::Percent && (figure.is_percent || settings.percent == Some(Percent::Points));
+    let value = |literal: String| exact(&if in_points { hundredth(&literal) } else { literal });
+    let with = |mark, group| figure.literal(mark, group).map(value).transpose();
+    let reading = match if is_plain { Some(Decimal::Point) } else { settings.decimal } {
         Some(Decimal::Point) => with('.', ',')?.map(Reading::Sure),
         Some(Decimal::Comma) => with(',', '.')?.map(Reading::Sure),
         None => Reading::of(with('.', ',')?, with(',', '.')?, None),
     };
-    reading.ok_or_else(|| NOT_A_NUMBER.to_owned())
+    let reading = reading.ok_or(NOT_A_NUMBER)?;
+    // A column that stays within 1 is taken as fractions, which is how Airtable and spreadsheets hold it.
+    let is_fraction = matches!(&reading, Reading::Sure(Value::Number(it)) | Reading::Only(_, Value::Number(it)) if it.abs() <= 1.0);
+    if kind == Kind::Percent && !figure.is_percent && settings.percent.is_none() && !is_fraction {
+        return Ok(Reading::Unclear {
+            why: "has no % sign, and could be points or a fraction",
+            setting: PERCENT,
+        });
+    }
+    Ok(reading)
+}
+
+/// `text` as a plain literal, with nothing but the file's dialect to go by.
+pub fn literal_of(text: &str, has_decimal_point: bool) -> Result<String, String> {
+    let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
+    match (figure.literal('.', ','), figure.literal(',', '.')) {
+        (Some(first), Some(second)) if first != second && !has_decimal_point => {
+            Err("which could be either of two numbers".to_owned())
+        }
+        (first, second) => first.or(second).ok_or_else(|| NOT_A_NUMBER.to_owned()),
+    }
+}
+
+/// Whether `text` is a number and a word, such as `12 kg`, of which Airtable can keep the number.
+pub fn has_unit(text: &str) -> bool {
+    let figure = text.trim_end_matches(char::is_alphabetic);
+    figure.len() < text.len()
+        && figure.ends_with(' ')
+        && literal_of(figure.trim_end(), true).is_ok()
+}
+
+pub fn currency_of(text: &str) -> Option<&'static str> {
+    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || b".,-".contains(&byte));
+    if is_bare { None } else { Figure::of(text)?.currency }
+}
+
+/// In decimal, where dividing by 100 loses nothing.
+fn hundredth(literal: &str) -> String {
+    match literal
+        .split_once(['e', 'E'])
+        .map(|(mantissa, exponent)| (mantissa, exponent.parse::<i16>()))
+    {
+        Some((mantissa, Ok(exponent))) => format!("{mantissa}e{}", i32::from(exponent) - 2),
+        _ => format!("{literal}e-2"),
+    }
 }
 
 /// The value of a literal such as `-1.25e3`, provided that a 64-bit float keeps all of its digits.
@@ -47,45 +152,65 @@ fn significant(literal: &str) -> String {
     mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
 }
 
-/// The sign and the bare figure of, for instance, `-$1,200`, `(12.50)` or `12,5 €`.
-fn undress(text: &str) -> Option<(bool, &str)> {
-    let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    let text = bracketed.unwrap_or(text);
-    let start = text.find(|it: char| it.is_ascii_digit() || it == '.' || it == ',')?;
-    let end = text.rfind(|it: char| it.is_ascii_digit())? + 1;
-    let (figure, prefix, suffix) = (text.get(start..end)?, &text[..start], &text[end..]);
-    let is_minus = |it: char| matches!(it, '-' | '−' | '–');
-    let minuses = prefix.matches(is_minus).count() + usize::from(bracketed.is_some());
-    let prefix = prefix.trim_matches(|it: char| is_minus(it) || it == '+' || it.is_whitespace());
-    let suffix = suffix.trim();
-    let is_plain = (prefix.is_empty()
-        && (suffix.is_empty() || suffix == "%" || is_currency(suffix)))
-        || (is_currency(prefix) && suffix.is_empty());
-    (is_plain && minuses <= 1).then_some((minuses == 1, figure))
+/// A number such as `-$1,200`, `(12.50)` or `12,5 %`, taken apart.
+struct Figure<'a> {
+    is_negative: bool,
+    digits: &'a str,
+    currency: Option<&'static str>,
+    is_percent: bool,
 }
 
-fn is_currency(sign: &str) -> bool {
-    const CODES: &str = "US$ CA$ AU$ NZ$ HK$ C$ A$ R$ S$ kr kr. zł Kč Ft USD EUR GBP CHF JPY CNY \
-                         CAD AUD NZD INR BRL MXN SEK NOK DKK PLN CZK HUF ZAR SGD HKD KRW";
-    matches!(sign, "$" | "€" | "£" | "¥" | "₹" | "₩" | "₽" | "₺" | "₪" | "₫" | "₱" | "₦" | "฿")
-        || (!sign.is_empty() && CODES.split(' ').any(|code| code == sign))
-}
-
-/// `figure` as a plain literal, if it is well formed with this decimal `mark` and `group` mark.
-fn literal(is_negative: bool, figure: &str, mark: char, group: char) -> Option<String> {
-    let (mantissa, exponent) = figure.split_at(figure.find(['e', 'E']).unwrap_or(figure.len()));
-    let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
-    let is_gap = |it: char| it == group || it.is_whitespace() || matches!(it, '\'' | '’');
-    let is_sound = is_digits(fraction)
-        && (is_digits(whole) || (exponent.is_empty() && is_grouped(whole.split(is_gap))));
-    if !is_sound {
-        return None;
+impl<'a> Figure<'a> {
+    fn of(text: &'a str) -> Option<Self> {
+        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let mut minuses = usize::from(bracketed.is_some());
+        let mut unsign = |text: &'a str| match text.strip_prefix(['-', '−', '–']) {
+            Some(rest) => {
+                minuses += 1;
+                rest.trim_start()
+            }
+            None => text.strip_prefix('+').unwrap_or(text).trim_start(),
+        };
+        let (mut digits, mut currency) = (unsign(bracketed.unwrap_or(text)), None);
+        let is_percent = digits.ends_with('%');
+        let is_digit = |it: char| it.is_ascii_digit();
+        if is_percent {
+            digits = digits[..digits.len() - 1].trim_end();
+        } else if !digits.starts_with(is_digit) || !digits.ends_with(is_digit) {
+            let strip = |(sign, name): &(&str, &'static str)| {
+                Some((digits.strip_prefix(sign).or(digits.strip_suffix(sign))?, *name))
+            };
+            if let Some((rest, name)) = CURRENCIES.iter().find_map(strip) {
+                (digits, currency) = (unsign(rest.trim()), Some(name));
+            }
+        }
+        (minuses <= 1 && digits.ends_with(is_digit)).then_some(Self {
+            is_negative: minuses == 1,
+            digits,
+            currency,
+            is_percent,
+        })
     }
-    let mut literal = String::with_capacity(figure.len() + 2);
-    literal.extend(is_negative.then_some('-'));
-    literal.extend(whole.chars().filter(char::is_ascii_digit));
-    literal.extend([".", fraction, exponent]);
-    Some(literal)
+
+    /// As a plain literal, if it is well formed with this decimal `mark` and `group` mark.
+    fn literal(&self, mark: char, group: char) -> Option<String> {
+        let (mantissa, exponent) =
+            self.digits.split_at(self.digits.find(['e', 'E']).unwrap_or(self.digits.len()));
+        let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
+        let is_gap = |it: char| it == group || it.is_whitespace() || matches!(it, '\'' | '’');
+        let is_sound = is_digits(fraction)
+            && (exponent.is_empty() || exponent[1..].parse::<i32>().is_ok())
+            && !(whole.is_empty() && fraction.is_empty())
+            && (is_digits(whole) || (exponent.is_empty() && is_grouped(whole.split(is_gap))));
+        if !is_sound {
+            return None;
+        }
+        let mut literal = String::with_capacity(self.digits.len() + 2);
+        literal.extend(self.is_negative.then_some('-'));
+        literal.extend(whole.chars().filter(char::is_ascii_digit));
+        literal.extend([if fraction.is_empty() { "" } else { "." }, fraction, exponent]);
+        Some(literal)
+    }
 }
 
 /// In threes, or in twos before the last three as in India.
@@ -109,7 +234,7 @@ mod tests {
     use super::*;
 
     fn number(text: &str) -> Option<f64> {
-        match read(text, None).ok()? {
+        match read(text, false, Kind::Number, &FieldSettings::default()).ok()? {
             Reading::Sure(Value::Number(number)) | Reading::Only(_, Value::Number(number)) => {
                 Some(number.0)
             }
@@ -141,6 +266,7 @@ mod tests {
         }
         assert_eq!(number("12,34,567"), Some(1_234_567.0));
         assert_eq!(number("0.125"), Some(0.125));
+        assert_eq!((number("kr.50"), number("kr. 50")), (Some(50.0), Some(50.0)));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{FieldId, RecordId, Value};
+use super::{FieldId, RecordId, Ref, Value};
 
 /// Values by field, in the order given. A field that is absent differs from one that is `Empty`:
 /// a write leaves the first alone and clears the second.
@@ -38,6 +38,15 @@ impl Cells {
 
     pub fn iter(&self) -> impl Iterator<Item = (FieldId, &Value)> {
         self.0.iter().map(|(field, value)| (*field, value))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.0.iter_mut().map(|(_, value)| value)
+    }
+
+    /// The records that any of the cells link to.
+    pub fn links(&self) -> impl Iterator<Item = &Ref> {
+        self.0.iter().flat_map(|(_, value)| value.links())
     }
 
     pub fn fields(&self) -> impl Iterator<Item = FieldId> {

@@ -9,8 +9,8 @@ pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// So many records of the sync's table have been read.
-    Reading { sync: &'a str, records: usize },
+    /// So many records of the table have been read.
+    Reading { table: &'a str, records: usize },
     /// So many of the sync's changes have been dealt with.
     Applying { sync: &'a str, done: usize, total: usize },
     /// Nothing will happen for a while, or until someone else is done.

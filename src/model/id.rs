@@ -50,6 +50,47 @@ id!(RecordId(CompactString));
 id!(PlanId(CompactString));
 id!(RunId(CompactString));
 
-/// The place of an op among its sync's changes.
+/// Tells apart the ops of one sync's plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct OpId(pub u32);
+
+/// A record that exists, or one that the plan creates and that gets its id when it is applied.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Ref {
+    Id(RecordId),
+    New(NewRecord),
+}
+
+/// The create that makes a record.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NewRecord {
+    pub sync: CompactString,
+    pub op: OpId,
+}
+
+impl Ref {
+    pub fn new(sync: &str, op: OpId) -> Self {
+        Self::New(NewRecord { sync: sync.into(), op })
+    }
+
+    pub fn id(&self) -> Option<&RecordId> {
+        match self {
+            Self::Id(id) => Some(id),
+            Self::New(_) => None,
+        }
+    }
+
+    pub fn as_new(&self) -> Option<&NewRecord> {
+        match self {
+            Self::Id(_) => None,
+            Self::New(new) => Some(new),
+        }
+    }
+}
+
+impl fmt::Display for Ref {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.id().map_or("a new record", RecordId::as_str))
+    }
+}

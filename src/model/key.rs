@@ -5,17 +5,18 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Cells, FieldId, Value};
-use crate::text::tidy;
+use crate::text::{fold, tidy};
 
 /// The values of the key fields, as their types, with text trimmed and in Unicode NFC.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(Box<[Value]>);
 
 /// How the records of a table are told apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
+    /// None where records have no key.
     pub fields: Vec<FieldId>,
-    /// Unset, a match but for letter case is neither a match nor a difference: it stops the work.
+    /// Unset, a match but for letter case or spacing is neither match nor difference: it blocks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<KeyCase>,
 }
@@ -29,21 +30,28 @@ pub enum KeyCase {
 
 impl Identity {
     pub fn key_of(&self, cells: &Cells) -> Key {
-        let part = |field: &FieldId| match cells.value(*field) {
-            Value::Text(text) => Value::text(&tidy(text)),
-            other => other.clone(),
-        };
-        Key(self.fields.iter().map(part).collect())
+        self.fields.iter().map(|field| cells.value(*field)).collect()
     }
 
     /// The form in which keys that name the same record are equal.
     pub fn matching(&self, key: &Key) -> Key {
-        if self.case == Some(KeyCase::Insensitive) { key.lowercase() } else { key.clone() }
+        if self.case == Some(KeyCase::Insensitive) { key.folded() } else { key.clone() }
     }
 
     /// The form in which keys that might name the same record are equal.
     pub fn resembling(&self, key: &Key) -> Key {
-        if self.case == Some(KeyCase::Sensitive) { key.clone() } else { key.lowercase() }
+        if self.case == Some(KeyCase::Sensitive) { key.clone() } else { key.folded() }
+    }
+}
+
+impl<'a> FromIterator<&'a Value> for Key {
+    fn from_iter<I: IntoIterator<Item = &'a Value>>(parts: I) -> Self {
+        let part = |part: &Value| match part {
+            Value::Text(text) => Value::text(&tidy(text)),
+            Value::Barcode(barcode) => Value::text(&tidy(&barcode.text)),
+            other => other.clone(),
+        };
+        Self(parts.into_iter().map(part).collect())
     }
 }
 
@@ -52,14 +60,19 @@ impl Key {
         &self.0
     }
 
-    /// A key with any blank part identifies nothing.
-    pub fn is_blank(&self) -> bool {
-        self.0.iter().any(Value::is_empty)
+    pub fn parts_mut(&mut self) -> &mut [Value] {
+        &mut self.0
     }
 
-    fn lowercase(&self) -> Key {
+    /// A key with no parts, or with any blank one, identifies nothing.
+    pub fn is_blank(&self) -> bool {
+        self.0.is_empty() || self.0.iter().any(Value::is_empty)
+    }
+
+    /// With its text in one letter case and spacing.
+    pub fn folded(&self) -> Key {
         let part = |part: &Value| match part {
-            Value::Text(text) => Value::Text(text.to_lowercase()),
+            Value::Text(text) => Value::text(&fold(text)),
             other => other.clone(),
         };
         Key(self.0.iter().map(part).collect())

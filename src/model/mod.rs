@@ -7,6 +7,9 @@ mod cells;
 mod event;
 mod id;
 mod key;
+mod member;
+mod memory;
+mod op;
 mod plan;
 mod plan_file;
 mod run;
@@ -16,13 +19,15 @@ mod value;
 
 pub use cells::{Cells, Record};
 pub use event::{Event, Events};
-pub use id::{FieldId, OpId, PlanId, RecordId, RunId, TableId, ViewId};
+pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, ViewId};
 pub use key::{Identity, Key, KeyCase};
+pub use member::{Barcode, File, FileSource, Link, Members};
+pub(crate) use memory::{Memory, Way};
+pub use op::{Action, Change, Op, Origin};
 pub use plan::{
-    Action, Change, Cost, Op, Plan, Problem, Severity, Status, Summary, SyncPlan, Target,
-    TargetTable,
+    Basis, Cost, NewOption, Plan, Problem, Severity, Status, Summary, SyncPlan, Target, TargetTable,
 };
 pub use run::{Entry, Run, RunSync, State, Tally};
-pub use schema::{Address, Field, Kind, Limits, Schema, Table, View};
-pub use sheet::{Datum, Row, Sheet};
-pub use value::{Barcode, Value};
+pub use schema::{Address, Details, Field, Kind, Limits, Linked, Schema, Table, View};
+pub use sheet::{Datum, Defect, Row, Sheet};
+pub use value::Value;

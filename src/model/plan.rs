@@ -1,9 +1,11 @@
 //! A plan: the changes that would make tables match their sources.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Cells, Identity, Key, OpId, PlanId, RecordId, RunId, Schema, Table, TableId, View,
+    Action, Address, FieldId, Identity, Op, Origin, PlanId, RunId, Schema, Table, TableId, View,
 };
 use crate::error::Error;
 
@@ -28,13 +30,15 @@ pub struct SyncPlan {
     pub destination: Option<Target>,
     /// The last run that wrote for this sync.
     pub follows: Option<RunId>,
-    /// How many records the sync was allowed to delete: the base of `max_delete_share`.
-    pub deletable: usize,
+    pub basis: Basis,
+    /// Options that the changes add to selects. A revert cannot remove them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_options: Vec<NewOption>,
     pub changes: Vec<Op>,
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ready,
@@ -51,6 +55,24 @@ pub struct Summary {
     pub delete: usize,
     pub unchanged: usize,
     pub skipped: usize,
+}
+
+/// The counts that guardrails go by, beside the changes themselves.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Basis {
+    /// The records that the sync was allowed to delete, or to mark as missing.
+    pub deletable: usize,
+    /// The records that a row names and may update.
+    pub matched: usize,
+    /// In how many of those each field is emptied.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cleared: BTreeMap<FieldId, usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewOption {
+    pub field: FieldId,
+    pub name: String,
 }
 
 /// What applying is expected to take, with the reads that guard the writes.
@@ -79,53 +101,6 @@ pub struct TargetTable {
     pub view: Option<View>,
 }
 
-/// One change to one record.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Op {
-    pub id: OpId,
-    pub table: TableId,
-    pub key: Key,
-    /// The row of the source that asks for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub row: Option<u32>,
-    /// The op that it takes back, in the same sync of the reverted run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub undoes: Option<OpId>,
-    #[serde(flatten)]
-    pub change: Change,
-}
-
-/// An update or a delete cannot be built without what it replaces.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
-pub enum Change {
-    Create {
-        cells: Cells,
-        /// The deleted record that this one brings back.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        restores: Option<RecordId>,
-    },
-    /// `before` and `after` hold the same fields: those that differ.
-    Update {
-        record: RecordId,
-        before: Cells,
-        after: Cells,
-    },
-    Delete {
-        record: RecordId,
-        seen: Cells,
-    },
-}
-
-/// The kinds of [`Change`], in the order in which they are applied.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Create,
-    Update,
-    Delete,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     pub severity: Severity,
@@ -138,8 +113,12 @@ pub struct Problem {
 pub enum Severity {
     /// Worth knowing; changes nothing.
     Note,
-    /// One row or record is left as it is.
+    /// A row is left out, as the mode asks.
     Skip,
+    /// A row is left out because something in it is wrong.
+    Invalid,
+    /// A revert leaves a record, or some of its cells, as they are.
+    Kept,
     /// Holds the plan, which is past one of the config's `guardrails`.
     Guardrail,
     /// Holds the plan, whose deletes may rest on a misread source.
@@ -149,6 +128,10 @@ pub enum Severity {
 }
 
 impl Severity {
+    pub fn leaves_out(self) -> bool {
+        matches!(self, Self::Skip | Self::Invalid | Self::Kept)
+    }
+
     pub fn holds(self) -> bool {
         matches!(self, Self::Guardrail | Self::Doubt)
     }
@@ -161,55 +144,6 @@ impl Severity {
 impl From<Error> for Problem {
     fn from(detail: Error) -> Self {
         Self { severity: Severity::Error, detail }
-    }
-}
-
-impl Action {
-    pub const ALL: [Action; 3] = [Self::Create, Self::Update, Self::Delete];
-
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Delete => "delete",
-        }
-    }
-}
-
-impl Change {
-    pub fn action(&self) -> Action {
-        match self {
-            Self::Create { .. } => Action::Create,
-            Self::Update { .. } => Action::Update,
-            Self::Delete { .. } => Action::Delete,
-        }
-    }
-
-    /// The existing record that the change is about.
-    pub fn record(&self) -> Option<&RecordId> {
-        match self {
-            Self::Create { .. } => None,
-            Self::Update { record, .. } | Self::Delete { record, .. } => Some(record),
-        }
-    }
-
-    /// The cells that the change writes or, for a delete, expects to find.
-    pub fn cells(&self) -> &Cells {
-        match self {
-            Self::Create { cells, .. } => cells,
-            Self::Update { after, .. } => after,
-            Self::Delete { seen, .. } => seen,
-        }
-    }
-}
-
-impl Summary {
-    pub fn of(&self, action: Action) -> usize {
-        match action {
-            Action::Create => self.create,
-            Action::Update => self.update,
-            Action::Delete => self.delete,
-        }
     }
 }
 
@@ -243,7 +177,8 @@ impl SyncPlan {
             cost: Cost::default(),
             destination,
             follows: None,
-            deletable: 0,
+            basis: Basis::default(),
+            new_options: Vec::new(),
             changes: Vec::new(),
             problems: Vec::new(),
         }
@@ -261,12 +196,34 @@ impl SyncPlan {
         self.problems.iter().filter(move |it| it.severity == severity).map(|it| &it.detail)
     }
 
-    /// Brings `status` and `summary` in line with the changes and problems.
+    /// How many rows or records are left out although they were meant to be written.
+    pub fn shortfall(&self) -> usize {
+        self.problems_of(Severity::Invalid).count() + self.problems_of(Severity::Kept).count()
+    }
+
+    /// The other syncs whose new records this one needs.
+    pub fn needs(&self) -> HashSet<&str> {
+        let new = self.changes.iter().flat_map(Op::new_records);
+        new.map(|new| new.sync.as_str()).filter(|sync| *sync != self.name).collect()
+    }
+
+    /// Brings `status` and `summary` in line with the changes and problems. A blocked plan has no changes.
     pub fn recount(&mut self) {
-        let [create, update, delete] = Action::ALL
-            .map(|action| self.changes.iter().filter(|op| op.change.action() == action).count());
-        let skipped = self.problems_of(Severity::Skip).count();
-        self.summary = Summary { create, update, delete, skipped, ..self.summary };
+        if self.problems_of(Severity::Error).next().is_some() {
+            (self.changes, self.new_options, self.cost) = Default::default();
+        }
+        let count = |action| self.changes.iter().filter(|op| op.action() == action).count();
+        let edits = self
+            .changes
+            .iter()
+            .filter(|op| op.origin != Origin::FollowUp && op.action() != Action::Delete);
+        self.summary = Summary {
+            create: count(Action::Create),
+            update: edits.filter_map(|op| op.change.record()).collect::<HashSet<_>>().len(),
+            delete: count(Action::Delete),
+            unchanged: self.summary.unchanged,
+            skipped: self.problems.iter().filter(|problem| problem.severity.leaves_out()).count(),
+        };
         self.status = if self.problems_of(Severity::Error).next().is_some() {
             Status::Blocked
         } else if self.problems.iter().any(|problem| problem.severity.holds()) {

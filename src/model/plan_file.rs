@@ -59,7 +59,7 @@ fn id_of(syncs: &[SyncPlan], reverts: Option<&RunId>) -> Result<PlanId> {
             for op in &sync.changes {
                 serde_json::to_writer(
                     &mut out,
-                    &(op.id, op.table, &op.key, op.undoes, &op.change),
+                    &(op.id, op.table, &op.key, op.origin, &op.casts, &op.change),
                 )?;
             }
         }

@@ -37,7 +37,7 @@ pub struct Entry {
     /// As it was sent: a delete holds the whole record that it removed.
     #[serde(flatten)]
     pub op: Op,
-    /// The record that a create made.
+    /// The record that a create made, or found to be there already.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created: Option<RecordId>,
     /// The cells as the server stored them, which can differ from those sent.
@@ -70,8 +70,10 @@ pub struct Tally {
     pub created: usize,
     pub updated: usize,
     pub deleted: usize,
+    pub linked: usize,
+    pub uploaded: usize,
     pub unneeded: usize,
-    /// Rows that the plan already left out.
+    /// Invalid rows, and records that a revert kept.
     pub skipped: usize,
     pub conflicts: usize,
     pub rejected: usize,
@@ -90,7 +92,7 @@ impl Entry {
     }
 
     pub fn record(&self) -> Option<&RecordId> {
-        self.created.as_ref().or(self.op.change.record())
+        self.created.as_ref().or_else(|| self.op.change.record()?.id())
     }
 }
 
@@ -98,7 +100,9 @@ impl Tally {
     pub fn add(&mut self, state: State, action: Action, number: usize) {
         *match (state, action) {
             (State::Done, Action::Create) => &mut self.created,
-            (State::Done, Action::Update) => &mut self.updated,
+            (State::Done, Action::Update | Action::Mark) => &mut self.updated,
+            (State::Done, Action::Link) => &mut self.linked,
+            (State::Done, Action::Attach) => &mut self.uploaded,
             (State::Done, Action::Delete) => &mut self.deleted,
             (State::Unneeded, _) => &mut self.unneeded,
             (State::Conflict, _) => &mut self.conflicts,
@@ -110,7 +114,8 @@ impl Tally {
 
     /// Whether the table was, or may have been, written to.
     pub fn wrote(&self) -> bool {
-        self.created + self.updated + self.deleted + self.uncertain > 0
+        self.created + self.updated + self.deleted + self.linked + self.uploaded + self.uncertain
+            > 0
     }
 
     /// Whether everything that the source asked for is now in the table.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldId, TableId, Value, ViewId};
+use super::{Action, FieldId, TableId, Value, ViewId};
 
 /// One base on one server: the unit of locking and of rate limiting.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Limits {
     pub ids_per_read: usize,
     pub keys_per_read: usize,
     pub calls_in_flight: usize,
+    /// In bytes.
+    pub largest_upload: u64,
     pub interval: Duration,
     /// How often a write that certainly did not happen is tried again.
     pub retries: u32,
@@ -46,6 +48,7 @@ pub struct Schema {
 pub struct Table {
     pub id: TableId,
     pub name: String,
+    /// The primary field first.
     pub fields: Vec<Field>,
     #[serde(skip)]
     pub views: Vec<View>,
@@ -63,9 +66,34 @@ pub struct Field {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// The names that a select takes. Known from a live schema only.
+    /// Known from a live schema only.
     #[serde(skip)]
+    pub details: Details,
+}
+
+/// What a field's type leaves open.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Details {
+    /// The names that a select takes.
     pub options: Vec<String>,
+    pub linked: Option<Linked>,
+    /// The kind of value that a computed field gives.
+    pub result: Option<Kind>,
+    /// Where a time with no offset is.
+    pub zone: Option<String>,
+    /// The highest rating.
+    pub most: Option<u8>,
+    /// Whether a duration is shown in hours and minutes only.
+    pub in_minutes: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Linked {
+    pub table: TableId,
+    /// The field of that table that the server keeps in step with this one.
+    pub inverse: Option<FieldId>,
+    /// Whether the field is meant to hold one link.
+    pub single: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,9 +123,18 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Whether writing back what was read restores the cell, with nothing else needed.
-    pub fn is_plain(self) -> bool {
-        !matches!(self, Self::Links | Self::Attachments | Self::Computed)
+    /// Whether the field holds a list.
+    pub fn is_set(self) -> bool {
+        matches!(self, Self::MultiSelect | Self::Collaborators | Self::Links | Self::Attachments)
+    }
+
+    /// Whether its values are written with a decimal mark.
+    pub fn is_decimal(self) -> bool {
+        matches!(self, Self::Number | Self::Currency | Self::Percent)
+    }
+
+    pub fn has_date(self) -> bool {
+        matches!(self, Self::Date | Self::DateTime)
     }
 }
 
@@ -126,12 +163,42 @@ impl fmt::Display for Kind {
     }
 }
 
+impl Limits {
+    /// How many ops of this action go in one write.
+    pub fn per_write(&self, action: Action) -> usize {
+        match action {
+            Action::Create => self.creates_per_call,
+            Action::Attach => 1,
+            _ => self.writes_per_call,
+        }
+    }
+
+    /// How many ops of this action one read checks.
+    pub fn per_read(&self, action: Action) -> usize {
+        match action {
+            Action::Create => self.keys_per_read,
+            // At one a call, more would be stale before their turn came.
+            Action::Attach => self.ids_per_read / 4,
+            _ => self.ids_per_read,
+        }
+    }
+}
+
 impl Field {
+    /// The kind of value that the field holds, also if it is computed.
+    pub fn holds(&self) -> Kind {
+        if self.kind == Kind::Computed {
+            self.details.result.unwrap_or(Kind::Text)
+        } else {
+            self.kind
+        }
+    }
+
     /// The names in `value` that this select does not offer.
     pub fn unknown_options<'a>(&'a self, value: &'a Value) -> impl Iterator<Item = &'a str> {
         let is_select = matches!(self.kind, Kind::Select | Kind::MultiSelect);
         let names = value.items().iter().filter(move |_| is_select).filter_map(Value::as_text);
-        names.filter(|name| !self.options.iter().any(|option| option == name))
+        names.filter(|name| !self.details.options.iter().any(|option| option == name))
     }
 }
 
@@ -149,6 +216,10 @@ impl Table {
     /// The name of a field, or its id if the table has no such field.
     pub fn field_name<'a>(&'a self, id: &'a FieldId) -> &'a str {
         self.field(*id).map_or(id.as_str(), |field| &field.name)
+    }
+
+    pub fn kind(&self, id: FieldId) -> Option<Kind> {
+        self.field(id).map(|field| field.kind)
     }
 
     pub fn writable(&self) -> impl Iterator<Item = &Field> {

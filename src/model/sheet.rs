@@ -11,8 +11,8 @@ pub struct Sheet {
     /// The source's other columns, whose data is not kept.
     pub other_columns: Vec<String>,
     pub rows: Vec<Row>,
-    /// What stood between the cells, where the format has such a thing.
-    pub delimiter: Option<u8>,
+    /// Whether the format speaks for a decimal point, as JSON does, or a comma between cells.
+    pub has_decimal_point: bool,
 }
 
 #[derive(Debug)]
@@ -21,8 +21,15 @@ pub struct Row {
     pub number: u32,
     /// By column. May end early: the remaining columns are absent.
     pub data: Box<[Datum]>,
-    /// Why the row is not data, or its cells cannot be trusted to be in their columns.
-    pub defect: Option<Box<str>>,
+    pub defect: Option<Box<Defect>>,
+}
+
+/// Why a row is not data.
+#[derive(Debug, Clone)]
+pub struct Defect {
+    pub reason: String,
+    /// Whether its cells can still be trusted to be in their columns.
+    pub is_aligned: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,8 +42,22 @@ pub enum Datum {
     /// A JSON number as it was written, so that no digit is lost.
     Number(CompactString),
     Text(CompactString),
+    /// A spreadsheet cell that holds no value, and why.
+    Error(CompactString),
     List(Box<[Datum]>),
     Object(Box<[(CompactString, Datum)]>),
+}
+
+impl Sheet {
+    pub const MAX_ROWS: usize = 5_000_000;
+}
+
+impl Datum {
+    /// The member of an object with this name, or else with one that differs in case or spacing.
+    pub fn member(&self, name: &str) -> Option<&Datum> {
+        let Self::Object(members) = self else { return None };
+        crate::text::find_named(members, name, |(name, _)| name.as_str()).map(|(_, datum)| datum)
+    }
 }
 
 impl Row {
@@ -50,7 +71,7 @@ impl fmt::Display for Datum {
         match self {
             Self::Absent | Self::Null => Ok(()),
             Self::Bool(truth) => truth.fmt(f),
-            Self::Number(text) | Self::Text(text) => f.write_str(text),
+            Self::Number(text) | Self::Text(text) | Self::Error(text) => f.write_str(text),
             Self::List(_) => f.write_str("[…]"),
             Self::Object(_) => f.write_str("{…}"),
         }

@@ -8,6 +8,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::{Barcode, File, Link, Members, Ref};
+
 /// A cell in the form that the destination stores, so that equal content is `==`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Value {
@@ -16,18 +18,13 @@ pub enum Value {
     Empty,
     Checked,
     Number(OrderedFloat<f64>),
-    /// Also an option's name, a record's id, and a date or a time in ISO 8601.
+    /// Also an option's name, a collaborator's address, and a date or a time in ISO 8601.
     Text(CompactString),
-    /// Sorted, without repeats and never empty.
-    Set(Box<[Value]>),
+    /// Options, collaborators, links or files. Never empty.
+    Set(Members),
     Barcode(Box<Barcode>),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Barcode {
-    pub text: String,
-    #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
-    pub symbology: Option<String>,
+    Link(Box<Link>),
+    File(Box<File>),
 }
 
 impl Value {
@@ -45,10 +42,12 @@ impl Value {
     }
 
     pub fn set(items: impl IntoIterator<Item = Value>) -> Self {
-        let mut items: Vec<Value> = items.into_iter().filter(|item| !item.is_empty()).collect();
-        items.sort();
-        items.dedup();
-        if items.is_empty() { Self::Empty } else { Self::Set(items.into()) }
+        Members::new(items).map_or(Self::Empty, Self::Set)
+    }
+
+    /// `name` is only for showing.
+    pub fn link(to: Ref, name: &str) -> Self {
+        Self::Link(Box::new(Link { to, name: name.into() }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,6 +69,61 @@ impl Value {
             single => std::slice::from_ref(single),
         }
     }
+
+    pub fn links(&self) -> impl Iterator<Item = &Ref> {
+        self.items().iter().filter_map(|item| match item {
+            Self::Link(link) => Some(&link.to),
+            _ => None,
+        })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.items().iter().filter_map(Self::as_file)
+    }
+
+    pub fn as_file(&self) -> Option<&File> {
+        match self {
+            Self::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// The members of this set that `other` lacks.
+    pub fn without<'a>(&'a self, other: &'a Value) -> impl Iterator<Item = &'a Value> {
+        let other: std::collections::HashSet<&Value> = other.items().iter().collect();
+        self.items().iter().filter(move |item| !other.contains(item))
+    }
+
+    /// The set with each link led to where `to` says, if it says anything.
+    pub fn relink(&mut self, to: &impl Fn(&Ref) -> Option<Ref>) {
+        let relink = |item: &Value| match item {
+            Self::Link(link) => {
+                to(&link.to).map_or_else(|| item.clone(), |to| Self::link(to, &link.name))
+            }
+            other => other.clone(),
+        };
+        if self.links().next().is_some() {
+            *self = Self::set(self.items().iter().map(relink));
+        }
+    }
+
+    /// Whether this stored value is what writing `wanted` leads to, as far as can be seen: a file
+    /// has got its id since, and a barcode that was given no type may have any.
+    pub fn fulfils(&self, wanted: &Value) -> bool {
+        match (self, wanted) {
+            _ if self == wanted => true,
+            (Self::Barcode(now), Self::Barcode(wanted)) => {
+                wanted.symbology.is_none() && now.text == wanted.text
+            }
+            (Self::File(now), Self::File(wanted)) => wanted.id.is_none() && now.resembles(wanted),
+            (Self::Set(now), Self::Set(all))
+                if now.len() == all.len() && wanted.files().next().is_some() =>
+            {
+                all.iter().all(|wanted| now.iter().any(|now| now.fulfils(wanted)))
+            }
+            _ => false,
+        }
+    }
 }
 
 impl fmt::Display for Value {
@@ -81,6 +135,9 @@ impl fmt::Display for Value {
             Self::Text(text) => f.write_str(text),
             Self::Set(items) => write_joined(f, items, ", "),
             Self::Barcode(barcode) => f.write_str(&barcode.text),
+            Self::Link(link) if link.name.is_empty() => link.to.fmt(f),
+            Self::Link(link) => f.write_str(&link.name),
+            Self::File(file) => f.write_str(&file.name),
         }
     }
 }
@@ -97,6 +154,8 @@ pub(super) fn write_joined(f: &mut fmt::Formatter<'_>, items: &[Value], gap: &st
 #[serde(rename_all = "snake_case")]
 enum Tagged {
     Barcode(Box<Barcode>),
+    Link(Box<Link>),
+    File(Box<File>),
 }
 
 impl Serialize for Value {
@@ -109,7 +168,9 @@ impl Serialize for Value {
             }
             Self::Number(number) => serializer.serialize_f64(number.0),
             Self::Text(text) => serializer.serialize_str(text),
-            Self::Set(items) => serializer.collect_seq(items),
+            Self::Set(items) => serializer.collect_seq(items.iter()),
+            Self::Link(link) => Tagged::Link(link.clone()).serialize(serializer),
+            Self::File(file) => Tagged::File(file.clone()).serialize(serializer),
             Self::Barcode(barcode) => Tagged::Barcode(barcode.clone()).serialize(serializer),
         }
     }
@@ -161,6 +222,8 @@ impl<'de> de::Visitor<'de> for ValueVisitor {
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Value, A::Error> {
         Ok(match Tagged::deserialize(MapAccessDeserializer::new(map))? {
             Tagged::Barcode(barcode) => Value::Barcode(barcode),
+            Tagged::Link(link) => Value::Link(link),
+            Tagged::File(file) => Value::File(file),
         })
     }
 }

@@ -2,93 +2,345 @@
 
 use std::collections::HashSet;
 
-use super::Matching;
-use crate::job::{Job, OnMissing};
+use indexmap::IndexSet;
+
+use super::directory::Directories;
+use super::draft::{Draft, Held, Part, Place};
+use crate::config::OnInvalid;
+use crate::error::Error;
+use crate::job::{Identify, OnMatch, OnMissing, OnNew};
+use crate::mapping::{DesiredRow, without_mentions};
 use crate::model::{
-    Cells, Change, FieldId, Key, Kind, Op, OpId, Record, RecordId, Severity, SyncPlan,
+    Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Memory, NewOption, Op, OpId,
+    Origin, Ref, Severity, SyncPlan, TargetTable, Value,
 };
 use crate::text::{count, list};
 
-/// Adds to `plan` what makes the records match the rows: creates and updates in the source's order,
-/// then deletes by key. `mapped` are the fields that the source has; `in_view` limits the deletes.
-pub fn diff(
-    plan: &mut SyncPlan,
-    job: &Job,
-    matching: Matching,
-    mapped: &[FieldId],
-    in_view: Option<&HashSet<RecordId>>,
-) {
-    let may_delete = |record: &Record| {
-        job.policy.missing == OnMissing::Delete
-            && in_view.is_none_or(|ids| ids.contains(&record.id))
-    };
-    let mut doubtful_rows = Vec::new();
-    for (row, record) in matching.pairs {
-        plan.deletable += usize::from(record.as_ref().is_some_and(may_delete));
-        let change = match (row.content, record) {
-            (Err(invalid), _) => {
-                doubtful_rows.extend(invalid.key_in_doubt.then_some(row.number));
-                let key =
-                    if invalid.key_in_doubt { String::new() } else { format!(" ({})", row.key) };
-                let message = format!("row {}{key}: {}", row.number, invalid.reason);
-                plan.problems.push(Severity::Skip.problem(message));
+/// Each plan has its rows' changes in the source's order, then those of missing records by key.
+/// Also returns the files that were recognised by name alone, with the source that they stand for.
+pub fn diff(draft: &Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, Vec<(FieldId, File)>) {
+    let mut recognised = Vec::new();
+    let mut plans: Vec<SyncPlan> = draft.parts.iter().map(|part| part.plan.clone()).collect();
+    for (part, plan) in draft.parts.iter().zip(&mut plans).filter(|(part, _)| !part.is_blocked()) {
+        let (pool, memory) = (draft.pool(part), draft.memory);
+        let mut differ =
+            Differ { part, plan, pool, memory, directories, recognised: &mut recognised };
+        (0..part.places.len()).for_each(|row| differ.row(row));
+        differ.missing();
+        differ.remark();
+    }
+    add_linked_records(draft, &mut plans);
+    (plans, recognised)
+}
+
+struct Differ<'d> {
+    part: &'d Part<'d>,
+    plan: &'d mut SyncPlan,
+    pool: &'d [Held],
+    memory: &'d Memory,
+    directories: &'d Directories,
+    recognised: &'d mut Vec<(FieldId, File)>,
+}
+
+impl Differ<'_> {
+    fn row(&mut self, index: usize) {
+        let (part, row) = (self.part, &self.part.desired.rows[index]);
+        if let Some(left_out) = &row.left_out {
+            return self.leave_out(row, left_out.severity, &left_out.reason);
+        }
+        let change = match (part.places[index], row.intent.matched, row.intent.new) {
+            (Place::New, ..) => {
+                let cells = part.wanted(index, self.pool).filter(|(_, value)| !value.is_empty());
+                Some(Change::Create {
+                    cells: cells.map(|(field, value)| (field, value.clone())).collect(),
+                    restores: None,
+                })
+            }
+            (Place::Held(held), OnMatch::Update, _) => self.update(index, &self.pool[held]),
+            (Place::Held(held), OnMatch::Delete, _) if part.may_remove(&self.pool[held]) => {
+                Some(self.delete(&self.pool[held]))
+            }
+            (Place::Held(_), OnMatch::Delete, _) => {
+                return self.leave_out(row, Severity::Skip, "its record is not in the view");
+            }
+            (Place::Nowhere, _, OnNew::Skip) => {
+                return self.leave_out(row, Severity::Skip, "no record has this key");
+            }
+            _ => None,
+        };
+        let Some(change) = change else {
+            self.plan.summary.unchanged += 1;
+            return;
+        };
+        let key = match part.places[index] {
+            Place::Held(held) => self.key(&self.pool[held]),
+            _ => part.job.target.key.key_of(&row.cells),
+        };
+        let casts = row
+            .casts
+            .iter()
+            .copied()
+            .filter(|field| change.cells().get(*field).is_some())
+            .collect();
+        let op = Op::new(OpId(index as u32), part.job.target.table.id, key, Origin::Row, change);
+        self.plan.changes.push(Op { row: Some(row.number), casts, ..op });
+    }
+
+    fn update(&mut self, index: usize, held: &Held) -> Option<Change> {
+        let (part, mut after) = (self.part, Vec::new());
+        self.plan.basis.matched += 1;
+        for (field, wanted) in part.wanted(index, self.pool) {
+            let now = held.cells.value(field);
+            // A key's cells match already, and stay as the table spells them. What another sync
+            // puts into a new record has been checked to agree.
+            if wanted == now
+                || part.job.target.key.fields.contains(&field)
+                || (held.maker.is_some() && !now.is_empty())
+            {
                 continue;
             }
-            (Ok(cells), None) => Some(Change::Create {
-                cells: cells.filter(|_, value| !value.is_empty()),
-                restores: None,
-            }),
-            (Ok(cells), Some(record)) => update(record, cells, &job.target.key.fields),
-        };
-        match change {
-            Some(change) => push(plan, job, row.key, Some(row.number), change),
-            None => plan.summary.unchanged += 1,
+            let wanted = if wanted.files().next().is_some() {
+                self.keep_files(field, wanted, now)
+            } else {
+                wanted.clone()
+            };
+            if !self.is_stored_form(field, &wanted, now) {
+                if wanted.is_empty() && !part.desired.denied.contains(&field) {
+                    *self.plan.basis.cleared.entry(field).or_default() += 1;
+                }
+                after.push((field, wanted));
+            }
+        }
+        let after: Cells = after.into_iter().collect();
+        (!after.is_empty()).then(|| Change::Update {
+            record: held.id.clone(),
+            before: self.seen(held, after.fields()),
+            after,
+        })
+    }
+
+    /// Whether `now` is what the server makes of `wanted`.
+    fn is_stored_form(&self, field: FieldId, wanted: &Value, now: &Value) -> bool {
+        match (wanted, now) {
+            _ if self.memory.stored(field, wanted) == now => true,
+            (Value::Barcode(_), _) => now.fulfils(wanted),
+            (Value::Text(wanted), Value::Text(now)) => {
+                let rule = self.part.job.rule(field);
+                let now = match rule.and_then(|rule| rule.settings.remove_mentions) {
+                    Some(false) => now.as_str().into(),
+                    // Writing the plain name would only cost the cell its mention.
+                    _ => without_mentions(now),
+                };
+                let bullets = |text: &str| format!("\n{text}").replace("\n* ", "\n- ");
+                now == **wanted
+                    || (rule.is_some_and(|it| it.field.kind == Kind::RichText)
+                        && bullets(wanted) == bullets(&now))
+            }
+            _ => false,
         }
     }
 
-    let before_deletes = plan.changes.len();
-    for (key, record) in matching.missing.into_iter().filter(|(_, record)| may_delete(record)) {
-        plan.deletable += 1;
-        let seen = record.cells.pick(mapped.iter().copied());
-        push(plan, job, key, None, Change::Delete { record: record.id, seen });
+    /// `wanted`, with each file that the cell holds already in place of its source.
+    fn keep_files(&mut self, field: FieldId, wanted: &Value, now: &Value) -> Value {
+        let mut spare: Vec<&File> = now.files().collect();
+        let origin = |file: &File| {
+            file.id.as_ref().and_then(|id| self.memory.origins.get(id)).map(String::as_str)
+        };
+        let mut take = |test: &dyn Fn(&File) -> bool| {
+            spare.iter().position(|file| test(file)).map(|at| spare.remove(at))
+        };
+        let by_source: Vec<Option<&File>> = wanted
+            .files()
+            .map(|wanted| {
+                take(&|file| {
+                    origin(file).is_some()
+                        && origin(file) == wanted.source.as_ref().map(|it| it.fingerprint())
+                })
+            })
+            .collect();
+        let mut files = Vec::new();
+        for (wanted, kept) in wanted.files().zip(by_source) {
+            let by_name = || take(&|file| origin(file).is_none() && file.resembles(wanted));
+            let kept =
+                kept.or_else(by_name).inspect(|file| {
+                    self.recognised.extend(origin(file).is_none().then(|| {
+                        (field, File { source: wanted.source.clone(), ..(*file).clone() })
+                    }));
+                });
+            files.push(kept.unwrap_or(wanted).clone().into());
+        }
+        Value::set(files)
     }
-    if plan.changes.len() > before_deletes {
-        warn_of_deletes(plan, job, &doubtful_rows);
+
+    fn missing(&mut self) {
+        let (part, marks) = (self.part, &self.part.desired.marks);
+        let removable = |held: &&Held| held.maker.is_none() && part.may_remove(held);
+        if part.job.policy.may_remove() {
+            self.plan.basis.deletable =
+                part.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
+        }
+        let mut missing: Vec<(Key, &Held)> = part
+            .missing()
+            .map(|at| &self.pool[at])
+            .filter(removable)
+            .map(|it| (self.key(it), it))
+            .collect();
+        missing.sort_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
+        for (number, (key, held)) in missing.into_iter().enumerate() {
+            let after = marks
+                .clone()
+                .filter(|field, mark| self.memory.stored(field, mark) != held.cells.value(field));
+            let change = match part.job.policy.missing {
+                OnMissing::Mark if after.is_empty() => {
+                    self.plan.basis.deletable -= 1;
+                    continue;
+                }
+                OnMissing::Mark => Change::Update {
+                    record: held.id.clone(),
+                    before: self.seen(held, after.fields()),
+                    after,
+                },
+                _ => self.delete(held),
+            };
+            let id = OpId((part.places.len() + part.stubs.len() + number) as u32);
+            self.plan.changes.push(Op::new(
+                id,
+                part.job.target.table.id,
+                key,
+                Origin::Missing,
+                change,
+            ));
+        }
     }
-    if matching.keyless > 0 {
-        let message = format!("left alone for a blank key: {}", count(matching.keyless, "record"));
-        plan.problems.push(Severity::Note.problem(message));
+
+    fn delete(&self, held: &Held) -> Change {
+        Change::Delete {
+            record: held.id.clone(),
+            seen: self.seen(held, self.part.desired.fields.iter().copied()),
+        }
+    }
+
+    /// The record's cells, with a name on each link.
+    fn seen(&self, held: &Held, fields: impl Iterator<Item = FieldId>) -> Cells {
+        let cell = |field| {
+            let value = held.cells.value(field);
+            let link = value.links().next().and_then(|_| self.part.job.rule(field)?.link.as_ref());
+            match link.and_then(|link| self.directories.get(&link.by.id)) {
+                Some(directory) => {
+                    (field, Value::set(value.links().map(|record| directory.link(record))))
+                }
+                None => (field, value.clone()),
+            }
+        };
+        fields.map(cell).collect()
+    }
+
+    fn key(&self, held: &Held) -> Key {
+        let identity = &self.part.job.target.key;
+        identity.key_of(&self.seen(held, identity.fields.iter().copied()))
+    }
+
+    fn leave_out(&mut self, row: &DesiredRow, severity: Severity, reason: &str) {
+        let key = self.part.job.target.key.key_of(&row.cells);
+        let key = if row.has_sound_key() && !key.is_blank() {
+            format!(" ({key})")
+        } else {
+            String::new()
+        };
+        self.plan.problems.push(severity.problem(format!("row {}{key}: {reason}", row.number)));
+    }
+
+    /// What the changes as a whole call for: a hold, a block or a note.
+    fn remark(&mut self) {
+        let (part, plan, table) = (self.part, &mut *self.plan, &self.part.job.target.table);
+        let mut options = IndexSet::new();
+        for op in &plan.changes {
+            for field in op.casts.iter().filter_map(|field| table.field(*field)) {
+                options.extend(
+                    field
+                        .unknown_options(op.change.cells().value(field.id))
+                        .map(|name| (field.id, name)),
+                );
+            }
+        }
+        plan.new_options = options
+            .into_iter()
+            .map(|(field, name)| NewOption { field, name: name.to_owned() })
+            .collect();
+
+        let removes_missing = plan.changes.iter().any(|op| op.origin == Origin::Missing);
+        let removes = plan.changes.iter().any(|op| op.action().removes());
+        let in_doubt = |row: &&DesiredRow| {
+            row.left_out.as_ref().is_some_and(|it| {
+                it.key_in_doubt
+                    && if it.severity == Severity::Invalid { removes } else { removes_missing }
+            })
+        };
+        let doubtful: Vec<u32> =
+            part.desired.rows.iter().filter(in_doubt).map(|row| row.number).collect();
+        if !doubtful.is_empty() {
+            let (rows, numbers) = (count(doubtful.len(), "row"), list(&doubtful));
+            let message = format!(
+                "the plan removes records, and {rows} with no readable key may stand for them (row {numbers})"
+            );
+            plan.problems.push(Severity::Doubt.problem(message));
+        }
+
+        let invalid: Vec<&Error> = plan.problems_of(Severity::Invalid).collect();
+        if part.job.on_invalid == OnInvalid::Fail && !invalid.is_empty() {
+            let message = format!(
+                "{}: {}",
+                count(invalid.len(), "invalid row"),
+                list(invalid.iter().map(|it| &it.message))
+            );
+            plan.problems
+                .push(Error::new(message).hint("mend them, or set `on_invalid: skip`").into());
+        }
+        let keyless = part.matcher.keyless().filter(|at| self.pool[*at].maker.is_none()).count();
+        if keyless > 0 && !part.desired.rows.is_empty() {
+            plan.problems.push(
+                Severity::Note
+                    .problem(format!("left alone for a blank key: {}", count(keyless, "record"))),
+            );
+        }
+        if plan.changes.iter().any(|op| op.action() == crate::model::Action::Delete) {
+            plan.problems.push(Severity::Note.problem(
+                "a revert brings deleted records back under new ids, without their comments",
+            ));
+        }
+        if part.job.policy.identify == Identify::Never && !plan.changes.is_empty() {
+            plan.problems.push(
+                Severity::Note.problem("with no `key`, every apply creates these rows again"),
+            );
+        }
     }
 }
 
-/// Key cells already match, so they stay as the table spells them.
-fn update(record: Record, cells: Cells, key: &[FieldId]) -> Option<Change> {
-    let after =
-        cells.filter(|field, value| value != record.cells.value(field) && !key.contains(&field));
-    (!after.is_empty()).then(|| Change::Update {
-        before: record.cells.pick(after.fields()),
-        after,
-        record: record.id,
-    })
-}
-
-fn push(plan: &mut SyncPlan, job: &Job, key: Key, row: Option<u32>, change: Change) {
-    let id = OpId(plan.changes.len() as u32);
-    plan.changes.push(Op { id, table: job.target.table.id, key, row, undoes: None, change });
-}
-
-fn warn_of_deletes(plan: &mut SyncPlan, job: &Job, doubtful_rows: &[u32]) {
-    if !doubtful_rows.is_empty() {
-        plan.problems.push(Severity::Doubt.problem(format!(
-            "the plan deletes records, and {} with no readable key may stand for them (row {})",
-            count(doubtful_rows.len(), "row"),
-            list(doubtful_rows)
-        )));
+/// Adds the missing linked records that some change still needs.
+fn add_linked_records(draft: &Draft<'_>, plans: &mut [SyncPlan]) {
+    let needed = plans.iter().flat_map(|plan| &plan.changes).flat_map(Op::new_records);
+    let needed: HashSet<Ref> = needed.map(|new| Ref::New(new.clone())).collect();
+    for (part, plan) in draft.parts.iter().zip(plans) {
+        for (table, at) in &part.stubs {
+            let Held { id, cells, .. } = &draft.pools[table][*at];
+            let link = part
+                .job
+                .rules
+                .iter()
+                .filter_map(|rule| rule.link.as_ref())
+                .find(|it| cells.get(it.by.id).is_some());
+            let (Some(link), Some(new), Some(target), true) =
+                (link, id.as_new(), &mut plan.destination, needed.contains(id))
+            else {
+                continue;
+            };
+            if target.table(*table).is_none() {
+                let key = Identity { fields: vec![link.by.id], case: Some(KeyCase::Insensitive) };
+                target.tables.push(TargetTable { table: link.table.clone(), key, view: None });
+            }
+            let key = target.table(*table).map(|it| it.key.key_of(cells)).unwrap_or_default();
+            let change = Change::Create { cells: cells.clone(), restores: None };
+            plan.changes.push(Op::new(new.op, *table, key, Origin::Link, change));
+        }
     }
-    let fields = job.target.table.fields.iter();
-    let lost = fields.filter(|field| !field.kind.is_plain() && field.kind != Kind::Computed);
-    let lost = ["comments".to_owned()].into_iter().chain(lost.map(|field| field.name.clone()));
-    let message =
-        format!("a revert brings deleted records back under new ids, without their {}", list(lost));
-    plan.problems.push(Severity::Note.problem(message));
 }

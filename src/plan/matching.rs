@@ -1,125 +1,228 @@
-//! Pairs rows with records by key, and refuses to guess.
+//! Pairs one sync's rows with records, and refuses to guess.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use super::draft::{Held, Place};
+use crate::config::Write;
 use crate::error::Error;
+use crate::job::{Identify, Job, OnNew};
 use crate::mapping::DesiredRow;
-use crate::model::{Identity, Key, Record};
+use crate::model::{FieldId, Identity, Key, KeyCase, Kind, Memory, RecordId, Ref, Severity, Value};
 use crate::text::{count, list};
 
-#[derive(Debug, Default)]
-pub struct Matching {
-    /// Each row, in the source's order, with the record that it names.
-    pub pairs: Vec<(DesiredRow, Option<Record>)>,
-    /// The records that no row names, ordered by key.
-    pub missing: Vec<(Key, Record)>,
-    /// How many records have a blank key part. They are never touched.
-    pub keyless: usize,
+pub struct Matcher {
+    identify: Identify,
+    /// The key, or all the fields that make up a record's content.
+    pub identity: Identity,
+    /// Places in the pool, by the key's matching form.
+    records: HashMap<Key, Vec<usize>>,
+    /// By place in the pool, as far as it has been indexed.
+    states: Vec<Record>,
+    /// The first row of each key, and all the rows of the keys that have several.
+    rows: HashMap<Key, usize>,
+    shared_rows: IndexMap<Key, Vec<usize>>,
+    unknown_ids: Vec<usize>,
 }
 
-impl Matching {
-    /// Fails where a key is shared, or would match but for letter case: either could be right.
-    pub fn new(
-        rows: Vec<DesiredRow>,
-        records: Vec<Record>,
-        identity: &Identity,
-    ) -> Result<Self, Vec<Error>> {
-        let total = records.len();
-        let keyed = records.into_iter().map(|record| (identity.key_of(&record.cells), record));
-        let keyed: Vec<(Key, Record)> = keyed.filter(|(key, _)| !key.is_blank()).collect();
-        let keyless = total - keyed.len();
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Record {
+    /// A part of its key is blank, so it is never touched.
+    Keyless,
+    /// One of the sync's own new rows.
+    Own,
+    Unclaimed,
+    Claimed,
+}
 
-        let trusted = |row: &DesiredRow| !row.content.as_ref().is_err_and(|it| it.key_in_doubt);
-        let row_keys = rows.iter().enumerate().filter(|(_, row)| trusted(row));
-        let (_, shared_rows) = index(row_keys.map(|(at, row)| (identity.matching(&row.key), at)));
-        let (by_key, shared_records) =
-            index(keyed.iter().map(|(key, _)| identity.matching(key)).zip(0..));
-        let mut errors = Vec::new();
-        errors.extend(shared(&shared_rows, "rows", "the source", |at| rows[at].number.to_string()));
-        errors.extend(shared(&shared_records, "records", "the table", |at| {
-            keyed[at].1.id.to_string()
-        }));
-        if !errors.is_empty() {
-            return Err(errors);
-        }
-
-        // A row whose key is in doubt protects the record that it seems to name, but never takes
-        // that record from a sound row.
-        let mut unclaimed: Vec<Option<(Key, Record)>> = keyed.into_iter().map(Some).collect();
-        let mut pairs: Vec<(DesiredRow, Option<Record>)> =
-            rows.into_iter().map(|row| (row, None)).collect();
-        for sound in [true, false] {
-            for (row, record) in pairs.iter_mut().filter(|(row, _)| trusted(row) == sound) {
-                let claimed =
-                    by_key.get(&identity.matching(&row.key)).and_then(|at| unclaimed[*at].take());
-                *record = claimed.map(|(_, record)| record);
-            }
-        }
-        let mut missing: Vec<(Key, Record)> = unclaimed.into_iter().flatten().collect();
-        missing.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-
-        let matching = Self { pairs, missing, keyless };
-        match matching.near_misses(identity, by_key.keys()) {
-            Some(error) => Err(vec![error]),
-            None => Ok(matching),
+impl Matcher {
+    pub fn new(job: &Job, mapped: &[FieldId]) -> Self {
+        let is_content = |field: &&FieldId| {
+            job.rule(**field).is_some_and(|rule| {
+                rule.field.kind != Kind::Attachments && rule.settings.write == Write::Always
+            })
+        };
+        let identity = match job.policy.identify {
+            Identify::Content => Identity {
+                fields: mapped.iter().filter(is_content).copied().collect(),
+                case: Some(KeyCase::Sensitive),
+            },
+            _ => job.target.key.clone(),
+        };
+        Self {
+            identify: job.policy.identify.clone(),
+            identity,
+            records: HashMap::new(),
+            states: Vec::new(),
+            rows: HashMap::new(),
+            shared_rows: IndexMap::new(),
+            unknown_ids: Vec::new(),
         }
     }
 
-    fn near_misses<'a>(
-        &'a self,
-        identity: &Identity,
-        in_table: impl Iterator<Item = &'a Key>,
-    ) -> Option<Error> {
-        let new = self.pairs.iter().filter(|(row, record)| record.is_none() && row.content.is_ok());
-        let mut new = new.map(|(row, _)| row).peekable();
-        if identity.case.is_some() || new.peek().is_none() {
+    /// Indexes the records that have joined the pool since the last call. `part` is the sync's own.
+    pub fn catch_up(&mut self, pool: &[Held], part: usize) {
+        self.records.reserve(pool.len() - self.states.len());
+        for (at, held) in pool.iter().enumerate().skip(self.states.len()) {
+            let key = match self.identify {
+                Identify::Key => {
+                    Some(self.identity.key_of(&held.cells)).filter(|key| !key.is_blank())
+                }
+                Identify::Content => Some(self.identity.key_of(&held.cells)),
+                Identify::RecordId(_) => held.id.id().map(id_key),
+                Identify::Never => None,
+            };
+            self.states.push(match key {
+                _ if matches!(held.maker, Some((maker, Some(_))) if maker == part) => Record::Own,
+                None => Record::Keyless,
+                Some(key) => {
+                    self.records.entry(self.identity.matching(&key)).or_default().push(at);
+                    Record::Unclaimed
+                }
+            });
+        }
+    }
+
+    /// The place in the pool of the record that the row at `index` names. A row that is left out
+    /// claims its record too, which protects it.
+    pub fn claim(&mut self, index: usize, row: &DesiredRow, memory: &Memory) -> Option<usize> {
+        let key = match (&self.identify, &row.record) {
+            (Identify::Key | Identify::Content, _) => {
+                self.identity.matching(&self.key_of(row, memory))
+            }
+            (Identify::RecordId(_), Some(id)) => {
+                match memory.deleted.get(id).filter(|_| !self.records.contains_key(&id_key(id))) {
+                    Some(Some(restored)) => id_key(restored),
+                    // Deleted by an earlier run, as this row asks.
+                    Some(None) if row.intent.new == OnNew::Ignore => return None,
+                    _ => id_key(id),
+                }
+            }
+            _ => return None,
+        };
+        let found = match self.identify {
+            Identify::Content => self.records.get_mut(&key).and_then(Vec::pop),
+            _ => self.records.get(&key).map(|places| places[0]),
+        };
+        if let Some(held) = found {
+            self.states[held] = Record::Claimed;
+        } else if row.record.is_some() && row.is_valid() {
+            self.unknown_ids.push(index);
+        }
+        let competes = row
+            .left_out
+            .as_ref()
+            .is_none_or(|it| it.severity == Severity::Invalid && !it.key_in_doubt);
+        if competes && self.identify != Identify::Content {
+            match self.rows.get(&key) {
+                Some(first) => {
+                    self.shared_rows.entry(key).or_insert_with(|| vec![*first]).push(index)
+                }
+                None => drop(self.rows.insert(key, index)),
+            }
+        }
+        found
+    }
+
+    /// In the form that the server stores.
+    fn key_of(&self, row: &DesiredRow, memory: &Memory) -> Key {
+        self.identity
+            .fields
+            .iter()
+            .map(|field| memory.stored(*field, row.cells.value(*field)))
+            .collect()
+    }
+
+    pub fn unclaimed(&self) -> impl Iterator<Item = usize> {
+        self.with(&[Record::Unclaimed])
+    }
+
+    /// The records that the sync could touch.
+    pub fn identified(&self) -> impl Iterator<Item = usize> {
+        self.with(&[Record::Unclaimed, Record::Claimed])
+    }
+
+    pub fn keyless(&self) -> impl Iterator<Item = usize> {
+        self.with(if self.identify == Identify::Key { &[Record::Keyless] } else { &[] })
+    }
+
+    fn with(&self, states: &'static [Record]) -> impl Iterator<Item = usize> {
+        (0..self.states.len()).filter(move |at| states.contains(&self.states[*at]))
+    }
+
+    /// Where a key is shared, or would match but for letter case, either could be right.
+    pub fn errors(&self, rows: &[DesiredRow], places: &[Place], pool: &[Held]) -> Vec<Error> {
+        if rows.is_empty() || self.identify == Identify::Content {
+            return Vec::new();
+        }
+        let shared_rows =
+            self.shared_rows.iter().filter(|(_, all)| all.iter().any(|at| rows[*at].is_valid()));
+        let mut shared_records: Vec<_> =
+            self.records.iter().filter(|(_, all)| all.len() > 1).collect();
+        shared_records.sort();
+        let unknown = (!self.unknown_ids.is_empty()).then(|| {
+            let ids = self.unknown_ids.iter().map(|at| &rows[*at]);
+            let ids = list(ids.filter_map(|row| {
+                Some(format!("`{}` (row {})", row.record.as_ref()?, row.number))
+            }));
+            Error::new(format!("the table has no record with the id {ids}"))
+                .hint("check `table`, or export the ids again")
+        });
+        let errors = [
+            shared(shared_rows.collect(), "rows", "the source", |at| rows[at].number.to_string()),
+            shared(shared_records, "records", "the table", |at| pool[at].id.to_string()),
+            unknown,
+            self.near_misses(rows, places),
+        ];
+        errors.into_iter().flatten().collect()
+    }
+
+    fn near_misses(&self, rows: &[DesiredRow], places: &[Place]) -> Option<Error> {
+        let unmatched = rows
+            .iter()
+            .zip(places)
+            .filter(|(row, place)| row.is_valid() && !matches!(place, Place::Held(_)));
+        let mut unmatched = unmatched.map(|(row, _)| row).peekable();
+        if self.identify != Identify::Key
+            || self.identity.case.is_some()
+            || unmatched.peek().is_none()
+        {
             return None;
         }
-        let mut known: HashMap<Key, &Key> = HashMap::new();
-        for key in in_table {
-            let first = known.entry(identity.resembling(key)).or_insert(key);
-            *first = key.min(*first);
+        let mut known: HashMap<Key, Key> = HashMap::new();
+        for key in self.records.keys() {
+            known
+                .entry(key.folded())
+                .and_modify(|first| *first = key.min(first).clone())
+                .or_insert_with(|| key.clone());
         }
-        let misses: Vec<String> = new
-            .filter_map(|row| {
-                let other = *known.entry(identity.resembling(&row.key)).or_insert(&row.key);
-                (*other != row.key)
-                    .then(|| format!("`{}` (row {}) and `{other}`", row.key, row.number))
-            })
-            .collect();
+        let miss = |row: &DesiredRow| {
+            let key = self.identity.key_of(&row.cells);
+            let other = known.entry(key.folded()).or_insert_with(|| key.clone());
+            (*other != key).then(|| format!("`{key}` (row {}) and `{other}`", row.number))
+        };
+        let misses: Vec<String> = unmatched.filter_map(miss).collect();
         (!misses.is_empty()).then(|| {
-            Error::new(format!("keys differ only in letter case: {}", list(misses))).hint(
-                "set `key_case: insensitive` if they name the same record, or `sensitive` if they do not",
-            )
+            Error::new(format!("keys differ only in letter case or spacing: {}", list(misses)))
+                .hint("set `key_case: insensitive` if they name the same record, or `sensitive` if they do not")
         })
     }
 }
 
-/// The first position of each key, and all positions of the keys that have several.
-fn index(
-    keys: impl Iterator<Item = (Key, usize)>,
-) -> (HashMap<Key, usize>, IndexMap<Key, Vec<usize>>) {
-    let mut first: HashMap<Key, usize> = HashMap::with_capacity(keys.size_hint().1.unwrap_or(0));
-    let mut shared: IndexMap<Key, Vec<usize>> = IndexMap::new();
-    for (key, at) in keys {
-        match first.get(&key) {
-            Some(earlier) => shared.entry(key).or_insert_with(|| vec![*earlier]).push(at),
-            None => drop(first.insert(key, at)),
-        }
-    }
-    (first, shared)
+fn id_key(id: &RecordId) -> Key {
+    // As a link, which no `key_case` folds.
+    [&Value::link(Ref::Id(id.clone()), "")].into_iter().collect()
 }
 
 fn shared(
-    keys: &IndexMap<Key, Vec<usize>>,
+    keys: Vec<(&Key, &Vec<usize>)>,
     holders: &str,
     place: &str,
     name: impl Fn(usize) -> String,
 ) -> Option<Error> {
-    let describe = |(key, positions): (&Key, &Vec<usize>)| {
-        format!("`{key}` ({holders} {})", list(positions.iter().map(|at| name(*at))))
+    let describe = |(key, all): &(&Key, &Vec<usize>)| {
+        format!("`{key}` ({holders} {})", list(all.iter().map(|at| name(*at))))
     };
     (!keys.is_empty()).then(|| {
         let (number, keys) = (count(keys.len(), "duplicate key"), list(keys.iter().map(describe)));

@@ -1,18 +1,23 @@
-//! The planner: matching, diffing, guardrails, cost, and the inverse of a run.
+//! The planner: matching, links, diffing, guardrails, cost, and the inverse of a run.
 //!
 //! Does no I/O and reads no clock. Rows and records are both in the destination's stored form, so
-//! planning again after an apply finds nothing.
+//! planning again after an apply finds nothing. The syncs of one base are planned together, since
+//! one can link to, or write to, the records that another creates.
 
 mod cost;
 mod diff;
+mod directory;
+mod draft;
 mod guardrails;
 mod inverse;
+mod links;
 mod matching;
+mod overlap;
 mod reconcile;
+mod sequence;
 
 pub use cost::cost;
-pub use diff::diff;
-pub use guardrails::judge;
+pub use draft::{Draft, Work};
+pub use guardrails::{hold_dependants, judge};
 pub use inverse::{Past, Present, inverse};
-pub use matching::Matching;
-pub use reconcile::reconcile;
+pub use reconcile::{rebase, reconcile};

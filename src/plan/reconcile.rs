@@ -1,6 +1,8 @@
 //! The one rule for drift, settling and revert: where a cell stands between two known values.
 
-use crate::model::{Cells, FieldId};
+use std::collections::HashSet;
+
+use crate::model::{Cells, FieldId, Ref, Value};
 
 /// The fields of a change, sorted by what they hold now.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -20,8 +22,26 @@ pub fn reconcile(before: &Cells, after: &Cells, now: &Cells) -> Verdict {
         match now.value(field) {
             value if value == wanted => verdict.done.push(field),
             value if value == before.value(field) => verdict.pending.push(field),
+            value if value.fulfils(wanted) => verdict.done.push(field),
             _ => verdict.conflicts.push(field),
         }
     }
     verdict
+}
+
+/// A change of links, moved onto the cell as it is `now`. `None` if the cell has gained or lost a
+/// link that is neither the change's own nor `ours`: the run's doing, through an inverse field.
+pub fn rebase(
+    before: &Value,
+    after: &Value,
+    now: &Value,
+    ours: impl Fn(&Ref) -> bool,
+) -> Option<Value> {
+    let planned: HashSet<&Value> = after.without(before).chain(before.without(after)).collect();
+    let mut drift = now.without(before).chain(before.without(now));
+    drift.all(|link| planned.contains(link) || link.links().all(&ours)).then(|| {
+        let lost: HashSet<&Value> = before.without(now).collect();
+        let gained = now.without(before).cloned();
+        Value::set(after.items().iter().filter(|link| !lost.contains(link)).cloned().chain(gained))
+    })
 }

@@ -1,12 +1,13 @@
 //! A plan as a review: counts first, then the changes, then the cost and the next step.
 
-use super::{BOLD, DIM, Layout, RED, YELLOW, changes, paint, safe};
+use super::{BOLD, DIM, GREEN, Layout, RED, YELLOW, changes, paint, safe};
 use crate::model::{Plan, Severity, Status, Summary, SyncPlan};
 use crate::text::count;
 
 /// Leaves out why a sync is blocked or held: see [`super::error`] and [`holds`].
 pub fn plan(plan: &Plan, layout: &Layout) -> String {
-    let mut blocks = vec![plan.syncs.iter().map(headline).collect::<Vec<_>>().join("\n")];
+    let mut blocks =
+        vec![plan.syncs.iter().map(|sync| headline(sync, layout)).collect::<Vec<_>>().join("\n")];
     for sync in plan.syncs.iter().filter(|sync| sync.status != Status::Blocked) {
         let details = details(sync, plan, layout);
         if plan.syncs.len() > 1 && !details.is_empty() {
@@ -25,7 +26,8 @@ pub fn plan(plan: &Plan, layout: &Layout) -> String {
             safe(&reverts)
         ));
     } else if !plan.any_is(Status::Blocked) {
-        blocks.push("No changes.".to_owned());
+        let is_short = plan.syncs.iter().any(|sync| sync.shortfall() > 0);
+        blocks.push(if is_short { "No changes can be made." } else { "No changes." }.to_owned());
     }
     blocks.join("\n\n")
 }
@@ -53,7 +55,7 @@ pub fn holds(plan: &Plan, layout: &Layout) -> Option<String> {
     })
 }
 
-fn headline(sync: &SyncPlan) -> String {
+fn headline(sync: &SyncPlan, layout: &Layout) -> String {
     let Summary { create, update, delete, unchanged, skipped } = sync.summary;
     let place = sync.destination.as_ref().and_then(|target| {
         let server = &target.address.server;
@@ -79,7 +81,13 @@ fn headline(sync: &SyncPlan) -> String {
         Status::Held => format!("{counts}; {}", paint(YELLOW.bold(), "held")),
         Status::Blocked => paint(RED.bold(), "blocked"),
     };
-    format!("{}{}: {verdict}", paint(BOLD, &safe(&sync.name)), place.unwrap_or_default())
+    let title = format!("{}{}:", paint(BOLD, &safe(&sync.name)), place.unwrap_or_default());
+    let length =
+        anstream::adapter::strip_str(&format!("{title} {verdict}")).to_string().chars().count();
+    format!(
+        "{title}{}{verdict}",
+        if layout.width.is_some_and(|width| length > width.into()) { "\n  " } else { " " }
+    )
 }
 
 fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
@@ -90,22 +98,36 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         .flat_map(|target| changes::sections(&ops, target, plan.id.as_str(), layout));
     let mut blocks: Vec<String> = sections.collect();
 
+    if let Some(target) = sync
+        .destination
+        .as_ref()
+        .and_then(|it| it.tables.first())
+        .filter(|_| !sync.new_options.is_empty())
+    {
+        let title = paint(
+            GREEN.bold(),
+            &format!("+ Add {} (a revert leaves them)", count(sync.new_options.len(), "option")),
+        );
+        let lines = sync
+            .new_options
+            .iter()
+            .map(|it| format!("{}: {}", target.table.field_name(&it.field), it.name));
+        blocks.insert(0, listing(&title, lines, plan, layout));
+    }
     let skipped = sync.summary.skipped;
     if skipped > 0 {
         let title = if plan.reverts.is_some() { "Kept" } else { "Skipped" };
-        let mut lines = vec![paint(YELLOW.bold(), &format!("! {title} {skipped}"))];
-        lines.extend(
-            sync.problems_of(Severity::Skip)
-                .take(layout.most_rows())
-                .map(|it| format!("  {}", safe(&it.message))),
-        );
-        if let Some(more @ 1..) = skipped.checked_sub(layout.most_rows()) {
-            lines.push(format!(
-                "  … and {more} more: `{} show {}` lists all",
-                layout.program, plan.id
-            ));
-        }
-        blocks.push(lines.join("\n"));
+        let lines = sync
+            .problems
+            .iter()
+            .filter(|it| it.severity.leaves_out())
+            .map(|it| it.detail.message.clone());
+        blocks.push(listing(
+            &paint(YELLOW.bold(), &format!("! {title} {skipped}")),
+            lines,
+            plan,
+            layout,
+        ));
     }
     let notes: Vec<String> = sync
         .problems_of(Severity::Note)
@@ -113,6 +135,24 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         .collect();
     blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
     blocks
+}
+
+fn listing(
+    title: &str,
+    mut lines: impl Iterator<Item = String>,
+    plan: &Plan,
+    layout: &Layout,
+) -> String {
+    let shown = lines
+        .by_ref()
+        .take(layout.most_rows())
+        .fold(title.to_owned(), |text, line| text + "\n  " + &safe(&line));
+    match lines.count() {
+        0 => shown,
+        more => {
+            format!("{shown}\n  … and {more} more: `{} show {}` lists all", layout.program, plan.id)
+        }
+    }
 }
 
 fn time(seconds: u64) -> String {

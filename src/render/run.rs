@@ -78,6 +78,8 @@ fn tally(tally: &Tally) -> String {
     let always =
         [(tally.created, "created"), (tally.updated, "updated"), (tally.deleted, "deleted")];
     let if_any = [
+        (tally.linked, "linked"),
+        (tally.uploaded, "uploaded"),
         (tally.unneeded, "already so"),
         (tally.skipped, "skipped"),
         (tally.conflicts, "changed by someone else"),

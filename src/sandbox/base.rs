@@ -11,6 +11,8 @@ use super::formula::Formula;
 pub struct Base {
     pub id: String,
     pub tables: Vec<Table>,
+    /// The people who can be named in a cell; none means anybody.
+    pub collaborators: Vec<Json>,
     /// A deleted record is answered differently from one that never was.
     pub deleted: HashSet<String>,
     /// The records to save, by the index of their table.
@@ -30,6 +32,9 @@ pub struct Table {
     pub records: BTreeMap<String, Record>,
     #[serde(skip)]
     pub last_number: u64,
+    /// The server's own address, for the URLs of files.
+    #[serde(skip)]
+    pub origin: String,
 }
 
 #[derive(Serialize)]
@@ -42,6 +47,9 @@ pub struct Field {
     pub options: Json,
     #[serde(skip)]
     pub formula: Option<Formula>,
+    /// The options that `typecast` has added.
+    #[serde(skip)]
+    pub added: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -61,6 +69,10 @@ pub struct Record {
     pub created: String,
     /// By field id, with no empty cell.
     pub cells: Map<String, Json>,
+    /// The bytes of its attachments in base64, by id.
+    pub files: BTreeMap<String, String>,
+    /// Oldest first.
+    pub comments: Vec<Json>,
 }
 
 /// An id such as `rec` and 14 letters and digits, drawn from `random`.
@@ -109,6 +121,10 @@ impl Table {
                     field.options["recordLinkFieldId"].as_str().and_then(|id| record.cells.get(id));
                 Some(links.and_then(Json::as_array).map_or(0, Vec::len).into())
             }
+            "multipleAttachments" => record
+                .cells
+                .get(&field.id)
+                .map(|cell| super::files::with_urls(cell, record, &self.origin)),
             _ => record.cells.get(&field.id).cloned(),
         }
     }
@@ -125,5 +141,18 @@ impl Table {
         let mut shown = json!({ "id": record.id, "createdTime": record.created });
         shown["fields"] = fields.into();
         shown
+    }
+}
+
+impl Field {
+    /// Adds the option unless the select has it.
+    pub fn add_option(&mut self, name: &str) {
+        let Some(choices) = self.options.get_mut("choices").and_then(Json::as_array_mut) else {
+            return;
+        };
+        if choices.iter().all(|choice| choice["name"] != name) {
+            choices.push(json!({ "id": new_id("sel", &mut fastrand::Rng::new()), "name": name }));
+            self.added.push(name.to_owned());
+        }
     }
 }

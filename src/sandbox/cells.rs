@@ -1,7 +1,10 @@
 //! What each field type takes, and the form in which it is stored.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde_json::{Map, Value as Json, json};
 
 use super::base::{Base, Field, new_id};
@@ -23,18 +26,16 @@ pub fn check(
     let cell = |(name, value): (&String, &Json)| {
         let field = table.field(name)?;
         let old = record.and_then(|record| record.cells.get(&field.id)).unwrap_or(&Json::Null);
-        let stored = stored_form(base, field, value, old)?;
+        let stored = stored_form(base, field, value, old, typecast)?;
         let is_empty =
             stored == "" || stored == false || stored.as_array().is_some_and(Vec::is_empty);
         Ok((field.id.clone(), if is_empty { Json::Null } else { stored }))
     };
-    if typecast {
-        return Err(Failure::bad_request("the sandbox does not model `typecast`"));
-    }
+
     fields.iter().map(cell).collect()
 }
 
-fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json) -> Answer {
+fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: bool) -> Answer {
     let refuse = |why: &str| {
         Failure::invalid("INVALID_VALUE_FOR_COLUMN", format!("Field \"{}\" {why}", field.name))
     };
@@ -49,11 +50,14 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json) -> Answer {
         }
         "richText" if value.is_null() => Some("\n".into()),
         _ if value.is_null() => Some(Json::Null),
-        "singleLineText" | "multilineText" | "email" | "url" | "phoneNumber" => {
-            text.map(Json::from)
-        }
+        "singleLineText" | "email" | "url" | "phoneNumber" => text.map(Json::from),
+        "multilineText" => text.map(|text| text.trim_end().into()),
         "richText" => text.map(|text| rich_text(text).into()),
-        "number" | "currency" | "percent" | "duration" => value.as_f64().map(number),
+        "number" | "currency" | "percent" | "duration" => {
+            let cast =
+                || text.filter(|_| typecast)?.split(' ').next()?.replace(',', "").parse().ok();
+            value.as_f64().or_else(cast).map(number)
+        }
         "rating" => {
             let most = field.options["max"].as_u64().unwrap_or(5);
             value.as_u64().filter(|stars| (1..=most).contains(stars)).map(Json::from)
@@ -62,11 +66,20 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json) -> Answer {
         "date" => text
             .and_then(|text| Date::strptime("%Y-%m-%d", text).ok())
             .map(|date| date.to_string().into()),
-        "dateTime" => instant(value).map(|time| format!("{time:.3}").into()),
-        "singleSelect" => Some(choice(field, value)?),
-        "multipleSelects" => Some(each(&|name| choice(field, name))?),
-        "singleCollaborator" => person(value),
-        "multipleCollaborators" => Some(each(&|who| person(who).ok_or_else(unfit))?),
+        "dateTime" => instant(value, field).map(|time| format!("{time:.3}").into()),
+        "singleSelect" => Some(choice(field, value, typecast)?),
+        "multipleSelects" => {
+            // Airtable does not keep the order in which they were sent.
+            let mut names = each(&|name| choice(field, name, typecast))?;
+            names.as_array_mut().into_iter().for_each(|names| {
+                names.sort_by_key(|name| Reverse(choices(field).position(|it| it["name"] == *name)))
+            });
+            Some(names)
+        }
+        "singleCollaborator" => person(base, value, typecast),
+        "multipleCollaborators" => {
+            Some(each(&|who| person(base, who, typecast).ok_or_else(unfit))?)
+        }
         "barcode" => value["text"].is_string().then(|| value.clone()),
         "multipleRecordLinks" => Some(each(&|id| link(base, field, id))?),
         _ => Some(each(&|file| attachment(field, file, old))?),
@@ -107,31 +120,68 @@ pub fn number(number: f64) -> Json {
     }
 }
 
+/// Airtable's own Markdown: `-` for bullets, `**` for bold and `_` for italics, and a final newline.
 fn rich_text(text: &str) -> String {
+    let word = |word: &str| {
+        let wrapped = |mark: &str| {
+            word.strip_prefix(mark)?
+                .strip_suffix(mark)
+                .filter(|it| !it.is_empty() && !it.starts_with(['*', '_']))
+        };
+        wrapped("__")
+            .map(|bold| format!("**{bold}**"))
+            .or(wrapped("*").map(|italic| format!("_{italic}_")))
+            .unwrap_or(word.to_owned())
+    };
     let line = |line: &str| {
-        line.strip_prefix("* ").map_or_else(|| format!("{line}\n"), |item| format!("- {item}\n"))
+        let line =
+            line.strip_prefix("* ").map_or_else(|| line.to_owned(), |item| format!("- {item}"));
+        line.split(' ').map(word).collect::<Vec<_>>().join(" ") + "\n"
     };
     text.trim_end_matches('\n').split('\n').map(line).collect()
 }
 
-fn instant(value: &Json) -> Option<Timestamp> {
-    match value {
-        Json::String(text) => text.parse().ok(),
-        _ => Timestamp::from_millisecond(value.as_i64()?).ok(),
+/// A time with no offset is in the field's zone.
+fn instant(value: &Json, field: &Field) -> Option<Timestamp> {
+    let Some(text) = value.as_str() else {
+        return Timestamp::from_millisecond(value.as_i64()?).ok();
+    };
+    let zone = field.options["timeZone"].as_str().filter(|zone| *zone != "client").unwrap_or("UTC");
+    text.parse().ok().or_else(|| TimeZone::get(zone).ok()?.to_timestamp(text.parse().ok()?).ok())
+}
+
+fn choices(field: &Field) -> impl Iterator<Item = &Json> {
+    field.options["choices"].as_array().into_iter().flatten()
+}
+
+/// With `typecast`, an unknown name passes, and becomes an option when it is stored.
+fn choice(field: &Field, wanted: &Json, typecast: bool) -> Answer {
+    let found = choices(field).find(|choice| choice["name"] == *wanted || choice["id"] == *wanted);
+    found
+        .map(|choice| &choice["name"])
+        .or(Some(wanted).filter(|name| typecast && name.is_string()))
+        .cloned()
+        .ok_or_else(|| {
+            let message =
+                format!("Insufficient permissions to create new select option \"{wanted}\"");
+            Failure::invalid("INVALID_MULTIPLE_CHOICE_OPTIONS", message)
+        })
+}
+
+fn person(base: &Base, who: &Json, typecast: bool) -> Option<Json> {
+    if !base.collaborators.is_empty() {
+        let is_named = |known: &&Json| {
+            ["id", "email"].iter().any(|key| who.get(key).is_some() && known[key] == who[key])
+                || (typecast && known["name"] == *who)
+        };
+        return base.collaborators.iter().find(is_named).cloned();
     }
-}
-
-fn choice(field: &Field, wanted: &Json) -> Answer {
-    let mut choices = field.options["choices"].as_array().into_iter().flatten();
-    let found = choices.find(|choice| choice["name"] == *wanted || choice["id"] == *wanted);
-    found.map(|choice| choice["name"].clone()).ok_or_else(|| {
-        let message = format!("Insufficient permissions to create new select option \"{wanted}\"");
-        Failure::invalid("INVALID_MULTIPLE_CHOICE_OPTIONS", message)
-    })
-}
-
-fn person(who: &Json) -> Option<Json> {
-    Some(json!({ "id": who["id"].as_str().filter(|id| id.starts_with("usr"))? }))
+    match who["email"].as_str() {
+        Some(email) => {
+            Some(json!({ "id": super::seed::id_or_derived(None, "usr", &[email]), "email": email }))
+        }
+        None => Some(json!({ "id": who["id"].as_str().filter(|id| id.starts_with("usr"))? })),
+    }
 }
 
 fn link(base: &Base, field: &Field, id: &Json) -> Answer {

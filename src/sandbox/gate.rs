@@ -28,11 +28,14 @@ pub enum Operation {
     Create,
     Update,
     Delete,
+    Upload,
+    Comment,
+    ReadComments,
 }
 
 impl Operation {
     pub fn writes(self) -> bool {
-        !matches!(self, Self::Schema | Self::Read)
+        !matches!(self, Self::Schema | Self::Read | Self::ReadComments)
     }
 }
 
@@ -58,6 +61,10 @@ pub enum Effect {
     Refuse(u16, String),
     /// The work is done, and then the call fails with this status.
     FailAfter(u16),
+    /// The work is done, and the connection then breaks.
+    HangUp,
+    /// The work is done, and the reply is a 200 that says that only a part of it was.
+    Partial,
     /// The work and the reply are so many milliseconds late, even if the caller has gone.
     Delay(u64),
 }

@@ -54,7 +54,15 @@ pub fn list(table: &Table, request: &Request) -> Answer {
     let by_id = matches!(request.text("returnFieldsByFieldId").as_deref(), Some("true" | "1"));
     let only = Some(fields.as_slice()).filter(|fields| !fields.is_empty());
     let mut reply = json!({});
-    reply["records"] = page.iter().map(|record| table.show(record, only, by_id)).collect::<Json>();
+    let counts_comments = request.list("recordMetadata").contains(&"commentCount");
+    let show = |record: &&Record| {
+        let mut shown = table.show(record, only, by_id);
+        if counts_comments {
+            shown["commentCount"] = record.comments.len().into();
+        }
+        shown
+    };
+    reply["records"] = page.iter().map(show).collect::<Json>();
     if let (Some(last), Some(_)) = (page.last(), records.next()) {
         reply["offset"] = format!("itr{:014}/{}", given + page.len(), last.id).into();
     }

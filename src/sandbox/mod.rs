@@ -4,7 +4,9 @@
 
 mod base;
 mod cells;
+mod comments;
 mod failure;
+mod files;
 mod formula;
 mod gate;
 mod list;
@@ -80,8 +82,6 @@ struct Shared {
 impl Sandbox {
     /// Serves the base on the current Tokio runtime.
     pub async fn start(seed: &Seed, options: Options) -> Result<Self> {
-        let mut base = seed.empty_base()?;
-        let store = Store::open(options.state.as_deref(), &mut base, seed)?;
         let unbound = |cause| {
             Error::new(format!("the sandbox cannot listen on port {}: {cause}", options.port))
                 .hint("choose another with `--port`")
@@ -90,6 +90,8 @@ impl Sandbox {
             .await
             .map_err(unbound)?;
         let address = listener.local_addr().map_err(unbound)?;
+        let mut base = seed.empty_base(&format!("http://{address}"))?;
+        let store = Store::open(options.state.as_deref(), &mut base, seed)?;
         let shared =
             Arc::new(Shared { options, gate: Mutex::default(), data: Mutex::new((base, store)) });
         let task = tokio::spawn(routes::serve(listener, Arc::clone(&shared)));
@@ -118,6 +120,19 @@ impl Sandbox {
     pub fn act(&self, method: &str, path_and_query: &str, body: Json) -> Result<Json> {
         let request = Request::new(method, path_and_query, Some(body));
         self.shared.answer(&request).map_err(|failure| Error::new(failure.body.to_string()))
+    }
+
+    /// The bytes behind the URL of an attachment.
+    pub fn file(&self, url: &str) -> Option<Vec<u8>> {
+        files::bytes(
+            &lock(&self.shared.data).0,
+            &Request::new("GET", url.strip_prefix(&self.url())?, None),
+        )
+    }
+
+    /// Takes away the faults that have not yet happened.
+    pub fn heal(&self) {
+        lock(&self.shared.gate).faults.clear();
     }
 
     /// Every table: its `name`, the names of its `fields`, and its `records`, oldest first.

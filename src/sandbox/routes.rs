@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Bytes;
-use axum::extract::State;
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use serde_json::{Value as Json, json};
@@ -17,9 +18,11 @@ use super::base::Base;
 use super::failure::{Answer, Failure};
 use super::gate::{Effect, Operation};
 use super::request::Request;
-use super::{Shared, list, lock, write};
+use super::{Shared, comments, files, list, lock, write};
 
 const MAX_URL: usize = 16_000;
+/// Room for the largest upload in base64. Airtable's own limit is not known.
+const MAX_BODY: usize = 8 << 20;
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let calls =
@@ -27,10 +30,16 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let inject = async |State(shared): State<Arc<Shared>>, axum::Json(fault)| {
         lock(&shared.gate).faults.push(fault)
     };
+    let file = async |State(shared): State<Arc<Shared>>, uri: Uri| {
+        files::bytes(&lock(&shared.data).0, &Request::new("GET", uri.path(), None))
+            .ok_or(StatusCode::NOT_FOUND)
+    };
     let router = Router::new()
         .route("/sandbox/calls", get(calls))
         .route("/sandbox/faults", post(inject))
+        .route("/sandbox/files/{record}/{file}", get(file))
         .fallback(api)
+        .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(shared);
     // Without this, small replies wait for an acknowledgement and skew every timing.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -44,7 +53,7 @@ async fn api(
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
-) -> (StatusCode, axum::Json<Json>) {
+) -> Response {
     let arrived = Instant::now();
     let url = uri.path_and_query().map_or("", |url| url.as_str());
     let json = if body.is_empty() { Some(json!({})) } else { serde_json::from_slice(&body).ok() };
@@ -61,6 +70,7 @@ async fn api(
         Err(Failure::new(414, "URI_TOO_LONG", "The URL is too long"))
     };
 
+    let hangs_up = matches!(admitted, Ok(Some(Effect::HangUp)));
     // A task of its own, because a server finishes its work even if the caller hangs up.
     let work = tokio::spawn(async move {
         let delay = if let Ok(Some(Effect::Delay(millis))) = admitted { millis } else { 0 };
@@ -69,6 +79,10 @@ async fn api(
         let answer = admitted.and_then(|effect| match (shared.answer(&request), effect) {
             (_, Some(Effect::FailAfter(status))) => {
                 Err(Failure::new(status, "SERVER_ERROR", "An injected fault"))
+            }
+            (Ok(mut body), Some(Effect::Partial)) => {
+                body["details"] = json!({ "message": "partialSuccess", "reasons": ["attachmentsFailedUploading"] });
+                Ok(body)
             }
             (answer, _) => answer,
         });
@@ -79,7 +93,14 @@ async fn api(
         (status, body)
     });
     let (status, body) = work.await.unwrap_or((500, Json::Null));
+    if hangs_up {
+        let broken = futures_util::stream::iter([Err::<Bytes, _>(std::io::Error::other(
+            "an injected fault",
+        ))]);
+        return Body::from_stream(broken).into_response();
+    }
     (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), axum::Json(body))
+        .into_response()
 }
 
 /// Even a sleep that is already over waits for the timer's next millisecond.
@@ -90,8 +111,12 @@ async fn wait_until(due: Instant) {
 }
 
 fn operation(request: &Request) -> Operation {
+    let last = request.segments.get(4).map_or("", String::as_str);
     match request.method.as_str() {
         _ if request.segments.get(1).is_some_and(|it| it == "meta") => Operation::Schema,
+        "POST" if last == "uploadAttachment" => Operation::Upload,
+        "GET" if last == "comments" => Operation::ReadComments,
+        _ if last == "comments" => Operation::Comment,
         "POST" if request.segments.get(3).is_none_or(|it| it != "listRecords") => Operation::Create,
         "PATCH" | "PUT" => Operation::Update,
         "DELETE" => Operation::Delete,
@@ -117,6 +142,14 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Answer {
         ("GET", ["v0", "meta", "bases", id, "tables"]) if *id == base.id => {
             return Ok(json!({ "tables": base.tables }));
         }
+        ("PATCH", ["v0", "meta", "bases", id, "tables", table, "fields", field])
+            if *id == base.id =>
+        {
+            return rename_field(base, table, field, request);
+        }
+        ("POST", ["v0", id, record, field, "uploadAttachment"]) if *id == base.id => {
+            return files::upload(base, record, field, request);
+        }
         (method, ["v0", id, table, rest @ ..]) if *id == base.id => {
             (method, base.table_index(table)?, rest)
         }
@@ -130,6 +163,8 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Answer {
         ("POST", []) => write::create(base, table, request, max_creates),
         ("PATCH" | "PUT", []) => write::update(base, table, request),
         ("DELETE", []) => write::delete(base, table, request),
+        ("GET", [id, "comments"]) => comments::list(base, table, id, request),
+        ("POST", [id, "comments"]) => comments::add(base, table, id, request),
         (_, [id]) if id.starts_with("rec") && id.len() == 17 => one_record(base, id, request),
         _ => Err(Failure::no_route()),
     }
@@ -150,4 +185,19 @@ fn one_record(base: &mut Base, id: &str, request: &Request) -> Answer {
         "DELETE" => Ok(write::delete_one(base, table, id)),
         _ => Err(Failure::no_route()),
     }
+}
+
+/// For as long as the server runs: the schema is not saved.
+fn rename_field(base: &mut Base, table: &str, field: &str, request: &Request) -> Answer {
+    let name = request.body()?["name"]
+        .as_str()
+        .ok_or_else(|| Failure::bad_request("only `name` can be changed"))?;
+    let table = base.table_index(table)?;
+    let field = base.tables[table]
+        .fields
+        .iter_mut()
+        .find(|it| it.id == field)
+        .ok_or_else(Failure::no_model)?;
+    name.clone_into(&mut field.name);
+    Ok(json!(field))
 }

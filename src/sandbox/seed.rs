@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::base::{Base, Field, Table, View, new_id};
 use super::formula::Formula;
-use super::{cells, write};
+use super::{cells, files, write};
 use crate::error::{Error, Result};
 
 /// A base's schema and its first records. Ids that are left out are derived from names.
@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 pub struct Seed {
     id: String,
     tables: Vec<SeedTable>,
+    #[serde(default)]
+    collaborators: Vec<Json>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -64,10 +66,15 @@ impl Seed {
         serde_json::from_value(base).map_err(|cause| invalid(&cause))
     }
 
-    pub(super) fn empty_base(&self) -> Result<Base> {
-        let tables = self.tables.iter().map(SeedTable::build).collect::<Result<_>>()?;
-        let mut base =
-            Base { id: self.id.clone(), tables, deleted: <_>::default(), dirty: <_>::default() };
+    pub(super) fn empty_base(&self, origin: &str) -> Result<Base> {
+        let tables = self.tables.iter().map(|table| table.build(origin)).collect::<Result<_>>()?;
+        let mut base = Base {
+            id: self.id.clone(),
+            tables,
+            collaborators: self.collaborators.clone(),
+            deleted: <_>::default(),
+            dirty: <_>::default(),
+        };
         resolve_links(&mut base)?;
         Ok(base)
     }
@@ -88,13 +95,14 @@ impl Seed {
             let cells = cells::check(base, index, Some(&id), fields, false)
                 .map_err(|failure| invalid(&failure.body["error"]["message"]))?;
             write::store(base, index, &id, cells);
+            files::fetch(base, index, &id);
         }
         Ok(())
     }
 }
 
 impl SeedTable {
-    fn build(&self) -> Result<Table> {
+    fn build(&self, origin: &str) -> Result<Table> {
         let field = |field: &SeedField| {
             let mut options = field.options.clone();
             for choice in
@@ -105,7 +113,14 @@ impl SeedTable {
                 }
             }
             let id = id_or_derived(field.id.as_ref(), "fld", &[&self.name, &field.name]);
-            Field { id, name: field.name.clone(), kind: field.kind.clone(), options, formula: None }
+            Field {
+                id,
+                name: field.name.clone(),
+                kind: field.kind.clone(),
+                options,
+                formula: None,
+                added: Vec::new(),
+            }
         };
         let mut fields: Vec<Field> = self.fields.iter().map(field).collect();
         let parse = |text: &str, fields: &[Field]| {
@@ -141,6 +156,7 @@ impl SeedTable {
             fields,
             records: <_>::default(),
             last_number: 0,
+            origin: origin.to_owned(),
         })
     }
 }
@@ -167,7 +183,7 @@ fn resolve_links(base: &mut Base) -> Result<()> {
     Ok(())
 }
 
-fn id_or_derived(id: Option<&String>, prefix: &str, names: &[&str]) -> String {
+pub(super) fn id_or_derived(id: Option<&String>, prefix: &str, names: &[&str]) -> String {
     id.cloned().unwrap_or_else(|| {
         let hash = blake3::hash(names.join("\0").as_bytes());
         let seed = hash.as_bytes().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));

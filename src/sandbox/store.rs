@@ -13,7 +13,8 @@ use crate::private;
 
 const SETUP: &str = "PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS records (id TEXT PRIMARY KEY, table_id TEXT NOT NULL, record TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS tables (id TEXT PRIMARY KEY, last_number INTEGER NOT NULL)";
+    CREATE TABLE IF NOT EXISTS tables (id TEXT PRIMARY KEY, last_number INTEGER NOT NULL);
+    CREATE TABLE IF NOT EXISTS options (field TEXT NOT NULL, name TEXT NOT NULL, UNIQUE (field, name))";
 
 pub struct Store {
     db: Option<Connection>,
@@ -68,6 +69,17 @@ impl Store {
             table.last_number = db
                 .query_row(last, [&table.id], |row| row.get::<_, i64>(0))
                 .map_err(failure)? as u64;
+            let mut options = db
+                .prepare("SELECT name FROM options WHERE field = ? ORDER BY rowid")
+                .map_err(failure)?;
+            for field in &mut table.fields {
+                for name in options
+                    .query_map([&field.id], |row| row.get::<_, String>(0))
+                    .map_err(failure)?
+                {
+                    field.add_option(&name.map_err(failure)?);
+                }
+            }
             table.records.clear();
             let mut select =
                 db.prepare("SELECT record FROM records WHERE table_id = ?").map_err(failure)?;
@@ -104,6 +116,12 @@ impl Store {
         let upsert = "INSERT INTO tables VALUES (?1, ?2) ON CONFLICT DO UPDATE SET last_number = ?2 WHERE last_number != ?2";
         for table in &base.tables {
             db.execute(upsert, params![table.id, table.last_number as i64]).map_err(failure)?;
+        }
+        for field in base.tables.iter_mut().flat_map(|table| &mut table.fields) {
+            for name in field.added.drain(..) {
+                db.execute("INSERT OR IGNORE INTO options VALUES (?, ?)", [&field.id, &name])
+                    .map_err(failure)?;
+            }
         }
         self.run("COMMIT")
     }

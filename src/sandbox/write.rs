@@ -124,15 +124,31 @@ pub fn insert(base: &mut Base, table: usize, id: String) {
     let table = &mut base.tables[table];
     table.last_number += 1;
     let created = format!("{:.0}", jiff::Timestamp::now()).replace('Z', ".000Z");
-    table
-        .records
-        .insert(id.clone(), Record { id, number: table.last_number, created, cells: Map::new() });
+    table.records.insert(
+        id.clone(),
+        Record {
+            id,
+            number: table.last_number,
+            created,
+            cells: Map::new(),
+            files: <_>::default(),
+            comments: Vec::new(),
+        },
+    );
 }
 
 /// Stores the cells, and keeps the other side of each link in step.
 pub fn store(base: &mut Base, table: usize, id: &str, cells: Checked) {
     base.dirty.insert((table, id.to_owned()));
     for (field, value) in cells {
+        if let Some(select) = base.tables[table]
+            .fields
+            .iter_mut()
+            .find(|it| it.id == field && it.kind.contains("Select"))
+        {
+            let names = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            names.iter().filter_map(Json::as_str).for_each(|name| select.add_option(name));
+        }
         let inverse = base.tables[table].field(&field).ok().and_then(|field| {
             let linked = base.table_index(field.options["linkedTableId"].as_str()?).ok()?;
             Some((
@@ -268,7 +284,10 @@ fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) 
     }
     // In the query string this option is ignored, as by Airtable.
     let by_id = request.body().is_ok_and(|body| body["returnFieldsByFieldId"] == true);
-    let table = &base.tables[table];
-    let records = ids.iter().filter_map(|id| table.records.get(id));
-    json!({ "records": records.map(|record| table.show(record, None, by_id)).collect::<Json>() })
+    let records = ids.iter().filter_map(|id| base.tables[table].records.get(id));
+    let records: Json =
+        records.map(|record| base.tables[table].show(record, None, by_id)).collect();
+    // The reply echoes the URLs of new files, which are fetched only afterwards.
+    ids.iter().for_each(|id| super::files::fetch(base, table, id));
+    json!({ "records": records })
 }

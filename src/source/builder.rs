@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::model::{Row, Sheet};
+use crate::model::{Datum, Defect, Row, Sheet};
 use crate::text::fold;
 
-const MAX_ROWS: usize = 5_000_000;
+pub const MAX_BYTES: u64 = 2 << 30;
+pub const MAX_NESTING: usize = 100;
 
 pub struct SheetBuilder {
     /// By folded name.
@@ -59,7 +60,7 @@ impl SheetBuilder {
         slot
     }
 
-    pub fn width(&self) -> usize {
+    fn width(&self) -> usize {
         self.sheet.columns.len()
     }
 
@@ -67,16 +68,52 @@ impl SheetBuilder {
         &mut self.sheet.rows
     }
 
-    pub fn push(&mut self, row: Row) -> Result<()> {
-        if self.sheet.rows.len() == MAX_ROWS {
+    /// Refuses a source of so many rows, best before they take up memory.
+    pub fn check_size(rows: usize) -> Result<()> {
+        if rows > Sheet::MAX_ROWS {
             return Err(Error::new("there are more rows than the limit of 5,000,000")
                 .hint("export only the rows that the table needs"));
         }
+        Ok(())
+    }
+
+    pub fn push(&mut self, row: Row) -> Result<()> {
+        Self::check_size(self.sheet.rows.len() + 1)?;
         self.sheet.rows.push(row);
         Ok(())
+    }
+
+    /// Adds a row of named values. `datum` is called only for the columns that are kept.
+    pub fn push_named<N: AsRef<str>, V>(
+        &mut self,
+        number: u32,
+        members: impl IntoIterator<Item = (N, V)>,
+        datum: impl Fn(V) -> Result<Datum>,
+    ) -> Result<()> {
+        let mut data = vec![Datum::Absent; self.width()];
+        let mut exact = vec![false; self.width()];
+        let mut defect = None;
+        for (name, value) in members {
+            let Some(slot) = self.slot(name.as_ref()) else { continue };
+            data.resize(self.width(), Datum::Absent);
+            exact.resize(self.width(), false);
+            let is_taken = data[slot.index] != Datum::Absent;
+            if is_taken && exact[slot.index] == slot.exact {
+                let reason = format!("it has two values named `{}`", name.as_ref());
+                defect = Some(Box::new(Defect { reason, is_aligned: false }));
+            } else if !is_taken || slot.exact {
+                data[slot.index] = datum(value)?;
+                exact[slot.index] = slot.exact;
+            }
+        }
+        self.push(Row { number, data: data.into(), defect })
     }
 
     pub fn finish(self) -> Sheet {
         self.sheet
     }
+}
+
+pub fn too_deep() -> Error {
+    Error::new("values are nested deeper than the limit of 100")
 }

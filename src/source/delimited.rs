@@ -1,54 +1,65 @@
 //! CSV and its relatives: the separator, the header's line, and quotes.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
 use super::builder::SheetBuilder;
-use super::grid::{Grid, MAX_TITLE_ROWS, header_score};
+use super::grid::Grid;
+use super::header::{self, Candidate, MAX_TITLE_ROWS};
+use crate::config::SourceFile;
 use crate::error::{Error, Result};
 use crate::model::Sheet;
 
-pub fn parse(text: &str, delimiter: Option<u8>, sheet: SheetBuilder) -> Result<Sheet> {
+pub fn parse(text: &str, file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet> {
     let text: Cow<'_, str> = if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n").into()
     } else {
         text.into()
     };
-    let Some(header) = find_header(&text, delimiter, &sheet) else { return Ok(sheet.finish()) };
-    let body = check_quotes(&text[header.offset..], header.delimiter, header.line)?;
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(header.delimiter)
-        .flexible(true)
-        .from_reader(body.as_bytes());
-
+    let Some(Candidate { row: line, found: (offset, delimiter), .. }) =
+        find_header(&text, file, &sheet)?
+    else {
+        return Ok(sheet.finish());
+    };
+    let body = check_quotes(&text[offset..], delimiter, line)?;
+    let open = || {
+        csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(body.as_bytes())
+    };
     let broken = |cause: csv::Error| Error::new(format!("the CSV is broken: {cause}"));
+    let mut record = csv::StringRecord::new();
+
+    if body.bytes().filter(|byte| *byte == b'\n').count() > Sheet::MAX_ROWS {
+        let (mut reader, mut rows) = (open(), 0);
+        while reader.read_record(&mut record).map_err(broken)? {
+            rows += usize::from(!record.as_slice().trim().is_empty());
+            SheetBuilder::check_size(rows)?;
+        }
+    }
+
+    let mut reader = open();
     let names = reader.headers().map_err(broken)?.iter().map(str::to_owned).collect();
     let mut grid = Grid::new(names, sheet)?;
-    let mut record = csv::StringRecord::new();
     while reader.read_record(&mut record).map_err(broken)? {
         // The position is from before the blank lines that the reader passed over.
-        let (byte, line) = record.position().map_or((0, 1), |at| (at.byte() as usize, at.line()));
+        let (byte, below) =
+            record.position().map_or((0, 1), |at| (at.byte() as usize, at.line() as usize));
         let blank_lines = body.bytes().skip(byte).take_while(|byte| *byte == b'\n').count();
-        let number = header.line - 1 + line as usize + blank_lines;
-        grid.push(number as u32, &record.iter().collect::<Vec<_>>())?;
+        grid.push((line - 1 + below + blank_lines) as u32, &record.iter().collect::<Vec<_>>())?;
     }
-    Ok(Sheet { delimiter: Some(header.delimiter), ..grid.finish() })
+    // Where the comma is the decimal mark, it does not separate cells.
+    Ok(Sheet { has_decimal_point: delimiter == b',', ..grid.finish() })
 }
 
-struct Header {
-    offset: usize,
-    line: usize,
-    delimiter: u8,
-}
-
-/// The line and the separator that yield the most of the job's columns. This passes over titles
-/// and a `sep=` line, and cannot be misled by the data below. `None` for a blank file.
-fn find_header(text: &str, delimiter: Option<u8>, sheet: &SheetBuilder) -> Option<Header> {
+/// The header's offset and its separator, each line being tried with each usual separator.
+fn find_header(
+    text: &str,
+    file: &SourceFile,
+    sheet: &SheetBuilder,
+) -> Result<Option<Candidate<(usize, u8)>>> {
     let declared = match text.lines().next().map(|line| line.trim_matches('"').as_bytes()) {
         Some([b's', b'e', b'p', b'=', byte]) => Some(*byte),
         _ => None,
     };
-    let delimiters = delimiter.or(declared).map_or(b",;\t|".to_vec(), |byte| vec![byte]);
+    let delimiters = file.delimiter.or(declared).map_or(b",;\t|".to_vec(), |byte| vec![byte]);
     let lines = text.split_inclusive('\n').scan(0, |end, line| {
         *end += line.len();
         Some((*end - line.len(), line))
@@ -56,21 +67,19 @@ fn find_header(text: &str, delimiter: Option<u8>, sheet: &SheetBuilder) -> Optio
     let candidates = lines
         .zip(1..)
         .skip(usize::from(declared.is_some()))
+        .filter(|(_, row)| file.header_row.is_none_or(|header| header == *row))
         .filter(|((_, line), _)| {
             line.contains(|it: char| !it.is_whitespace() && !",;|\"".contains(it))
         })
         .take(MAX_TITLE_ROWS + 1)
-        .flat_map(|(start, line)| {
-            delimiters.iter().map(move |delimiter| (start, line, *delimiter))
+        .flat_map(|((offset, line), row)| {
+            delimiters.iter().map(move |delimiter| {
+                let cells =
+                    line.split(char::from(*delimiter)).map(|cell| cell.trim().trim_matches('"'));
+                Candidate::new(row, cells, sheet, (offset, *delimiter))
+            })
         });
-    let scored = candidates.map(|((offset, text), line, delimiter)| {
-        let cells = text.split(char::from(delimiter)).map(|cell| cell.trim().trim_matches('"'));
-        let (wanted, filled) = header_score(cells, sheet);
-        // With no name to go by, the first line that has several cells.
-        let score = (wanted, if wanted == 0 { filled.min(2) } else { filled });
-        (score, Header { offset, line, delimiter })
-    });
-    scored.min_by_key(|(score, _)| Reverse(*score)).map(|(_, header)| header)
+    header::choose(candidates.collect(), file.header_row)
 }
 
 /// Refuses a quote that is not closed where its cell ends, which the CSV reader would let swallow

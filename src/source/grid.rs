@@ -1,38 +1,61 @@
 //! Rows of cells under a header, as spreadsheets save them: what is data and what is not.
 
+use std::collections::HashSet;
+
 use super::builder::SheetBuilder;
 use crate::error::{Error, Result};
-use crate::model::{Datum, Row, Sheet};
-use crate::text::{count, fold};
+use crate::model::{Datum, Defect, Row, Sheet};
+use crate::text::{count, fold, tidy};
 
-/// How many rows may stand above the header.
-pub const MAX_TITLE_ROWS: usize = 100;
+pub trait Cell {
+    fn text(&self) -> &str;
+    fn datum(&self) -> Datum;
+}
 
-/// How much `cells` look like the header: the wanted names among them, then how many are filled.
-pub fn header_score<'a>(
-    cells: impl Iterator<Item = &'a str>,
-    sheet: &SheetBuilder,
-) -> (usize, usize) {
-    let filled = cells.filter(|cell| !cell.trim().is_empty());
-    filled.fold((0, 0), |(wanted, all), cell| (wanted + usize::from(sheet.wants(cell)), all + 1))
+impl Cell for &str {
+    fn text(&self) -> &str {
+        self
+    }
+
+    fn datum(&self) -> Datum {
+        Datum::Text((*self).into())
+    }
+}
+
+impl Cell for Datum {
+    fn text(&self) -> &str {
+        match self {
+            Self::Text(text) | Self::Number(text) | Self::Error(text) => text,
+            Self::Bool(true) => "true",
+            Self::Bool(false) => "false",
+            _ => "",
+        }
+    }
+
+    fn datum(&self) -> Datum {
+        self.clone()
+    }
 }
 
 pub struct Grid {
     sheet: SheetBuilder,
-    /// Up to the last name: what follows is a trailing separator.
+    /// Folded, and up to the last name: what follows is a trailing separator.
     header: Vec<String>,
     header_cells: usize,
     /// For each column of the sheet, its place in the header.
     places: Vec<usize>,
     /// Rows with more cells than the header, all of the extra ones blank.
     padded: Vec<(usize, usize)>,
-    last_is_total: bool,
+    /// The last row that may be one of totals, if only lone remarks have followed it.
+    closing_total: Option<usize>,
 }
 
 impl Grid {
     pub fn new(mut header: Vec<String>, mut sheet: SheetBuilder) -> Result<Self> {
         let header_cells = header.len();
-        header.truncate(header.iter().rposition(|name| !is_blank(name)).map_or(0, |last| last + 1));
+        header.truncate(
+            header.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
+        );
         let mut places: Vec<usize> = Vec::new();
         for (place, name) in header.iter().enumerate() {
             let Some(slot) = sheet.slot(name) else { continue };
@@ -45,29 +68,35 @@ impl Grid {
             }
             places.push(place);
         }
-        Ok(Self { sheet, header, header_cells, places, padded: Vec::new(), last_is_total: false })
+        let header = header.iter().map(|name| fold(name)).collect();
+        Ok(Self { sheet, header, header_cells, places, padded: Vec::new(), closing_total: None })
     }
 
-    pub fn push(&mut self, number: u32, cells: &[&str]) -> Result<()> {
-        if cells.iter().all(|cell| is_blank(cell)) || self.repeats_header(cells) {
+    pub fn width(&self) -> usize {
+        self.header.len()
+    }
+
+    pub fn push(&mut self, number: u32, cells: &[impl Cell]) -> Result<()> {
+        if cells.iter().all(is_blank) || self.repeats_header(number, cells)? {
             return Ok(());
         }
-        let width = self.header.len();
+        let (width, position) = (self.width(), self.sheet.rows_mut().len());
         let total = total_label(cells);
-        self.last_is_total = total.is_some();
-        let defect = if cells.len() < width || !cells[width..].iter().all(|cell| is_blank(cell)) {
+        let is_remark = || width > 1 && cells.iter().filter(|cell| !is_blank(*cell)).count() == 1;
+        self.closing_total =
+            total.as_ref().map(|_| position).or(self.closing_total.filter(|_| is_remark()));
+        let defect = if cells.len() < width || !cells[width..].iter().all(is_blank) {
             Some(self.miscount(cells.len()))
         } else {
-            // Further up, a plain "Total" could be the name of a company.
-            total.filter(|label| label != "total").map(|_| TOTALS.into())
+            // Among the other rows, a full row that starts with "Total" could be about a company.
+            total
+                .filter(|label| label != "total" || cells[..width].iter().any(is_blank))
+                .map(|_| not_data(TOTALS))
         };
         if defect.is_none() && cells.len() > self.header_cells {
-            self.padded.push((self.sheet.rows_mut().len(), cells.len()));
+            self.padded.push((position, cells.len()));
         }
-        let datum = |place: &usize| match cells.get(*place) {
-            Some(cell) => Datum::Text((*cell).into()),
-            None => Datum::Absent,
-        };
+        let datum = |place: &usize| cells.get(*place).map_or(Datum::Absent, Cell::datum);
         self.sheet.push(Row { number, data: self.places.iter().map(datum).collect(), defect })
     }
 
@@ -79,37 +108,67 @@ impl Grid {
                 self.sheet.rows_mut()[row].defect = Some(self.miscount(cells));
             }
         }
-        if let Some(last) = self.sheet.rows_mut().last_mut().filter(|_| self.last_is_total) {
-            last.defect = Some(TOTALS.into());
+        if let Some((total, remarks)) =
+            self.closing_total.and_then(|at| self.sheet.rows_mut()[at..].split_first_mut())
+        {
+            total.defect = Some(not_data(TOTALS));
+            remarks
+                .iter_mut()
+                .for_each(|row| row.defect = Some(not_data("it is a remark below the totals")));
         }
         self.sheet.finish()
     }
 
-    /// As where two exports were joined.
-    fn repeats_header(&self, cells: &[&str]) -> bool {
-        self.header.len() > 1
-            && cells.len() >= self.header.len()
-            && self.header.iter().zip(cells).all(|(name, cell)| name.trim() == cell.trim())
+    /// As where two exports were joined. If their headers differ, no row below can be trusted.
+    fn repeats_header(&self, number: u32, cells: &[impl Cell]) -> Result<bool> {
+        let is_name = |cell: &str| {
+            self.header.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(cell))
+        };
+        let could_be =
+            |cell: &str| if cell.is_ascii() { is_name(cell.trim()) } else { is_name(&fold(cell)) };
+        if self.width() < 2 || !cells.iter().take(2).any(|cell| could_be(cell.text())) {
+            return Ok(false);
+        }
+        let mut names: Vec<String> =
+            cells.iter().map(|cell| fold(tidy(cell.text()).trim_matches('"'))).collect();
+        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        let known = names.iter().filter(|name| is_name(name)).collect::<HashSet<_>>().len();
+        if names != self.header && known >= 2 && known * 2 > names.len().min(self.width()) {
+            return Err(Error::new(format!(
+                "row {number} is a second header, with other columns than the first"
+            ))
+            .hint("give joined exports the same columns in the same order"));
+        }
+        Ok(names == self.header)
     }
 
-    fn miscount(&self, cells: usize) -> Box<str> {
-        format!("it has {}, and the header has {}", count(cells, "cell"), self.header.len()).into()
+    fn miscount(&self, cells: usize) -> Box<Defect> {
+        let reason =
+            format!("it has {}, and the header has {}", count(cells, "cell"), self.width());
+        Box::new(Defect { reason, is_aligned: false })
     }
 }
 
 const TOTALS: &str = "it is a row of totals";
 
-fn is_blank(cell: &str) -> bool {
-    cell.trim().is_empty()
+fn not_data(reason: &str) -> Box<Defect> {
+    Box::new(Defect { reason: reason.to_owned(), is_aligned: true })
+}
+
+fn is_blank(cell: &impl Cell) -> bool {
+    cell.text().trim().is_empty()
 }
 
 /// The label of a row that holds a word such as "Total" and otherwise only figures.
-fn total_label(cells: &[&str]) -> Option<String> {
+fn total_label(cells: &[impl Cell]) -> Option<String> {
     const LABELS: [&str; 7] =
         ["total", "totals", "sum", "subtotal", "sub-total", "grand total", "total general"];
-    let mut filled = cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty());
+    let mut filled = cells.iter().map(|cell| cell.text().trim()).filter(|cell| !cell.is_empty());
     let label = filled.next()?.trim_end_matches(':');
-    let is_figure = |cell: &str| cell.chars().filter(|it| it.is_alphabetic()).count() <= 3;
+    let is_figure = |cell: &str| {
+        cell.starts_with(|it: char| it.is_ascii_digit())
+            || cell.chars().filter(|it| it.is_alphabetic()).count() <= 3
+    };
     (LABELS.iter().any(|known| label.eq_ignore_ascii_case(known)) && filled.all(is_figure))
         .then(|| fold(label))
 }

@@ -23,11 +23,11 @@ fn a_record_that_changed_after_the_plan_is_left_and_the_rest_is_written() {
     assert_snapshot!(output.to_string().split_once(" s.\n").unwrap().1, @"
     items: 1 created, 2 updated, 0 deleted, 4 changed by someone else (4 API calls)
 
-    + Create 1
+    + Create 1, not done
       SKU  Cells     Result
       F6   Stock: 2  left: a record with this key was added after the plan was made
 
-    ~ Update 3
+    ~ Update 3, not done
       SKU  Field  Change  Result
       A1   Stock  1 → 2   left: it was edited after the plan was made (Stock)
       C3   Stock  1 → 2   left: it was deleted after the plan was made

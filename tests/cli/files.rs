@@ -95,7 +95,7 @@ fn a_broken_file_is_one_clear_error() {
             "a.json: the JSON is broken: EOF while parsing a value at line 2",
         ),
         ("a.json", b"", "the JSON is broken"),
-        ("a.json", b"{\"error\":\"denied\"}", "not with a list of rows"),
+        ("a.json", b"{\"error\":\"denied\"}", "holds no list of rows"),
         ("a.json", b"[\"A1\"]", "row 1 is not an object"),
         ("a.json", deep.as_bytes(), "nested deeper than the limit of 100"),
         ("a.jsonl", b"{\"SKU\":\"A1\"}\n{\"SKU\" \"B2\"}\n", "at line 2"),
@@ -127,7 +127,7 @@ fn a_row_that_is_not_data_is_reported_by_line_and_cause_and_never_written() {
         .says("row 10: it has 4 cells")
         .says("row 11: it has 4 cells")
         .says("row 12 (F6): column `Price` holds `9007199254740993`, which Airtable cannot hold exactly")
-        .says("row 13: it is a row of totals");
+        .says("row 13 (Total): it is a row of totals");
     assert_eq!(env.items("SKU"), "A1");
 }
 
@@ -153,4 +153,24 @@ fn another_encoding_is_read_when_it_is_named() {
     env.write("a.dat", b"SKU~Name\nA1~Caf\xe9\n");
     env.run("apply --yes").exits(0);
     assert_eq!(env.items("SKU,Name"), "A1|Café");
+}
+
+#[test]
+fn joined_exports_with_different_headers_are_refused() {
+    let env = Env::new();
+    env.plan("SKU,Name\nA1,a\nSKU,Name,Stock\nB2,b,1\n")
+        .fails("rows 1 and 3 both look like the header");
+    env.plan("SKU,Name,Notes\nA1,a,x\nSKU,Notes,Name\nB2,x,b\n").fails("row 3 is a second header");
+    env.apply("\u{feff}SKU,Name\nA1,a\n\u{feff}sku,name\nB2,b\n").exits(0);
+    assert_eq!(env.items("SKU"), "A1; B2");
+}
+
+#[test]
+fn totals_and_the_remarks_below_them_are_never_records_and_where_can_drop_them() {
+    let env = Env::new();
+    let csv = "SKU,Name,Stock\nA1,a,1\nTotal,,1\nB2,b,2\nTotal,2 items,3\n\nExported by admin,,\n";
+    env.apply(csv).exits(4).says("3 skipped").says("a remark below the totals");
+    assert_eq!(env.items("SKU"), "A1; B2");
+    env.configure("where: SKU != 'Total' and Name");
+    env.run("apply --yes").exits(0);
 }

@@ -3,11 +3,15 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod airtable;
+mod attachments;
 mod config;
 mod drift;
 mod example;
 mod files;
+mod formats;
 mod guardrails;
+mod links;
+mod modes;
 mod properties;
 mod recordings;
 mod revert;
@@ -15,7 +19,10 @@ mod review;
 mod sandbox;
 mod saved_plans;
 mod secrets;
+mod shaping;
 mod support;
 mod syncs;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod types;
+mod values;

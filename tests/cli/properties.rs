@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value as Json, json};
 
-use crate::support::Env;
+use crate::support::{Env, plain};
 
 const FIELDS: [&str; 8] = ["SKU", "Size", "Name", "Price", "Stock", "Active", "Launched", "Notes"];
 
@@ -43,11 +43,7 @@ fn as_csv(rows: &[Json], fields: &[&str]) -> Vec<u8> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(fields).unwrap();
     for row in rows {
-        let cell = |field: &&str| match &row[field] {
-            Json::Null => String::new(),
-            cell => cell.as_str().map_or_else(|| cell.to_string(), str::to_owned),
-        };
-        csv.write_record(fields.iter().map(cell)).unwrap();
+        csv.write_record(fields.iter().map(|field| plain(&row[field]))).unwrap();
     }
     csv.into_inner().unwrap()
 }

@@ -1,12 +1,10 @@
 //! Taking a run back.
 
 use insta::assert_snapshot;
-use rowplan::sandbox::Options;
+use rowplan::sandbox::{Effect, Operation, Options};
 use serde_json::json;
 
-use crate::support::{BASE, Env, stock_csv};
-
-const DELETING: &str = "delete_missing: true\nguardrails: {max_delete_share: 100%}";
+use crate::support::{BASE, DELETING, Env, stock_csv};
 
 #[test]
 fn a_deleted_record_returns_with_every_plain_field() {
@@ -27,7 +25,7 @@ fn a_deleted_record_returns_with_every_plain_field() {
         ("date", json!("2026-01-31")),
         ("dateTime", json!("2026-01-31T08:30:00.000Z")),
         ("singleSelect", json!("b")),
-        ("multipleSelects", json!(["a", "b"])),
+        ("multipleSelects", json!(["b", "a"])),
         ("singleCollaborator", json!({ "id": "usr00000000000001" })),
         ("multipleCollaborators", json!([{ "id": "usr00000000000002" }])),
         ("barcode", json!({ "text": "0123", "type": "upce" })),
@@ -67,8 +65,8 @@ fn a_revert_keeps_what_people_changed_since_until_it_is_forced() {
       B2   Stock  3 → 2
 
     ! Kept 2
-      B2: edited since (Price); `--force` overwrites the edit
-      C3: edited since (Notes); `--force` deletes it
+      C3: edited since (Notes); `revert [run] --force` deletes it
+      B2: edited since (Price); `revert [run] --force` overwrites the edit
 
     Plan [plan] reverts run [run] and takes 2 API calls, about 1 s.
     items: 0 created, 2 updated, 0 deleted, 2 skipped (2 API calls)
@@ -127,4 +125,36 @@ fn guardrails_do_not_hold_a_revert_and_it_needs_no_source() {
 #[test]
 fn there_is_nothing_to_revert_before_a_run_has_written() {
     Env::new().run("revert last --yes").fails("no run in this journal has written anything");
+}
+
+#[test]
+fn a_run_that_was_redone_can_be_reverted_again() {
+    let env = Env::synced("SKU,Stock\nA1,1\nB2,1\n");
+    env.configure(DELETING);
+    env.apply("SKU,Stock\nA1,2\nC3,1\n").exits(0);
+    let run = env.last_run();
+    env.run("revert last --yes").exits(0);
+    env.run("revert last --yes").exits(0).says(&format!("so this does run {run} again"));
+    env.run(&format!("revert {run} --yes")).exits(0);
+    assert_eq!(env.items("SKU,Stock"), "A1|1; B2|1");
+}
+
+#[test]
+fn a_record_that_stood_beside_its_twin_in_other_letter_case_can_come_back() {
+    let env = Env::synced("SKU\nabc\n");
+    env.add(json!({ "SKU": "ABC" }));
+    env.configure(DELETING);
+    env.run("apply --yes").exits(0).says("1 deleted");
+    env.run_dry("revert last --yes").exits(4).says("in other letter case");
+    env.run("revert last --yes --force").exits(0);
+    assert_eq!(env.items("SKU"), "ABC; abc");
+}
+
+#[test]
+fn last_does_not_slip_to_the_run_before_one_that_turns_out_to_have_written_nothing() {
+    let env = Env::synced("SKU\nA1\n");
+    env.fail(Operation::Create, 0, 1, Effect::Refuse(500, "SERVER_ERROR".into()));
+    env.apply("SKU\nA1\nB2\n").exits(4).says("1 uncertain");
+    env.run_dry("revert last --yes").exits(0).says("wrote nothing");
+    assert_eq!(env.items("SKU"), "A1");
 }

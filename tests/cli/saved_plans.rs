@@ -85,3 +85,20 @@ fn a_saved_plan_answers_to_the_guardrails_of_the_config_that_applies_it() {
     env.configure("guardrails: {max_creates: 0}");
     env.run_dry("apply plan.json --yes").exits(3).says("`max_creates` is 0");
 }
+
+#[test]
+fn a_saved_plan_deletes_nothing_once_the_config_no_longer_deletes() {
+    let env = Env::synced(&stock_csv(0..20, 1));
+    env.configure("delete_missing: true");
+    let id = env.plan_id(&stock_csv(1..20, 1));
+    env.configure("");
+    env.run_dry(&format!("apply {id} --yes")).fails("no longer asks for");
+}
+
+#[test]
+fn out_replaces_an_earlier_plan_and_no_other_file() {
+    let env = with_plan_file();
+    env.run("plan --out plan.json").exits(0);
+    env.run("plan --out items.csv").fails("items.csv exists, and is not a plan");
+    assert!(env.read("items.csv").starts_with("SKU"));
+}

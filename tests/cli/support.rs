@@ -46,6 +46,27 @@ pub fn stock_csv(numbers: impl IntoIterator<Item = usize>, stock: usize) -> Stri
     numbers.into_iter().fold("SKU,Stock\n".to_owned(), |csv, n| csv + &format!("A{n:04},{stock}\n"))
 }
 
+pub const DELETING: &str = "delete_missing: true\nguardrails: {max_delete_share: 100%}";
+
+/// A JSON value as a CSV has it.
+pub fn plain(value: &Json) -> String {
+    match value {
+        Json::Null => String::new(),
+        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
+    }
+}
+
+/// A link field, whose `inverse` is a field of `table`.
+pub fn link(name: &str, table: &str, inverse: &str, single: bool) -> Json {
+    let inverse = Some(inverse).filter(|it| !it.is_empty());
+    let options = json!({ "linkedTableId": table, "inverseLinkFieldId": inverse, "prefersSingleRecordLink": single });
+    json!({ "name": name, "type": "multipleRecordLinks", "options": options })
+}
+
+pub fn field(name: &str, kind: &str) -> Json {
+    json!({ "name": name, "type": kind })
+}
+
 impl Env {
     /// An empty `Items`, and a config that fills it from `items.csv` by `SKU`.
     pub fn new() -> Self {
@@ -64,6 +85,33 @@ impl Env {
         let env = Self { sandbox, folder: tempfile::tempdir().unwrap(), runtime };
         env.configure("");
         env
+    }
+
+    /// A table `Items` of `SKU` and these fields.
+    pub fn with_fields(fields: Json) -> Self {
+        let mut all = vec![json!({ "name": "SKU", "type": "singleLineText" })];
+        all.extend(fields.as_array().unwrap().iter().cloned());
+        Self::with(
+            json!({ "id": BASE, "tables": [{ "name": "Items", "fields": all }] }),
+            Options::default(),
+        )
+    }
+
+    /// A config of several syncs, each as its name, its table and its lines. Each reads `NAME.csv`
+    /// unless it says otherwise.
+    pub fn configure_all(&self, syncs: &[(&str, &str, &str)]) {
+        let sync = |(name, table, lines): &(&str, &str, &str)| {
+            let source = if lines.contains("source:") {
+                String::new()
+            } else {
+                format!("source: {{file: {name}.csv}}\n")
+            };
+            format!(
+                "  {name}:\n    {}\n",
+                format!("{source}{lines}\n{}", self.destination(table, "")).replace('\n', "\n    ")
+            )
+        };
+        self.write("sync.yaml", format!("syncs:\n{}", syncs.iter().map(sync).collect::<String>()));
     }
 
     /// After one apply of `csv`.
@@ -176,11 +224,34 @@ impl Env {
         table["records"].as_array().unwrap().clone()
     }
 
-    /// These fields of each record, sorted, as `a|b; c|d`.
+    /// These fields of each record, sorted, as `a|b+c; d|e`. A link is its record's name, and a file `name=bytes`.
     pub fn table(&self, table: &str, fields: &str) -> String {
-        let cell = |cell: &Json| match cell {
-            Json::Null => String::new(),
-            other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
+        let tables = self.sandbox.tables().unwrap();
+        let mut names = std::collections::HashMap::new();
+        for table in tables.as_array().unwrap() {
+            let name = |record: &Json| {
+                (
+                    record["id"].to_string(),
+                    plain(&record["fields"][table["fields"][0].as_str().unwrap()]),
+                )
+            };
+            names.extend(table["records"].as_array().unwrap().iter().map(name));
+        }
+        let member = |item: &Json| match (names.get(&item.to_string()), item["url"].as_str()) {
+            (Some(name), _) => name.clone(),
+            (None, Some(url)) => format!(
+                "{}={}",
+                plain(&item["filename"]),
+                String::from_utf8(self.sandbox.file(url).unwrap()).unwrap()
+            ),
+            _ => plain(item.get("email").unwrap_or(item)),
+        };
+        let cell = |cell: &Json| {
+            let mut members: Vec<String> = cell
+                .as_array()
+                .map_or_else(|| vec![member(cell)], |items| items.iter().map(member).collect());
+            members.sort();
+            members.join("+")
         };
         let row = |record: &Json| {
             fields.split(',').map(|it| cell(&record["fields"][it])).collect::<Vec<_>>().join("|")
@@ -194,12 +265,20 @@ impl Env {
         self.table("Items", fields)
     }
 
-    pub fn id_of(&self, sku: &str) -> String {
-        let records = self.records("Items");
-        records.iter().find(|it| it["fields"]["SKU"] == sku).unwrap()["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+    /// The record, in any table, whose first field holds `name`.
+    pub fn id_of(&self, name: &str) -> String {
+        let tables = self.sandbox.tables().unwrap();
+        let find = |table: &Json| {
+            let is_named =
+                |record: &&Json| record["fields"][table["fields"][0].as_str().unwrap()] == name;
+            table["records"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(is_named)
+                .map(|record| plain(&record["id"]))
+        };
+        tables.as_array().unwrap().iter().find_map(find).unwrap()
     }
 
     /// A colleague adds a record. Returns its id.
@@ -215,20 +294,21 @@ impl Env {
 
     /// A colleague edits a record.
     pub fn edit(&self, sku: &str, fields: Json) {
-        self.sandbox
-            .act(
-                "PATCH",
-                &format!("/v0/{BASE}/Items/{}", self.id_of(sku)),
-                json!({ "fields": fields }),
-            )
-            .unwrap();
+        self.sandbox.act("PATCH", &self.url_of(sku), json!({ "fields": fields })).unwrap();
     }
 
     /// A colleague deletes a record.
     pub fn remove(&self, sku: &str) {
-        self.sandbox
-            .act("DELETE", &format!("/v0/{BASE}/Items/{}", self.id_of(sku)), Json::Null)
-            .unwrap();
+        self.sandbox.act("DELETE", &self.url_of(sku), Json::Null).unwrap();
+    }
+
+    /// The path of a record. Airtable finds it through any table.
+    pub fn url_of(&self, name: &str) -> String {
+        format!(
+            "/v0/{BASE}/{}/{}",
+            plain(&self.sandbox.tables().unwrap()[0]["name"]),
+            self.id_of(name)
+        )
     }
 
     pub fn fail(&self, on: Operation, skip: usize, times: usize, effect: Effect) {

@@ -1,8 +1,9 @@
 //! Several syncs in one config.
 
-use rowplan::sandbox::Operation;
+use rowplan::sandbox::{Operation, Options};
+use serde_json::json;
 
-use crate::support::Env;
+use crate::support::{DELETING, Env, base};
 
 fn two_syncs(first_settings: &str) -> Env {
     let env = Env::new();
@@ -64,4 +65,64 @@ fn two_syncs_that_fill_one_empty_table_do_not_double_a_key() {
     env.write("shops.csv", "SKU\nA1\nB2\n");
     env.run("apply --yes").exits(0);
     assert_eq!(env.items("SKU"), "A1; B2");
+}
+
+#[test]
+fn two_syncs_can_fill_different_fields_of_the_same_new_records() {
+    let env = Env::new();
+    env.configure_all(&[
+        ("stock", "Items", "key: SKU\nmode: update"),
+        ("names", "Items", "key: SKU"),
+    ]);
+    env.write("stock.csv", "SKU,Stock\nA1,5\n");
+    env.write("names.csv", "SKU,Name\nA1,Bolt\n");
+    env.run("apply --yes").exits(0);
+    assert_eq!(env.items("SKU,Name,Stock"), "A1|Bolt|5");
+    env.assert_converged();
+    env.run("revert last --yes").exits(0);
+    assert_eq!(env.items("SKU"), "");
+}
+
+#[test]
+fn two_syncs_that_would_undo_each_other_block_the_plan() {
+    let deleting = format!("key: SKU\n{DELETING}");
+    let cases = [
+        ("key: SKU", "SKU,Stock\nA1,3\n", "one sets Stock of a record to `2`, the other to `3`"),
+        ("key: SKU", "SKU,Stock\nN1,3\n", "one sets Stock of a record to `2`, the other to `3`"),
+        ("key: SKU\nunlisted_fields: clear", "SKU\nA1\n", "the other to `(empty)`"),
+        (&deleting, "SKU\nN1\n", "one deletes `A1`, which the other creates"),
+        (&deleting, "SKU\nA1\n", "one deletes `N1`, which the other creates"),
+        (
+            "key: SKU\nmode: delete\nguardrails: {max_delete_share: 100%}",
+            "SKU\nA1\n",
+            "one deletes `A1`",
+        ),
+    ];
+    for (settings, csv, message) in cases {
+        let env = Env::synced("SKU,Stock\nA1,1\n");
+        env.configure_all(&[("first", "Items", "key: SKU"), ("second", "Items", settings)]);
+        env.write("first.csv", "SKU,Stock\nA1,2\nN1,2\n");
+        env.write("second.csv", csv);
+        env.run_dry("apply --yes").exits(1).says("would undo each other's work").says(message);
+    }
+}
+
+#[test]
+fn two_syncs_that_delete_share_a_table_through_their_views() {
+    let mut base = base();
+    base["tables"][0]["views"] =
+        json!([{ "name": "S", "filter": "{Size}='S'" }, { "name": "M", "filter": "{Size}='M'" }]);
+    let env = Env::with(base, Options::default());
+    let settings = |size| format!("key: SKU\nfields: {{Size: {{value: {size}}}}}\n{DELETING}");
+    env.configure_all(&[
+        ("small", "Items, view: S", &settings("S")),
+        ("medium", "Items, view: M", &settings("M")),
+    ]);
+    for (small, expected) in [("A1", "A1|S; B2|M"), ("C3", "B2|M; C3|S")] {
+        env.write("small.csv", format!("SKU\n{small}\n"));
+        env.write("medium.csv", "SKU\nB2\n");
+        env.run("apply --yes").exits(0);
+        assert_eq!(env.items("SKU,Size"), expected);
+        env.assert_converged();
+    }
 }

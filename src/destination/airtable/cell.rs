@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use crate::error::{Error, Result};
-use crate::model::{Barcode, Cells, Field, FieldId, Kind, Record, RecordId, Table, Value};
+use crate::model::{
+    Barcode, Cells, Field, FieldId, File, FileSource, Kind, Record, RecordId, Ref, Table, Value,
+};
 
 #[derive(Deserialize)]
 pub struct WireRecord {
@@ -23,7 +25,7 @@ impl WireRecord {
         let mut cells = Vec::with_capacity(self.fields.len().min(fields.len()));
         for field in fields {
             let Some(json) = self.fields.get(field.id.as_str()) else { continue };
-            let value = decode(field.kind, json).ok_or_else(|| {
+            let value = decode(field, json).ok_or_else(|| {
                 let (name, kind) = (&field.name, field.kind);
                 Error::new(format!("{name} of record {} does not hold a {kind} value", self.id))
                     .hint("if the field's type was just changed, try again")
@@ -34,13 +36,19 @@ impl WireRecord {
     }
 }
 
-pub fn decode(kind: Kind, json: &Json) -> Option<Value> {
+pub fn decode(field: &Field, json: &Json) -> Option<Value> {
     let text = |json: &Json| json.as_str().map(Value::text);
-    let person = |json: &Json| text(&json["id"]);
+    // A group has no address.
+    let person = |json: &Json| {
+        json["email"]
+            .as_str()
+            .map(|it| Value::text(&it.to_lowercase()))
+            .or_else(|| text(&json["id"]))
+    };
     let set = |item: &dyn Fn(&Json) -> Option<Value>| {
         json.as_array()?.iter().map(item).collect::<Option<Vec<_>>>().map(Value::set)
     };
-    match kind {
+    match field.kind {
         _ if json.is_null() => Some(Value::Empty),
         Kind::Text | Kind::LongText | Kind::Date | Kind::DateTime | Kind::Select => text(json),
         // The server ends rich text with a newline, even when there is no text.
@@ -49,7 +57,8 @@ pub fn decode(kind: Kind, json: &Json) -> Option<Value> {
             json.as_f64().map(Value::number)
         }
         Kind::Checkbox => json.as_bool().map(Value::checkbox),
-        Kind::MultiSelect | Kind::Links => set(&text),
+        Kind::MultiSelect => set(&text),
+        Kind::Links => set(&|id| Some(Value::link(Ref::Id(id.as_str()?.into()), ""))),
         Kind::Collaborator => person(json),
         Kind::Collaborators => set(&person),
         Kind::Barcode if json["text"].as_str().is_none_or(str::is_empty) => {
@@ -58,24 +67,65 @@ pub fn decode(kind: Kind, json: &Json) -> Option<Value> {
         Kind::Barcode => {
             Barcode::deserialize(json).ok().map(|barcode| Value::Barcode(barcode.into()))
         }
-        Kind::Attachments => set(&|file| text(&file["filename"])),
-        Kind::Computed => Some(Value::text(&json.to_string())),
+        Kind::Attachments => set(&file),
+        Kind::Computed => Some(computed(json, field.holds())),
+    }
+}
+
+fn file(json: &Json) -> Option<Value> {
+    let file = File {
+        name: json["filename"].as_str().unwrap_or_default().to_owned(),
+        id: Some(json["id"].as_str()?.into()),
+        size: json["size"].as_u64(),
+        source: None,
+        download: json["url"].as_str().map(str::to_owned),
+    };
+    Some(file.into())
+}
+
+/// Only as far as a key or a link's name needs: an error, or a list of several, names nothing.
+fn computed(json: &Json, result: Kind) -> Value {
+    match json {
+        Json::Array(items) if items.len() == 1 => computed(&items[0], result),
+        Json::String(text) if result == Kind::Date => {
+            Value::text(text.split('T').next().unwrap_or_default())
+        }
+        Json::String(text) => Value::text(text),
+        Json::Number(number) if result.is_decimal() => {
+            number.as_f64().map_or(Value::Empty, Value::number)
+        }
+        Json::Number(number) => Value::text(&number.to_string()),
+        _ => Value::Empty,
     }
 }
 
 pub fn encode(table: &Table, cells: &Cells) -> Map<String, Json> {
-    let cell = |(id, value): (FieldId, &Value)| {
-        let json = match (table.field(id).map(|field| field.kind), value) {
-            // `null` clears every type; `""` and `0` do not.
-            (_, Value::Empty) => Json::Null,
-            (_, Value::Barcode(barcode)) => json!(barcode),
-            (Some(Kind::Collaborator), id) => json!({ "id": id }),
-            (Some(Kind::Collaborators), ids) => {
-                ids.items().iter().map(|id| json!({ "id": id })).collect()
+    cells
+        .iter()
+        .map(|(id, value): (FieldId, &Value)| (id.to_string(), encode_value(table.kind(id), value)))
+        .collect()
+}
+
+fn encode_value(kind: Option<Kind>, value: &Value) -> Json {
+    match value {
+        // `null` clears every type; `""` and `0` do not.
+        Value::Empty => Json::Null,
+        Value::Set(items) => items.iter().map(|item| encode_value(kind, item)).collect(),
+        Value::Barcode(barcode) => json!(barcode),
+        Value::Link(link) => json!(link.to),
+        Value::File(file) => match (&file.id, &file.source) {
+            (None, Some(FileSource::Url(url))) => json!({ "url": url, "filename": file.name }),
+            (id, _) => json!({ "id": id }),
+        },
+        Value::Text(who) if matches!(kind, Some(Kind::Collaborator | Kind::Collaborators)) => {
+            match who.as_str() {
+                address if address.contains('@') => json!({ "email": address }),
+                id if id.len() == 17 && (id.starts_with("usr") || id.starts_with("ugp")) => {
+                    json!({ "id": id })
+                }
+                name => json!(name),
             }
-            (_, plain) => json!(plain),
-        };
-        (id.to_string(), json)
-    };
-    cells.iter().map(cell).collect()
+        }
+        plain => json!(plain),
+    }
 }

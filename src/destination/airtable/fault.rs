@@ -27,8 +27,10 @@ pub enum Cause {
     OffsetExpired,
     BadRecordList,
     BodyTooLarge,
-    /// A cell or a record id is wrong.
+    /// A cell is wrong.
     BadData,
+    /// A record that is written or linked to is not there.
+    NoSuchRecord,
     /// No access, which Airtable does not tell from no such thing.
     Forbidden,
     NotFound,
@@ -89,6 +91,7 @@ impl Fault {
             (422, "TOO_MANY_RECORDS_IN_BASE" | "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE") => {
                 (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
             }
+            (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
             (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
             (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),
             (300..400, _) => (

@@ -1,5 +1,6 @@
 //! The formulas that select records. Data enters them only as escaped literals.
 
+use indexmap::IndexSet;
 use unicode_normalization::UnicodeNormalization;
 
 use super::PAGE;
@@ -15,12 +16,16 @@ pub const KEYS_PER_READ: usize = 250;
 pub fn filters(table: &Table, select: Select<'_>) -> Vec<Option<String>> {
     match select {
         Select::All => vec![None],
+        Select::CreatedSince(time) => vec![Some(format!("IS_AFTER(CREATED_TIME(),\"{time:.0}\")"))],
         Select::Ids(ids) => {
             any_of(ids.iter().map(|id| format!("RECORD_ID()={}", literal(id.as_str()))), PAGE)
         }
         Select::Keys(fields, keys) => {
             let keys = keys.iter().filter(|key| !key.is_blank());
-            any_of(keys.map(|key| key_test(table, fields, key)), KEYS_PER_READ)
+            any_of(
+                keys.map(|key| key_test(table, fields, key)).collect::<IndexSet<_>>().into_iter(),
+                KEYS_PER_READ,
+            )
         }
     }
 }
@@ -39,31 +44,48 @@ fn any_of(tests: impl Iterator<Item = String>, most: usize) -> Vec<Option<String
     groups.into_iter().map(|(_, group)| Some(format!("OR({group})"))).collect()
 }
 
+/// A part that a formula cannot test, such as a link, passes every record.
 fn key_test(table: &Table, fields: &[FieldId], key: &Key) -> String {
-    let part =
-        |(field, value): (&FieldId, &Value)| match (table.field(*field).map(|it| it.kind), value) {
-            (Some(Kind::Date), Value::Text(date)) => {
-                format!("DATESTR({{{field}}})={}", literal(date))
-            }
-            (_, Value::Text(text)) => text_test(*field, text),
-            (_, Value::Number(number)) => format!("{{{field}}}={number}"),
-            _ => "TRUE()".to_owned(),
-        };
-    let parts: Vec<String> = fields.iter().zip(key.parts()).map(part).collect();
-    if parts.len() == 1 { parts.concat() } else { format!("AND({})", parts.join(",")) }
+    let part = |(field, value): (&FieldId, &Value)| match (table.kind(*field)?, value) {
+        (Kind::Date, Value::Text(date)) => Some(format!("DATESTR({{{field}}})={}", literal(date))),
+        (Kind::DateTime, Value::Text(time)) => {
+            Some(format!("IS_SAME({{{field}}},{},\"second\")", literal(time)))
+        }
+        (Kind::Text | Kind::LongText | Kind::Select | Kind::Barcode, Value::Text(text)) => {
+            Some(text_test(*field, text))
+        }
+        (_, Value::Number(number)) => Some(format!("{{{field}}}={number}")),
+        _ => None,
+    };
+    match fields.iter().zip(key.parts()).filter_map(part).collect::<Vec<_>>().as_slice() {
+        [] => "TRUE()".to_owned(),
+        [only] => only.clone(),
+        parts => format!("AND({})", parts.join(",")),
+    }
 }
 
 /// Also passes a cell with spaces around it, in another case, or with its accents decomposed.
 fn text_test(field: FieldId, text: &str) -> String {
-    const LONG_KEY: usize = 1_000;
-    if let Some((end, _)) = text.char_indices().nth(LONG_KEY) {
-        return format!("FIND(LOWER({}),LOWER({{{field}}}))", literal(&text[..end]));
-    }
+    const LONG_KEY: usize = 500;
+    // The server may store a line break or an odd space otherwise, so such a key goes by its words.
+    let is_odd = text.len() > LONG_KEY
+        || text.contains("  ")
+        || text.contains(|it: char| it.is_whitespace() && it != ' ');
     // The server lowers both sides, so that its idea of letter case is the only one in play.
-    let equals = |text: &str| format!("LOWER(TRIM({{{field}}}))=LOWER({})", literal(text));
+    let test = |text: &str| {
+        if !is_odd {
+            return format!("LOWER(TRIM({{{field}}}))=LOWER({})", literal(text));
+        }
+        let words =
+            text.split_whitespace().take(8).map(|word| word.chars().take(100).collect::<String>());
+        let words: Vec<String> = words
+            .map(|word| format!("FIND(LOWER({}),LOWER({{{field}}}))", literal(&word)))
+            .collect();
+        format!("AND({})", words.join(","))
+    };
     match text.nfd().collect::<String>() {
-        decomposed if decomposed == text => equals(text),
-        decomposed => format!("OR({},{})", equals(text), equals(&decomposed)),
+        decomposed if decomposed == text => test(text),
+        decomposed => format!("OR({},{})", test(text), test(&decomposed)),
     }
 }
 

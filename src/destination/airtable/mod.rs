@@ -2,6 +2,7 @@
 
 mod cell;
 mod fault;
+mod files;
 mod formula;
 mod read;
 #[cfg(test)]
@@ -18,12 +19,13 @@ use futures_util::stream::BoxStream;
 use reqwest::{Method, RequestBuilder};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
+use url::Url;
 
-use super::{Destination, Outcome, Query};
+use super::{Batch, Destination, Download, Outcome, Query};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::http::{Client, Limiter, Turn};
-use crate::model::{Address, Change, Event, Events, Limits, Record, Schema, Table};
+use crate::model::{Address, Event, Events, File, Limits, Record, Schema, Table};
 use fault::{Cause, Fault};
 
 /// What every server takes in one write.
@@ -39,6 +41,8 @@ pub struct Airtable {
     address: Address,
     settings: config::Airtable,
     client: Client,
+    /// Airtable takes uploads on a host of its own.
+    uploads: Url,
     limiter: Arc<Limiter>,
     events: Events,
     calls: AtomicUsize,
@@ -61,7 +65,8 @@ impl Airtable {
             )
         })?;
         let client = Client::new(&settings.api_base_url, token, settings.timeout)?;
-        Ok(Self { address, settings, client, limiter, events, calls: AtomicUsize::new(0) })
+        let uploads = files::upload_root(&settings.api_base_url);
+        Ok(Self { address, settings, client, uploads, limiter, events, calls: AtomicUsize::new(0) })
     }
 
     /// One call. A fault that concerns the whole base is passed on to the limiter.
@@ -131,9 +136,9 @@ impl Destination for Airtable {
             writes_per_call: most.min(SAFE_BATCH),
             ids_per_read: PAGE,
             keys_per_read: formula::KEYS_PER_READ,
-            // Keeps the rate limit in use while replies take up to 1.6 s. A slower base is working
-            // through a queue, which more calls would only lengthen.
+            // Keeps the rate limit in use while replies take up to 1.6 s.
             calls_in_flight: 8,
+            largest_upload: files::LARGEST_UPLOAD,
             interval: self.settings.request_interval,
             retries: self.settings.rate_limit_max_retries,
             settle: self.settings.settle,
@@ -164,7 +169,15 @@ impl Destination for Airtable {
         self.limiter.turn(self.settings.request_interval).await
     }
 
-    async fn write(&self, turn: Turn, table: &Table, changes: &[Change]) -> Outcome {
-        self.send_batch(turn, table, changes).await
+    fn waits(&self) -> usize {
+        self.limiter.back_offs()
+    }
+
+    async fn write(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
+        self.send_batch(turn, table, batch).await
+    }
+
+    async fn download(&self, file: &File) -> Result<Download> {
+        self.fetch_file(file).await
     }
 }

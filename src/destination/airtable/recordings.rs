@@ -102,7 +102,7 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
 
 #[test]
 #[ignore = "needs ROWPLAN_RECORDINGS"]
-fn recorded_cells_of_every_type_are_decoded_and_plain_ones_survive_a_round_trip() {
+fn recorded_cells_of_every_type_are_decoded_and_writable_ones_survive_a_round_trip() {
     let schema = first_schema();
     let mut kinds: Vec<Kind> = Vec::new();
     for exchange in ["list.jsonl", "scenario.jsonl"].into_iter().flat_map(exchanges) {
@@ -113,13 +113,13 @@ fn recorded_cells_of_every_type_are_decoded_and_plain_ones_survive_a_round_trip(
         };
         let records = exchange["response"]["body"]["records"].as_array().into_iter().flatten();
         for (name, json) in records.filter_map(|record| record["fields"].as_object()).flatten() {
-            let Field { id, kind, .. } =
-                *table.fields.iter().find(|field| field.name == *name).unwrap();
-            let value = cell::decode(kind, json).unwrap_or_else(|| panic!("{name}: {json}"));
-            assert_eq!(value == Value::Empty, json == "\n", "{name}: {json}");
-            if kind.is_plain() {
+            let field = table.fields.iter().find(|field| field.name == *name).unwrap();
+            let Field { id, kind, .. } = *field;
+            let value = cell::decode(field, json).unwrap_or_else(|| panic!("{name}: {json}"));
+            if kind != Kind::Computed {
+                assert_eq!(value == Value::Empty, json == "\n", "{name}: {json}");
                 let sent = cell::encode(table, &[(id, value.clone())].into_iter().collect());
-                assert_eq!(cell::decode(kind, &sent[id.as_str()]), Some(value), "{name}");
+                assert_eq!(cell::decode(field, &sent[id.as_str()]), Some(value), "{name}");
             }
             kinds.extend((!kinds.contains(&kind)).then_some(kind));
         }

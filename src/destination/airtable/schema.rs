@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::{Field, FieldId, Kind, Schema, Table, TableId, View};
+use crate::model::{Details, Field, FieldId, Kind, Linked, Schema, Table, TableId, View};
 
 #[derive(Deserialize)]
 pub struct Reply {
@@ -10,9 +10,11 @@ pub struct Reply {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct WireTable {
     id: TableId,
     name: String,
+    primary_field_id: Option<FieldId>,
     fields: Vec<WireField>,
     #[serde(default)]
     views: Vec<View>,
@@ -31,11 +33,10 @@ struct WireField {
 
 impl From<Reply> for Schema {
     fn from(reply: Reply) -> Self {
-        let table = |WireTable { id, name, fields, views }| Table {
-            id,
-            name,
-            fields: fields.into_iter().map(Field::from).collect(),
-            views,
+        let table = |WireTable { id, name, primary_field_id, fields, views }| {
+            let mut fields: Vec<Field> = fields.into_iter().map(Field::from).collect();
+            fields.sort_by_key(|field| Some(field.id) != primary_field_id);
+            Table { id, name, fields, views }
         };
         Self { tables: reply.tables.into_iter().map(table).collect() }
     }
@@ -43,10 +44,30 @@ impl From<Reply> for Schema {
 
 impl From<WireField> for Field {
     fn from(WireField { id, name, kind, options }: WireField) -> Self {
+        let text = |pointer: &str| options.pointer(pointer).and_then(serde_json::Value::as_str);
         let choices = options["choices"].as_array().into_iter().flatten();
-        let options =
-            choices.filter_map(|choice| Some(choice["name"].as_str()?.to_owned())).collect();
-        Self { id, name, kind: kind_of(&kind), options }
+        let details = Details {
+            options: choices
+                .filter_map(|choice| Some(choice["name"].as_str()?.to_owned()))
+                .collect(),
+            linked: text("/linkedTableId").map(|table| Linked {
+                table: table.into(),
+                inverse: text("/inverseLinkFieldId").map(Into::into),
+                single: options["prefersSingleRecordLink"] == true,
+            }),
+            result: match kind.as_str() {
+                "autoNumber" | "count" => Some(Kind::Number),
+                _ => text("/result/type")
+                    .map(kind_of)
+                    .filter(|kind| kind.is_decimal() || kind.has_date()),
+            },
+            zone: text("/timeZone")
+                .filter(|zone| !matches!(*zone, "utc" | "client"))
+                .map(str::to_owned),
+            most: options["max"].as_u64().and_then(|most| most.try_into().ok()),
+            in_minutes: text("/durationFormat").is_none_or(|format| format == "h:mm"),
+        };
+        Self { id, name, kind: kind_of(&kind), details }
     }
 }
 

@@ -1,16 +1,16 @@
-//! One batch of creates, updates or deletes.
+//! One batch of creates, updates or deletes, or one upload.
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::cell::{self, WireRecord};
-use super::fault::Cause;
+use super::fault::{Cause, Fault};
 use super::{Airtable, SAFE_BATCH};
-use crate::destination::Outcome;
+use crate::destination::{Batch, Outcome};
 use crate::error::{Error, Result};
 use crate::http::Turn;
-use crate::model::{Action, Change, Field, Record, Table};
+use crate::model::{Action, Change, Field, Op, Record, RecordId, Table};
 
 #[derive(Deserialize)]
 pub struct Written {
@@ -20,66 +20,55 @@ pub struct Written {
 }
 
 impl Airtable {
-    pub(super) async fn send_batch(
-        &self,
-        turn: Turn,
-        table: &Table,
-        changes: &[Change],
-    ) -> Outcome {
-        let Some(action) = changes.first().map(Change::action) else {
-            return Outcome::Stored(Vec::new());
+    pub(super) async fn send_batch(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
+        let Some(first) = batch.ops.first() else { return Outcome::Stored(Vec::new()) };
+        let upload = first
+            .change
+            .cells()
+            .iter()
+            .find_map(|(field, value)| Some((field, value.files().next()?)));
+        let reply = match (first.action(), id_of(first), upload) {
+            (Action::Attach, Some(record), Some((field, file))) => {
+                let reply =
+                    self.call(turn, self.upload_request(record, field, file, &batch.upload)).await;
+                reply.map(|record| Written { records: vec![record], details: None })
+            }
+            _ => self.call(turn, self.batch_request(table, &first.change, &batch.ops)).await,
         };
-        let fault =
-            match self.call::<Written>(turn, self.batch_request(table, action, changes)).await {
-                Ok(written) => {
-                    return self
-                        .stored(written, table, changes)
-                        .map_or_else(Outcome::Unknown, Outcome::Stored);
-                }
-                Err(fault) => fault,
-            };
-        let cause = fault.cause;
-        let error = fault.while_trying(
-            &format!("{} records in {}", action.verb(), table.name),
-            "data.records:write",
-        );
-        match cause {
-            Cause::BadRecordList if changes.len() > SAFE_BATCH => Outcome::TooMany,
-            Cause::BodyTooLarge => Outcome::TooLarge(error),
-            Cause::RateLimit | Cause::Unavailable(_) => Outcome::Later(error),
-            Cause::BadRecordList | Cause::BadData => Outcome::Rejected(error),
-            // One id is gone, and nothing says what became of the others.
-            Cause::NotFound if action == Action::Delete => Outcome::Unknown(error),
-            Cause::Unclear => Outcome::Unknown(error),
-            Cause::Quota
-            | Cause::Forbidden
-            | Cause::NotFound
-            | Cause::Refused
-            | Cause::OffsetExpired => Outcome::Refused(error),
+        match reply {
+            Ok(written) => self
+                .stored(written, table, &batch.ops)
+                .map_or_else(Outcome::Unknown, Outcome::Stored),
+            Err(fault) => refusal(fault, table, first.action(), &batch.ops),
         }
     }
 
-    fn batch_request(&self, table: &Table, action: Action, changes: &[Change]) -> RequestBuilder {
+    fn batch_request(&self, table: &Table, kind: &Change, ops: &[Op]) -> RequestBuilder {
         let request =
             |method| self.client.request(method, &["v0", &self.address.base, table.id.as_str()]);
-        let item = |change: &Change| match change.record() {
-            Some(id) => json!({ "id": id, "fields": cell::encode(table, change.cells()) }),
-            None => json!({ "fields": cell::encode(table, change.cells()) }),
+        let item = |op: &Op| match id_of(op) {
+            Some(id) => json!({ "id": id, "fields": cell::encode(table, op.change.cells()) }),
+            None => json!({ "fields": cell::encode(table, op.change.cells()) }),
         };
-        let body = || json!({ "records": changes.iter().map(item).collect::<Json>(), "returnFieldsByFieldId": true });
-        match action {
-            Action::Create => request(Method::POST).json(&body()),
-            Action::Update => request(Method::PATCH).json(&body()),
-            Action::Delete => {
-                let ids: Vec<_> =
-                    changes.iter().filter_map(Change::record).map(|id| ("records[]", id)).collect();
-                request(Method::DELETE).query(&ids)
+        let body = || {
+            let mut body = json!({ "records": ops.iter().map(item).collect::<Json>(), "returnFieldsByFieldId": true });
+            // It covers the whole call, but every other cell is already in its exact form.
+            if ops.iter().any(|op| !op.casts.is_empty()) {
+                body["typecast"] = true.into();
             }
+            body
+        };
+        match kind {
+            Change::Create { .. } => request(Method::POST).json(&body()),
+            Change::Delete { .. } => request(Method::DELETE).query(
+                &ops.iter().filter_map(id_of).map(|id| ("records[]", id)).collect::<Vec<_>>(),
+            ),
+            _ => request(Method::PATCH).json(&body()),
         }
     }
 
-    /// The reply's records in the order of `changes`. New ones have only their order to go by.
-    fn stored(&self, written: Written, table: &Table, changes: &[Change]) -> Result<Vec<Record>> {
+    /// The reply's records in the order of `ops`. New ones have only their order to go by.
+    fn stored(&self, written: Written, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
         let unclear = |what: &str| {
             Error::new(format!("Airtable's reply to a write in {} {what}", table.name))
         };
@@ -90,16 +79,50 @@ impl Airtable {
             )));
         }
         let mut records = written.records;
-        if records.len() != changes.len() {
-            return Err(unclear(&format!("has {} records, not {}", records.len(), changes.len())));
+        if records.len() != ops.len() {
+            return Err(unclear(&format!("has {} records, not {}", records.len(), ops.len())));
         }
         let fields: Vec<&Field> = table.writable().collect();
-        let take = |change: &Change| {
-            let at = change
-                .record()
-                .map_or(Some(0), |id| records.iter().position(|record| record.id == *id));
+        let take = |op: &Op| {
+            let at =
+                id_of(op).map_or(Some(0), |id| records.iter().position(|record| record.id == *id));
             records.remove(at.ok_or_else(|| unclear("names other records"))?).decode(&fields)
         };
-        changes.iter().map(take).collect()
+        ops.iter().map(take).collect()
+    }
+}
+
+fn id_of(op: &Op) -> Option<&RecordId> {
+    op.change.record()?.id()
+}
+
+fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> Outcome {
+    let verb = match action {
+        Action::Create => "create records in",
+        Action::Attach => "upload a file to",
+        Action::Delete => "delete records in",
+        _ => "update records in",
+    };
+    let cause = fault.cause;
+    let named =
+        ops.iter().filter_map(id_of).find(|id| fault.error.message.contains(id.as_str())).cloned();
+    let error = fault.while_trying(&format!("{verb} {}", table.name), "data.records:write");
+    match cause {
+        Cause::BadRecordList if ops.len() > SAFE_BATCH => Outcome::TooMany,
+        Cause::BodyTooLarge => Outcome::TooLarge(error),
+        Cause::RateLimit | Cause::Unavailable(_) => Outcome::Later(error),
+        Cause::NoSuchRecord if named.is_some() => Outcome::Gone(named, error),
+        Cause::NotFound if action == Action::Delete => Outcome::Gone(named, error),
+        // On a route that names one record, this is also the answer for a deleted one.
+        Cause::Forbidden | Cause::NotFound if action == Action::Attach => {
+            Outcome::Gone(None, error)
+        }
+        Cause::BadRecordList | Cause::BadData | Cause::NoSuchRecord => Outcome::Rejected(error),
+        Cause::Unclear => Outcome::Unknown(error),
+        Cause::Quota
+        | Cause::Forbidden
+        | Cause::NotFound
+        | Cause::Refused
+        | Cause::OffsetExpired => Outcome::Refused(error),
     }
 }

@@ -78,6 +78,7 @@ impl Formula {
                 Term::truth(texts.contains(&subject.evaluate(table, record)?.text()))
             }
             Self::Call("RECORD_ID", _) => Term::Text(record.id.clone()),
+            Self::Call("CREATED_TIME", _) => Term::Text(record.created.clone()),
             Self::Call(name, arguments) => {
                 let terms = arguments
                     .iter()
@@ -100,7 +101,10 @@ fn call(name: &str, terms: &[Term]) -> Result<Term, Failed> {
         ("LOWER", [Term::Text(text)]) => Term::Text(text.to_lowercase()),
         ("TRIM", [Term::Text(text)]) => Term::Text(text.trim().to_owned()),
         ("DATESTR", [Term::Text(date)]) => Term::Text(date.chars().take(10).collect()),
-        ("DATESTR", [Term::Blank]) => return Err(Failed),
+        ("IS_AFTER", [a, b]) => Term::truth(a.second()? > b.second()?),
+        ("IS_SAME", [a, b, Term::Text(unit)]) if unit == "second" => {
+            Term::truth(a.second()? == b.second()?)
+        }
         ("FIND", [needle, haystack]) => {
             let haystack = haystack.text();
             Term::Number(
@@ -116,6 +120,10 @@ fn call(name: &str, terms: &[Term]) -> Result<Term, Failed> {
 impl Term {
     fn truth(truth: bool) -> Self {
         Self::Number(f64::from(u8::from(truth)))
+    }
+
+    fn second(&self) -> Result<i64, Failed> {
+        self.text().parse::<jiff::Timestamp>().map(|time| time.as_second()).map_err(|_| Failed)
     }
 
     fn is_true(&self) -> bool {

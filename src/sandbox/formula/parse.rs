@@ -2,7 +2,10 @@
 
 use super::{Field, Formula, Term, call};
 
-const FUNCTIONS: [&str; 12] = [
+const FUNCTIONS: [&str; 15] = [
+    "CREATED_TIME",
+    "IS_AFTER",
+    "IS_SAME",
     "OR",
     "AND",
     "NOT",

@@ -1,0 +1,98 @@
+//! What a run has done so far, which its later ops have to allow for.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::model::{Change, Entry, File, NewRecord, Op, RecordId, Ref, State, Value};
+
+pub struct Known(Mutex<Facts>);
+
+#[derive(Default)]
+struct Facts {
+    ids: HashMap<NewRecord, RecordId>,
+    /// A record and a link of it that we have made or cut from the other side.
+    links: HashSet<(RecordId, RecordId)>,
+    deleted: HashSet<RecordId>,
+    /// The records with an update that did not go through.
+    left: HashSet<RecordId>,
+    files: HashSet<File>,
+}
+
+impl Known {
+    /// `ids` are those of the records that earlier runs of the same plan have created.
+    pub fn new(ids: HashMap<NewRecord, RecordId>) -> Self {
+        Self(Mutex::new(Facts { ids, ..Facts::default() }))
+    }
+
+    pub fn can_bind(&self, op: &Op) -> bool {
+        let facts = self.facts();
+        op.new_records().all(|new| facts.ids.contains_key(new))
+    }
+
+    /// The op with each new record under the id that it has got.
+    pub fn bind(&self, op: &Op) -> Op {
+        let (facts, mut op) = (self.facts(), op.clone());
+        op.relink(&|record| facts.ids.get(record.as_new()?).cloned().map(Ref::Id));
+        op
+    }
+
+    /// Call it before an entry is sent, since a re-read can see its effect before its reply comes,
+    /// and again with its outcome.
+    pub fn learn(&self, sync: &str, entry: &Entry) {
+        let facts = &mut *self.facts();
+        if let Some(id) = &entry.created {
+            facts.ids.insert(NewRecord { sync: sync.into(), op: entry.op.id }, id.clone());
+        }
+        let Some(record) = entry.record() else { return };
+        match (entry.state, &entry.op.change) {
+            (State::Sending | State::Done, Change::Delete { .. }) => {
+                facts.deleted.insert(record.clone());
+            }
+            (State::Sending | State::Done, change) => {
+                for (field, after) in change
+                    .cells()
+                    .iter()
+                    .filter(|(_, value)| !matches!(value, Value::Text(_) | Value::Number(_)))
+                {
+                    let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
+                    let changed =
+                        after.without(before).chain(before.without(after)).flat_map(Value::links);
+                    facts.links.extend(
+                        changed.filter_map(Ref::id).map(|other| (other.clone(), record.clone())),
+                    );
+                }
+                facts
+                    .files
+                    .extend(entry.stored.iter().flat_map(|(_, value)| value.files()).cloned());
+            }
+            (State::Unneeded, _) | (_, Change::Create { .. } | Change::Attach { .. }) => {}
+            _ => {
+                facts.left.insert(record.clone());
+            }
+        }
+    }
+
+    /// Whether this run may have added `link` to a cell of `record`, or taken it out.
+    pub fn explains(&self, record: &RecordId, link: &Ref) -> bool {
+        link.id().is_some_and(|other| {
+            self.has_deleted(other) || self.facts().links.contains(&(record.clone(), other.clone()))
+        })
+    }
+
+    pub fn has_deleted(&self, record: &RecordId) -> bool {
+        self.facts().deleted.contains(record)
+    }
+
+    pub fn has_left(&self, record: &RecordId) -> bool {
+        self.facts().left.contains(record)
+    }
+
+    /// Whether a reply to this run has shown the file.
+    pub fn has_seen(&self, file: &File) -> bool {
+        self.facts().files.contains(file)
+    }
+
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

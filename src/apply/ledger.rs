@@ -1,0 +1,196 @@
+//! One sync's part of a run, as it is written down, and whether it may go on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Context;
+use super::settle::Looker;
+use crate::config::OnRejected;
+use crate::current;
+use crate::destination::Select;
+use crate::error::{Error, Result};
+use crate::journal::{PartId, Recent};
+use crate::model::{Action, Entry, Event, Op, RunId, State, TargetTable};
+
+/// After so many writes in a row with no clear answer, the server is taken to be down.
+const MAX_UNCLEAR: usize = 3;
+/// How far this machine's clock may be ahead of the server's.
+const CLOCK_SKEW: Duration = Duration::from_secs(600);
+
+pub struct Ledger<'a> {
+    pub context: &'a Context<'a>,
+    pub part: PartId,
+    pub calls: usize,
+    pub was_empty: Option<bool>,
+    pub creates_per_call: usize,
+    /// How many writes may be in flight.
+    pub window: usize,
+    /// Once set, nothing more is sent.
+    failure: Option<Error>,
+    /// Once set, nothing is removed.
+    blemish: Option<Error>,
+    rejected_batches: Vec<Error>,
+    unclear_in_a_row: usize,
+    finished: usize,
+    uncertain: Vec<Entry>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn open(context: &'a Context<'a>, run: &RunId) -> Result<Self> {
+        Ok(Self {
+            context,
+            part: context.shared.journal.begin_part(run, context.plan, context.target)?,
+            calls: 0,
+            was_empty: None,
+            creates_per_call: context.limits.creates_per_call,
+            window: context.limits.calls_in_flight.min(3),
+            failure: None,
+            blemish: None,
+            rejected_batches: Vec::new(),
+            unclear_in_a_row: 0,
+            finished: 0,
+            uncertain: Vec::new(),
+        })
+    }
+
+    pub fn close(self) -> Result<()> {
+        let error =
+            self.failure.as_ref().or(self.blemish.as_ref()).or(self.rejected_batches.first());
+        self.context.shared.journal.finish_part(self.part, self.calls, error)
+    }
+
+    pub fn has_failed(&mut self) -> bool {
+        if self.context.shared.stop.is_cancelled() {
+            self.fail(
+                Error::new("the run was interrupted").hint(
+                    "`apply` goes on from here, and `revert last` takes back what was written",
+                ),
+            );
+        }
+        self.failure.is_some()
+    }
+
+    /// Whether ops of this action may be started. The halves of a rejected batch go regardless.
+    pub fn may_send(&mut self, action: Action) -> bool {
+        let settings = self.context.settings;
+        let most = if settings.on_rejected == OnRejected::Skip {
+            settings.max_rejected_batches as usize
+        } else {
+            1
+        };
+        !self.has_failed()
+            && self.rejected_batches.len() < most.max(1)
+            && !(action.removes() && self.is_blemished())
+    }
+
+    fn is_blemished(&self) -> bool {
+        self.blemish.is_some() || !self.rejected_batches.is_empty()
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    pub fn blemish(&mut self, error: Error) {
+        self.blemish.get_or_insert(error);
+    }
+
+    pub fn count_rejection(&mut self, error: Error) {
+        self.rejected_batches.push(error);
+    }
+
+    pub fn count_unclear(&mut self, error: Error) {
+        self.unclear_in_a_row += 1;
+        if self.unclear_in_a_row >= MAX_UNCLEAR { self.fail(error) } else { self.blemish(error) }
+    }
+
+    /// A base works through one queue, so slow replies mean that more calls would only wait in it,
+    /// and time out there.
+    pub fn count_reply(&mut self, took: Duration) {
+        self.unclear_in_a_row = 0;
+        self.window = match took.as_secs() {
+            0..2 => (self.window + 1).min(self.context.limits.calls_in_flight),
+            2..4 => self.window,
+            _ => (self.window / 2).max(1),
+        };
+    }
+
+    /// Commits ops that are about to be sent, or that are not after all.
+    pub fn announce<'e>(&self, entries: impl IntoIterator<Item = &'e Entry> + Clone) -> Result<()> {
+        let shared = self.context.shared;
+        shared.journal.record(self.part, entries.clone())?;
+        entries
+            .into_iter()
+            .filter(|it| it.state == State::Sending)
+            .for_each(|it| shared.known.learn(&self.context.plan.name, it));
+        Ok(())
+    }
+
+    /// Commits what became of ops.
+    pub fn finish(&mut self, entries: Vec<Entry>) -> Result<()> {
+        self.record(&entries)?;
+        self.finished += entries.len();
+        self.uncertain.extend(entries.into_iter().filter(|entry| entry.state == State::Uncertain));
+        let (sync, total) = (self.context.plan.name.as_str(), self.context.plan.changes.len());
+        (self.context.shared.events)(Event::Applying { sync, done: self.finished, total });
+        Ok(())
+    }
+
+    fn record(&self, entries: &[Entry]) -> Result<()> {
+        let shared = self.context.shared;
+        entries.iter().for_each(|entry| shared.known.learn(&self.context.plan.name, entry));
+        if entries.is_empty() { Ok(()) } else { shared.journal.record(self.part, entries) }
+    }
+
+    /// Gives up on ops whose new records were never created.
+    pub fn strand(&mut self, ops: Vec<&Op>) -> Result<()> {
+        const REASON: &str = "it needs a record that was not created";
+        if ops.is_empty() {
+            return Ok(());
+        }
+        self.blemish(
+            Error::new("some changes need records that were not created")
+                .hint("apply again once they can be"),
+        );
+        self.finish(
+            ops.into_iter()
+                .map(|op| Entry::new(op.clone(), State::Unsent).because(REASON))
+                .collect(),
+        )
+    }
+
+    /// A record with no key can only be told from an older twin by knowing the older ones.
+    pub async fn note_recent(&mut self, target: &TargetTable, was_empty: bool) -> Result<()> {
+        let (journal, table) = (self.context.shared.journal, &target.table);
+        if journal.recent(self.part, table.id)?.is_some() {
+            return Ok(());
+        }
+        let since = Timestamp::now().saturating_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN);
+        let read =
+            current::ids(&**self.context.destination, table, Select::CreatedSince(since), None);
+        match if was_empty { Ok(<_>::default()) } else { read.await } {
+            Ok(ids) => journal.note_recent(self.part, table.id, &Recent { since, ids })?,
+            Err(error) => self.fail(error),
+        }
+        Ok(())
+    }
+
+    /// Looks for the writes that got no clear answer. What is not found, or cannot be looked for,
+    /// stays uncertain until the next run.
+    pub async fn settle(&mut self) -> Result<()> {
+        if self.uncertain.is_empty() || self.context.shared.stop.is_cancelled() {
+            return Ok(());
+        }
+        let Context { shared, destination, schema, target, .. } = self.context;
+        let looker = Looker {
+            destination: &***destination,
+            journal: shared.journal,
+            schema,
+            target,
+            part: self.part,
+        };
+        let landed = looker.look(&mut self.uncertain).await;
+        self.record(&landed.unwrap_or_default())
+    }
+}

@@ -1,0 +1,122 @@
+//! What the journal keeps beside an op: the bytes of the files that it removes, and the server's reply.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Context, Known};
+use crate::destination::Download;
+use crate::error::{Error, Result};
+use crate::model::{Cells, Change, Entry, File, FileSource, Op, Record, State, Value};
+use crate::source::load_file;
+
+const DOWNLOADS_AT_ONCE: usize = 6;
+
+/// Gives each file that the entries are about to remove a source from which it can come back.
+pub async fn what_is_removed(context: &Context<'_>, entries: &mut [Entry]) -> Result<()> {
+    let mut tasks = Vec::new();
+    for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending) {
+        let (removed, kept) = match &mut entry.op.change {
+            Change::Update { before, after, .. } => (before, Some(&*after)),
+            Change::Delete { seen, .. } => (seen, None),
+            Change::Create { .. } | Change::Attach { .. } => continue,
+        };
+        if removed.iter().any(|(_, value)| value.files().next().is_some()) {
+            tasks.push(save_files(context, removed, kept));
+        }
+    }
+    stream::iter(tasks).buffer_unordered(DOWNLOADS_AT_ONCE).try_collect().await
+}
+
+async fn save_files(context: &Context<'_>, cells: &mut Cells, kept: Option<&Cells>) -> Result<()> {
+    for (field, value) in cells.clone().filter(|_, value| value.files().next().is_some()).iter() {
+        let mut files = Vec::new();
+        for file in value.files() {
+            let stays = kept.is_some_and(|kept| kept.value(field).files().any(|kept| kept == file));
+            let source = if stays { None } else { source_of(context, file).await? };
+            files.push(Value::from(File { source, ..file.clone() }));
+        }
+        cells.set(field, Value::set(files));
+    }
+    Ok(())
+}
+
+async fn source_of(context: &Context<'_>, file: &File) -> Result<Option<FileSource>> {
+    let (journal, id) = (context.shared.journal, file.id.as_deref().unwrap_or_default());
+    if let Some(hash) = journal.saved_hash(id)? {
+        return Ok(Some(FileSource::Saved(hash)));
+    }
+    Ok(match context.destination.download(file).await? {
+        Download::Bytes(bytes) => Some(FileSource::Saved(journal.save_file(id, &bytes)?)),
+        Download::Pending(url) => Some(FileSource::Url(url)),
+        Download::Impossible => None,
+    })
+}
+
+/// The bytes that the op uploads; none unless it attaches a file.
+pub fn upload_of(context: &Context<'_>, op: &Op) -> Result<Vec<u8>> {
+    let Change::Attach { after, .. } = &op.change else { return Ok(Vec::new()) };
+    let Some((field, file)) =
+        after.iter().find_map(|(field, value)| Some((field, value.files().next()?)))
+    else {
+        return Ok(Vec::new());
+    };
+    let folder = context.folders.iter().find(|(id, _)| *id == field);
+    match (&file.source, folder) {
+        (Some(FileSource::Local { path, hash }), Some((_, folder))) => {
+            load_file(folder, path, hash)
+        }
+        (Some(FileSource::Saved(hash)), _) => {
+            context.shared.journal.saved_file(hash)?.ok_or_else(|| {
+                Error::new(format!("this journal does not have the file {}", file.name))
+                    .hint("revert with the journal of the run")
+            })
+        }
+        _ => Err(Error::new(format!("the config has no `files_dir` for {}", file.name))
+            .hint("plan again")),
+    }
+}
+
+/// The entry as done. It keeps the reply, not the request: a revert compares the record with what
+/// the server stored.
+pub fn stored(entry: Entry, record: Record, known: &Known) -> Entry {
+    let (created, mut stored) = match &entry.op.change {
+        Change::Create { .. } => (Some(record.id), record.cells),
+        Change::Delete { .. } => (None, Cells::default()),
+        change => (None, record.cells.pick(change.cells().fields())),
+    };
+    trace_files(&entry.op.change, &mut stored, |file| known.has_seen(file));
+    Entry { state: State::Done, created, stored, reason: None, ..entry }
+}
+
+/// Marks each file that `change` sent with its source, by which later plans know it. Of an upload's
+/// cell only that file is kept, since other uploads go on beside it.
+pub fn trace_files(change: &Change, stored: &mut Cells, is_anothers: impl Fn(&File) -> bool) {
+    for (field, sent) in change.cells().iter().filter(|(_, value)| value.files().next().is_some()) {
+        let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
+        let is_upload = matches!(change, Change::Attach { .. });
+        let mut files: Vec<File> = stored.value(field).files().cloned().collect();
+        // An upload is appended, so of two with one name the last is this one.
+        if is_upload {
+            files.reverse();
+        }
+        for sent in sent.files().filter(|file| file.id.is_none()) {
+            let is_new = |file: &File| {
+                file.source.is_none()
+                    && !before.files().any(|old| old == file)
+                    && !is_anothers(file)
+            };
+            let by_name = files.iter().position(|file| is_new(file) && file.resembles(sent));
+            if let Some(at) = by_name.or_else(|| files.iter().position(is_new)) {
+                files[at].source.clone_from(&sent.source);
+            }
+        }
+        stored.set(
+            field,
+            Value::set(
+                files
+                    .into_iter()
+                    .filter(|file| !is_upload || file.source.is_some())
+                    .map(Value::from),
+            ),
+        );
+    }
+}

@@ -1,0 +1,206 @@
+//! A sync's settings, resolved against a schema into field rules and a policy. No I/O.
+//!
+//! Every mode is lowered here, so that there is one planner.
+
+mod policy;
+mod rule;
+
+pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
+pub use rule::{Input, LinkRule, Rule};
+
+use crate::config::{Constant, FieldSettings, Mode, OnInvalid, Place, SyncSettings, Unlisted};
+use crate::error::Result;
+use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable};
+use crate::text::{find_named, suggest};
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub target: TargetTable,
+    pub rules: Vec<Rule>,
+    /// The constant cells that mark a missing record.
+    pub marks: Vec<Rule>,
+    /// Whether the config lists its `fields`, and so leaves the other columns out on purpose.
+    pub lists_fields: bool,
+    pub explode: Option<String>,
+    pub condition: Option<String>,
+    pub policy: Policy,
+    pub on_invalid: OnInvalid,
+    pub place: Place,
+}
+
+impl Job {
+    pub fn resolve(settings: &SyncSettings, place: &Place, schema: &Schema) -> Result<Job> {
+        let airtable = &settings.destination.airtable;
+        let at = place.at("destination").at("airtable");
+        let table = lookup(&schema.tables, &airtable.table, |it| (it.id.as_str(), &it.name))
+            .map_err(|hint| {
+                at.at("table")
+                    .error(format!("the base has no table `{}`", airtable.table))
+                    .hint(hint)
+            })?;
+        let view = airtable.view.as_ref().map(|name| {
+            lookup(&table.views, name, |it| (it.id.as_str(), &it.name)).cloned().map_err(|hint| {
+                at.at("view").error(format!("table {} has no view `{name}`", table.name)).hint(hint)
+            })
+        });
+        let view = view.transpose()?;
+
+        let policy = Policy::lower(settings);
+        let key = key_fields(settings, &policy, &place.at("key"), table)?;
+        let builder = Rules { settings, place, schema, table, key: &key };
+        Ok(Job {
+            rules: builder.of_rows()?,
+            marks: builder.of_missing()?,
+            target: TargetTable {
+                table: table.clone(),
+                key: Identity { fields: key, case: settings.key_case },
+                view,
+            },
+            lists_fields: settings.fields.is_some(),
+            explode: settings.explode.clone(),
+            condition: settings.condition.clone(),
+            policy,
+            on_invalid: settings.on_invalid,
+            place: place.clone(),
+        })
+    }
+
+    pub fn rule(&self, field: FieldId) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.field.id == field)
+    }
+
+    /// The fields of its own table that planning has to read.
+    pub fn fields(&self) -> impl Iterator<Item = FieldId> {
+        // Asking for no field would give all, so a job with no rules still asks for the primary.
+        let primary = self.target.table.fields.first().filter(|_| self.rules.is_empty());
+        self.rules
+            .iter()
+            .chain(&self.marks)
+            .map(|rule| &rule.field)
+            .chain(primary)
+            .map(|field| field.id)
+    }
+}
+
+fn key_fields(
+    settings: &SyncSettings,
+    policy: &Policy,
+    place: &Place,
+    table: &Table,
+) -> Result<Vec<FieldId>> {
+    let mut fields = Vec::new();
+    for (index, name) in settings.key.iter().enumerate() {
+        let place = place.at(index);
+        let Field { id, name, kind, .. } = field(table, name, &place)?;
+        let (message, hint) = match kind {
+            _ if fields.contains(id) => (format!("`key` names {name} twice"), "remove one"),
+            Kind::Computed if policy.may_create() => (
+                format!("{name} is computed by Airtable, so a new record cannot be given its key"),
+                "use the fields that it is computed from, or `mode: update`",
+            ),
+            Kind::Checkbox | Kind::Attachments | Kind::RichText => (
+                format!("the {kind} field {name} cannot be a key"),
+                "use a text, number, date, select or link field",
+            ),
+            _ => {
+                fields.push(*id);
+                continue;
+            }
+        };
+        return Err(place.error(message).hint(hint));
+    }
+    Ok(fields)
+}
+
+struct Rules<'a> {
+    settings: &'a SyncSettings,
+    place: &'a Place,
+    schema: &'a Schema,
+    table: &'a Table,
+    key: &'a [FieldId],
+}
+
+impl Rules<'_> {
+    fn of_rows(&self) -> Result<Vec<Rule>> {
+        let mut rules: Vec<Rule> = Vec::new();
+        let has = |rules: &[Rule], id: FieldId| rules.iter().any(|rule| rule.field.id == id);
+        for (name, settings) in self.settings.fields.iter().flatten() {
+            let place = self.place.at("fields").at(name);
+            let field = field(self.table, name, &place)?;
+            if has(&rules, field.id) {
+                return Err(place
+                    .error(format!("`fields` names {} twice", field.name))
+                    .hint("remove one"));
+            }
+            rules.push(self.rule(field, (**settings).clone(), place)?);
+        }
+        for (index, id) in self.key.iter().enumerate().rev() {
+            if let Some(field) = self.table.field(*id).filter(|_| !has(&rules, *id)) {
+                rules.insert(
+                    0,
+                    self.rule(field, FieldSettings::default(), self.place.at("key").at(index))?,
+                );
+            }
+        }
+
+        let by_name = self.settings.fields.is_none() && self.settings.mode != Mode::Delete;
+        let clears = self.settings.unlisted_fields == Unlisted::Clear;
+        for field in self.table.writable().filter(|_| by_name || clears) {
+            if !has(&rules, field.id) {
+                let settings = FieldSettings { optional: true, ..FieldSettings::default() };
+                let rule = self.rule(field, settings, self.place.clone())?;
+                rules.push(if by_name {
+                    rule
+                } else {
+                    Rule { input: Input::Constant(Datum::Null), link: None, ..rule }
+                });
+            }
+        }
+        Ok(rules)
+    }
+
+    fn of_missing(&self) -> Result<Vec<Rule>> {
+        let mark = |(name, value): (&String, &Constant)| {
+            let place = self.place.at("mark_missing").at(name);
+            let field = field(self.table, name, &place)?;
+            if self.key.contains(&field.id) || matches!(field.kind, Kind::Links | Kind::Attachments)
+            {
+                let message = format!(
+                    "{} cannot mark a record: it is a key, link or attachment field",
+                    field.name
+                );
+                return Err(place.error(message).hint("use a select, a checkbox or a text field"));
+            }
+            self.rule(
+                field,
+                FieldSettings { value: Some(value.clone()), ..FieldSettings::default() },
+                place,
+            )
+        };
+        self.settings.mark_missing.iter().flatten().map(mark).collect()
+    }
+
+    fn rule(&self, field: &Field, settings: FieldSettings, place: Place) -> Result<Rule> {
+        let typecast = self.settings.destination.airtable.typecast;
+        Rule::new(field, settings, place, self.schema, self.key.contains(&field.id), typecast)
+    }
+}
+
+fn field<'a>(table: &'a Table, name: &str, place: &Place) -> Result<&'a Field> {
+    lookup(&table.fields, name, |it| (it.id.as_str(), &it.name)).map_err(|hint| {
+        place.error(format!("table {} has no field `{name}`", table.name)).hint(hint)
+    })
+}
+
+/// The item with this id or name, or else a hint.
+fn lookup<'a, T>(
+    items: &'a [T],
+    wanted: &str,
+    id_and_name: impl Fn(&T) -> (&str, &str),
+) -> Result<&'a T, String> {
+    items
+        .iter()
+        .find(|item| id_and_name(item).0 == wanted)
+        .or_else(|| find_named(items, wanted, |item| id_and_name(item).1))
+        .ok_or_else(|| suggest(wanted, items.iter().map(|item| id_and_name(item).1)))
+}

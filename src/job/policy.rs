@@ -1,0 +1,117 @@
+//! Every mode, as one policy.
+//!
+//! | Mode       | Row with a record | Row without | Record without a row |
+//! |------------|-------------------|-------------|----------------------|
+//! | `upsert`   | update            | create      | as configured        |
+//! | `update`   | update            | skip        | as configured        |
+//! | `create`   | keep              | create      | as configured        |
+//! | `delete`   | delete            | ignore      | keep                 |
+//! | `per_row`  | by its operation  | likewise    | keep                 |
+//! | `truncate` | update            | create      | delete               |
+
+use crate::config::{Mode, SyncSettings, Unlisted};
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub identify: Identify,
+    /// `None` if each row says what it intends, in the column [`Policy::OPERATION`].
+    pub intent: Option<Intent>,
+    pub missing: OnMissing,
+    /// Whether a value that a row lacks clears its cell, instead of keeping it.
+    pub clears_absent: bool,
+    /// Whether a field with no column is cleared.
+    pub clears_unlisted: bool,
+}
+
+/// How a row finds its record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Identify {
+    Key,
+    /// By the id in this column.
+    RecordId(String),
+    /// By all of its cells. Equal rows pair off with equal records.
+    Content,
+    /// It does not: every row is new.
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Intent {
+    pub matched: OnMatch,
+    pub new: OnNew,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnMatch {
+    Update,
+    Keep,
+    Delete,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnNew {
+    Create,
+    /// Leave it out, and list it.
+    Skip,
+    /// Its having no record is what it asks for.
+    Ignore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnMissing {
+    Keep,
+    Mark,
+    Delete,
+}
+
+impl Intent {
+    pub const UPSERT: Self = Self { matched: OnMatch::Update, new: OnNew::Create };
+    pub const UPDATE: Self = Self { matched: OnMatch::Update, new: OnNew::Skip };
+    pub const INSERT: Self = Self { matched: OnMatch::Keep, new: OnNew::Create };
+    pub const DELETE: Self = Self { matched: OnMatch::Delete, new: OnNew::Ignore };
+}
+
+impl Policy {
+    pub const OPERATION: &str = "operation";
+
+    pub(super) fn lower(settings: &SyncSettings) -> Self {
+        let is_truncate = settings.mode == Mode::Truncate;
+        let identify = match &settings.record_id {
+            Some(column) => Identify::RecordId(column.clone()),
+            None if !settings.key.is_empty() => Identify::Key,
+            None if is_truncate => Identify::Content,
+            None => Identify::Never,
+        };
+        let intent = match settings.mode {
+            // A record cannot be created under an id of our choosing.
+            Mode::Upsert if settings.record_id.is_some() => Some(Intent::UPDATE),
+            Mode::Upsert | Mode::Truncate => Some(Intent::UPSERT),
+            Mode::Update => Some(Intent::UPDATE),
+            Mode::Create => Some(Intent::INSERT),
+            Mode::Delete => Some(Intent::DELETE),
+            Mode::PerRow => None,
+        };
+        let missing = match settings.mark_missing {
+            Some(_) => OnMissing::Mark,
+            None if settings.delete_missing || is_truncate => OnMissing::Delete,
+            None => OnMissing::Keep,
+        };
+        let clears_unlisted = settings.unlisted_fields == Unlisted::Clear;
+        Self {
+            identify,
+            intent,
+            missing,
+            clears_absent: clears_unlisted || is_truncate,
+            clears_unlisted,
+        }
+    }
+
+    pub fn may_create(&self) -> bool {
+        self.intent.is_none_or(|intent| intent.new == OnNew::Create)
+    }
+
+    pub fn may_remove(&self) -> bool {
+        self.missing != OnMissing::Keep
+            || self.intent.is_none_or(|intent| intent.matched == OnMatch::Delete)
+    }
+}

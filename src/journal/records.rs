@@ -1,0 +1,123 @@
+//! What runs have done to records: which they made, deleted, brought back and took back.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, Json, PartId, Text, json, text};
+use crate::error::Result;
+use crate::model::{Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId};
+
+/// The records of a table that were created after `since`, as of some moment.
+#[derive(Serialize, Deserialize)]
+pub struct Recent {
+    pub since: Timestamp,
+    pub ids: HashSet<RecordId>,
+}
+
+/// A whole record, or one cell of it.
+type Touched = HashSet<(RecordId, Option<FieldId>)>;
+
+impl Journal {
+    pub fn note_recent(&self, part: PartId, table: TableId, recent: &Recent) -> Result<()> {
+        self.write(|db| {
+            db.execute(
+                "INSERT INTO recent VALUES (?, ?, ?)",
+                params![part.0, Text(table), Json(recent)],
+            )
+            .map(drop)
+        })
+    }
+
+    pub fn recent(&self, part: PartId, table: TableId) -> Result<Option<Recent>> {
+        let select = "SELECT recent FROM recent WHERE part = ? AND table_id = ?";
+        self.read(|db| {
+            db.query_row(select, params![part.0, Text(table)], |row| json(row, "recent")).optional()
+        })
+    }
+
+    /// The records made by the run that `part` belongs to, and by later ones.
+    pub fn created_since(&self, part: PartId) -> Result<HashSet<RecordId>> {
+        let select = "SELECT record FROM parts JOIN entries ON part = parts.id
+            WHERE run >= (SELECT run FROM parts WHERE id = ?) AND state = 'done' AND action = 'create'";
+        self.read(|db| {
+            db.prepare(select)?.query_map([part.0], |row| text(row, "record"))?.collect()
+        })
+    }
+
+    /// The ids that earlier runs of a plan have given to its new records.
+    pub fn created_by(&self, plan: &PlanId) -> Result<HashMap<NewRecord, RecordId>> {
+        let select = "SELECT sync, op_id, record FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
+            WHERE plan = ? AND state IN ('done', 'unneeded') AND action = 'create' AND record IS NOT NULL";
+        let made = |row: &rusqlite::Row<'_>| {
+            Ok((
+                NewRecord { sync: text(row, "sync")?, op: OpId(row.get("op_id")?) },
+                text(row, "record")?,
+            ))
+        };
+        self.read(|db| db.prepare(select)?.query_map([plan.as_str()], made)?.collect())
+    }
+
+    /// The id that a record has today, after however many deletes that were reverted.
+    pub fn current_id(&self, record: &RecordId) -> Result<RecordId> {
+        self.read(|db| current_id(db, record))
+    }
+
+    pub fn has_deleted(&self, record: &RecordId) -> Result<bool> {
+        let select =
+            "SELECT 1 FROM entries WHERE action = 'delete' AND record = ? AND state = 'done'";
+        self.read(|db| db.prepare_cached(select)?.exists([record.as_str()]))
+    }
+
+    /// What reverts have taken back of `run`, less what was then redone, under today's ids.
+    pub fn undone(&self, run: &RunId) -> Result<Touched> {
+        let chain = "WITH RECURSIVE chain AS (
+                SELECT seq, id, reverts FROM runs WHERE reverts = ?
+                UNION SELECT runs.seq, runs.id, runs.reverts FROM runs JOIN chain ON runs.reverts = chain.id)
+            SELECT * FROM chain ORDER BY seq DESC";
+        self.read(|db| {
+            let mut undone: HashMap<RunId, Touched> = HashMap::new();
+            let (mut chain, revert) = (db.prepare(chain)?, |row: &rusqlite::Row<'_>| {
+                Ok((row.get("seq")?, text(row, "id")?, text(row, "reverts")?))
+            });
+            // A revert is newer than what it reverts, so what is undone of it is known by its turn.
+            for revert in chain.query_map([run.as_str()], revert)? {
+                let (seq, id, reverts): (i64, RunId, RunId) = revert?;
+                let redone = undone.remove(&id).unwrap_or_default();
+                undone
+                    .entry(reverts)
+                    .or_default()
+                    .extend(touched(db, seq)?.into_iter().filter(|it| !redone.contains(it)));
+            }
+            Ok(undone.remove(run).unwrap_or_default())
+        })
+    }
+}
+
+fn touched(db: &Connection, run: i64) -> rusqlite::Result<Touched> {
+    let mut select = db.prepare_cached("SELECT record, op FROM parts JOIN entries ON part = parts.id WHERE run = ? AND state = 'done'")?;
+    let (mut rows, mut touched) = (select.query([run])?, Touched::new());
+    while let Some(row) = rows.next()? {
+        let record = current_id(db, &text(row, "record")?)?;
+        match json::<Op>(row, "op")?.change {
+            Change::Create { .. } | Change::Delete { .. } => touched.extend([(record, None)]),
+            change => {
+                touched.extend(change.cells().fields().map(|field| (record.clone(), Some(field))))
+            }
+        }
+    }
+    Ok(touched)
+}
+
+fn current_id(db: &Connection, record: &RecordId) -> rusqlite::Result<RecordId> {
+    // Each step is to a later run, so the walk ends.
+    let next = "SELECT record, part FROM entries WHERE restores = ? AND state = 'done' AND part > ? ORDER BY part DESC LIMIT 1";
+    let (mut next, mut at) = (db.prepare_cached(next)?, (record.clone(), 0));
+    let step = |row: &rusqlite::Row<'_>| Ok((text(row, "record")?, row.get::<_, i64>("part")?));
+    while let Some(later) = next.query_row(params![at.0.as_str(), at.1], step).optional()? {
+        at = later;
+    }
+    Ok(at.0)
+}

@@ -1,0 +1,214 @@
+//! Where a value comes from: a column, a path into one, a template or a constant.
+
+use std::borrow::Cow;
+
+use compact_str::CompactString;
+
+use super::template::{self, Engine, Template};
+use crate::config::Place;
+use crate::error::{Error, Result};
+use crate::job::{Identify, Input, Job, Policy, Rule};
+use crate::model::{Datum, Row, Sheet};
+use crate::text::{fold, path_steps, suggest};
+
+/// The columns that the source has to keep for `job`, by which its header is also found.
+pub fn wanted_columns(job: &Job) -> Result<Vec<String>> {
+    let engine = template::engine(true);
+    let mut names: Vec<String> = job.explode.iter().cloned().collect();
+    for rule in &job.rules {
+        match &rule.input {
+            Input::Column(name) => names.push(name.clone()),
+            Input::Template(text) => {
+                names.extend(Template::of_text(&engine, text, &rule.place)?.columns())
+            }
+            Input::Constant(_) => {}
+        }
+    }
+    if let Some(condition) = &job.condition {
+        names.extend(Template::of_condition(&engine, condition, &job.place.at("where"))?.columns());
+    }
+    if let Identify::RecordId(column) = &job.policy.identify {
+        names.push(column.clone());
+    }
+    names.extend(job.policy.intent.is_none().then(|| Policy::OPERATION.to_owned()));
+    // Any start of a path may be the column.
+    Ok(names.iter().flat_map(|name| splits(name).map(|(column, _)| column.to_owned())).collect())
+}
+
+/// Each way to read `name` as a column and a path into it, the longest column first.
+fn splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    let cuts = name.rmatch_indices(['.', '[']).map(|(at, _)| at).filter(|at| *at > 0);
+    std::iter::once(name.len()).chain(cuts).map(|at| name.split_at(at))
+}
+
+/// A row, or one element of its exploded list beside the rest of the row.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub row: &'a Row,
+    pub element: &'a Datum,
+}
+
+/// A column and the steps into it.
+#[derive(Debug, Clone)]
+pub struct Path {
+    /// `None` is the exploded element.
+    column: Option<usize>,
+    steps: Vec<CompactString>,
+    /// As the source spells it, where it is a column.
+    pub name: String,
+}
+
+/// Finds names among a sheet's columns.
+pub struct Columns<'a> {
+    sheet: &'a Sheet,
+    folded: Vec<String>,
+    exploded: Option<String>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(sheet: &'a Sheet) -> Self {
+        Self {
+            sheet,
+            folded: sheet.columns.iter().map(|name| fold(name)).collect(),
+            exploded: None,
+        }
+    }
+
+    /// From now on, `list` names its element.
+    pub fn explode(&mut self, list: &str) {
+        self.exploded = Some(fold(list));
+    }
+
+    pub fn find(&self, name: &str) -> Option<Path> {
+        splits(name).find_map(|(column, rest)| {
+            let folded = fold(column);
+            let column = match self.folded.iter().position(|it| *it == folded) {
+                _ if self.exploded.as_ref() == Some(&folded) => None,
+                index => Some(index?),
+            };
+            let spelled =
+                column.filter(|_| rest.is_empty()).map_or(name, |index| &self.sheet.columns[index]);
+            Some(Path {
+                column,
+                steps: path_steps(rest).map(Into::into).collect(),
+                name: spelled.to_owned(),
+            })
+        })
+    }
+
+    /// `purpose` completes "the source has no column `x` …".
+    pub fn require(&self, name: &str, purpose: &str, place: &Place) -> Result<Path> {
+        self.find(name).ok_or_else(|| self.missing(name, purpose, place))
+    }
+
+    pub fn missing(&self, name: &str, purpose: &str, place: &Place) -> Error {
+        let known = self.sheet.other_columns.iter().chain(&self.sheet.columns).map(String::as_str);
+        place
+            .error(format!("the source has no column `{name}` {purpose}"))
+            .hint(suggest(name, known))
+    }
+}
+
+impl Path {
+    pub fn is_nested(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    pub fn read<'a>(&self, view: View<'a>) -> Cow<'a, Datum> {
+        follow(self.column.map_or(view.element, |column| view.row.datum(column)), &self.steps)
+    }
+}
+
+/// A name that meets a list is taken from each of its elements.
+fn follow<'a>(datum: &'a Datum, steps: &[CompactString]) -> Cow<'a, Datum> {
+    let Some((step, rest)) = steps.split_first() else { return Cow::Borrowed(datum) };
+    let next = match (datum, step.parse::<usize>()) {
+        (Datum::Null, _) => return Cow::Borrowed(datum),
+        (Datum::List(items), Ok(index)) => items.get(index),
+        (Datum::List(items), Err(_)) => {
+            let found: Vec<Datum> =
+                items.iter().map(|item| follow(item, steps).into_owned()).collect();
+            let is_absent = !found.is_empty() && found.iter().all(|it| *it == Datum::Absent);
+            return Cow::Owned(if is_absent { Datum::Absent } else { Datum::List(found.into()) });
+        }
+        // XML cannot tell a list of one from its element, or an element's text from a bare one.
+        (_, Ok(0)) => datum.member(step).or(Some(datum)),
+        (Datum::Text(_), _) if step == "text" => Some(datum),
+        _ => datum.member(step),
+    };
+    next.map_or(Cow::Borrowed(&Datum::Absent), |next| follow(next, rest))
+}
+
+/// A rule's input, bound to a sheet.
+pub enum Getter<'a> {
+    Path(Path),
+    Template(Box<Bound<'a>>),
+    Constant(&'a Datum),
+}
+
+/// A template with the columns that it reads.
+pub struct Bound<'a> {
+    template: Template<'a>,
+    /// `None` for a column that the source does not have.
+    paths: Vec<Option<Path>>,
+}
+
+impl<'a> Bound<'a> {
+    /// Unless `optional`, the source must have every column that the template reads.
+    pub fn new(
+        template: Template<'a>,
+        columns: &Columns<'_>,
+        optional: bool,
+        purpose: &str,
+        place: &Place,
+    ) -> Result<Self> {
+        let path = |name: String| match columns.find(&name) {
+            None if !optional => Err(columns.missing(&name, purpose, place)),
+            found => Ok(found),
+        };
+        Ok(Self { paths: template.columns().map(path).collect::<Result<_>>()?, template })
+    }
+
+    pub fn evaluate(&self, view: View<'_>) -> Result<Datum, String> {
+        let read = |path: &Option<Path>| {
+            path.as_ref().map_or(Cow::Owned(Datum::Absent), |path| path.read(view))
+        };
+        self.template.evaluate(self.paths.iter().map(read))
+    }
+}
+
+impl<'a> Getter<'a> {
+    /// `None` if the column is optional and the source does not have it.
+    pub fn bind(rule: &'a Rule, columns: &Columns<'_>, engine: &'a Engine) -> Result<Option<Self>> {
+        let (purpose, optional) =
+            (format!("for the field {}", rule.field.name), rule.settings.optional);
+        Ok(match &rule.input {
+            Input::Column(name) if optional => columns.find(name).map(Self::Path),
+            Input::Column(name) => {
+                Some(Self::Path(columns.require(name, &purpose, &rule.place)?))
+            }
+            Input::Template(text) => {
+                let template = Template::of_text(engine, text, &rule.place)?;
+                Some(Self::Template(Box::new(Bound::new(
+                    template,
+                    columns,
+                    optional,
+                    &purpose,
+                    &rule.place,
+                )?)))
+            }
+            Input::Constant(datum) => Some(Self::Constant(datum)),
+        })
+    }
+
+    pub fn get<'v>(&self, view: View<'v>) -> Result<Cow<'v, Datum>, String>
+    where
+        'a: 'v,
+    {
+        match self {
+            Self::Path(path) => Ok(path.read(view)),
+            Self::Template(bound) => bound.evaluate(view).map(Cow::Owned),
+            Self::Constant(datum) => Ok(Cow::Borrowed(datum)),
+        }
+    }
+}

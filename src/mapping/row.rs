@@ -1,0 +1,310 @@
+//! One source row to its desired rows: exploded, filtered, and read cell by cell.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::cell::Reader;
+use super::format::{Dialect, Evidence, Reading};
+use super::input::{Bound, Columns, Getter, Path, View};
+use super::template::{Engine, Template};
+use super::{Desired, DesiredRow, Formats, Inspect};
+use crate::error::{Error, Result};
+use crate::job::{Identify, Intent, Job, OnMatch, OnNew, Policy, Rule};
+use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
+use crate::text::{clip, fold, tidy};
+
+pub struct Mapper<'a> {
+    job: &'a Job,
+    has_decimal_point: bool,
+    columns: Vec<Column<'a>>,
+    explode: Option<Path>,
+    condition: Option<Bound<'a>>,
+    operation: Option<Path>,
+    record_id: Option<Path>,
+    inspect: Inspect<'a>,
+    rows: Vec<DesiredRow>,
+    denied: HashSet<FieldId>,
+    /// Whether any row has had the exploded list.
+    has_list: bool,
+}
+
+/// A rule with what it reads, and what that has shown so far.
+struct Column<'a> {
+    rule: &'a Rule,
+    getter: Getter<'a>,
+    reader: Reader<'a>,
+    evidence: Evidence,
+    /// Whether any row has had a value for it, and whether any was asked.
+    found: Option<bool>,
+}
+
+impl<'a> Mapper<'a> {
+    pub fn new(
+        job: &'a Job,
+        sheet: &Sheet,
+        engine: &'a Engine,
+        inspect: Inspect<'a>,
+    ) -> Result<Self> {
+        let (mut names, at) = (Columns::new(sheet), |setting| job.place.at(setting));
+        let explode = job
+            .explode
+            .as_ref()
+            .map(|list| names.require(list, "to explode", &at("explode")))
+            .transpose()?;
+        job.explode.iter().for_each(|list| names.explode(list));
+        let mut columns = Vec::new();
+        for rule in &job.rules {
+            let unlisted = job.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
+            if let Some(getter) = Getter::bind(rule, &names, engine)?.or(unlisted) {
+                let reader = Reader::new(rule, inspect);
+                columns.push(Column {
+                    rule,
+                    getter,
+                    reader,
+                    evidence: Evidence::default(),
+                    found: None,
+                });
+            }
+        }
+        if columns.is_empty() && job.policy.intent != Some(Intent::DELETE) {
+            return Err(job
+                .place
+                .error("no column of the source has the name of a field")
+                .hint("map them under `fields`"));
+        }
+        let condition = job.condition.as_ref().map(|text| {
+            Bound::new(
+                Template::of_condition(engine, text, &at("where"))?,
+                &names,
+                false,
+                "for `where`",
+                &at("where"),
+            )
+        });
+        let operation = job
+            .policy
+            .intent
+            .is_none()
+            .then(|| names.require(Policy::OPERATION, "for `per_row`", &at("mode")));
+        let record_id = match &job.policy.identify {
+            Identify::RecordId(column) => {
+                Some(names.require(column, "for the record ids", &at("record_id"))?)
+            }
+            _ => None,
+        };
+        Ok(Self {
+            job,
+            has_decimal_point: sheet.has_decimal_point,
+            columns,
+            explode,
+            condition: condition.transpose()?,
+            operation: operation.transpose()?,
+            record_id,
+            inspect,
+            rows: Vec::new(),
+            denied: HashSet::new(),
+            has_list: false,
+        })
+    }
+
+    pub fn push(&mut self, row: &Row) -> Result<()> {
+        let whole = View { row, element: &Datum::Absent };
+        let Some(list) =
+            self.explode.as_ref().filter(|_| row.defect.is_none()).map(|path| path.read(whole))
+        else {
+            return self.push_view(whole);
+        };
+        self.has_list |= *list != Datum::Absent;
+        let elements = match &*list {
+            Datum::List(elements) => elements,
+            Datum::Absent | Datum::Null => &[][..],
+            single => std::slice::from_ref(single),
+        };
+        elements.iter().try_for_each(|element| self.push_view(View { row, element }))
+    }
+
+    fn push_view(&mut self, view: View<'_>) -> Result<()> {
+        let intent = self.job.policy.intent.unwrap_or(Intent::INSERT);
+        let (number, cells, casts) = (view.row.number, Cells::default(), Vec::new());
+        let mut row = DesiredRow { number, intent, record: None, cells, casts, left_out: None };
+        let is_aligned = view.row.defect.as_ref().is_none_or(|defect| defect.is_aligned);
+        match self
+            .condition
+            .as_ref()
+            .filter(|_| is_aligned)
+            .map(|condition| condition.evaluate(view))
+        {
+            None | Some(Ok(Datum::Bool(true))) => {}
+            Some(Ok(_)) => return Ok(()),
+            Some(Err(why)) => {
+                row.leave_out(Severity::Invalid, format!("`where` fails on it: {why}"), false)
+            }
+        }
+        if let Some(defect) = &view.row.defect {
+            row.leave_out(Severity::Invalid, defect.reason.clone(), !is_aligned);
+        }
+        self.read_intent(view, &mut row);
+        self.read_cells(view, &mut row);
+        if !row.is_valid() && self.job.policy.identify == Identify::Content {
+            row.leave_out(Severity::Invalid, String::new(), true);
+        }
+        if self.rows.len() == Sheet::MAX_ROWS {
+            return Err(Error::new(
+                "the source explodes into more rows than the limit of 5,000,000",
+            ));
+        }
+        self.rows.push(row);
+        Ok(())
+    }
+
+    fn read_intent(&self, view: View<'_>, row: &mut DesiredRow) {
+        let text = |path: &Path| tidy(&path.read(view).to_string()).into_owned();
+        if let Some(operation) = self.operation.as_ref().map(text) {
+            match fold(&operation).as_str() {
+                "" | "insert" => {}
+                "update" => row.intent = Intent::UPDATE,
+                "delete" => row.intent = Intent::DELETE,
+                _ => {
+                    let reason = format!(
+                        "its operation `{}` is not insert, update or delete",
+                        clip(&operation, 60)
+                    );
+                    row.leave_out(Severity::Skip, reason, false);
+                }
+            }
+        }
+        match self.record_id.as_ref().map(text) {
+            Some(id) if !id.is_empty() => row.record = Some(id.as_str().into()),
+            Some(_) if row.intent.new != OnNew::Create => {
+                row.leave_out(Severity::Skip, "it has no record id".to_owned(), true)
+            }
+            _ => {}
+        }
+    }
+
+    fn read_cells(&mut self, view: View<'_>, row: &mut DesiredRow) {
+        let only_key = !row.is_valid() || row.intent.matched == OnMatch::Delete;
+        let mut cells = Vec::with_capacity(self.columns.len());
+        for column in self.columns.iter_mut().filter(|column| column.rule.is_key || !only_key) {
+            let (field, is_key) = (&column.rule.field, column.rule.is_key);
+            let read =
+                column.getter.get(view).map_err(|why| format!("fails: {why}")).and_then(|datum| {
+                    column.found = Some(column.found == Some(true) || *datum != Datum::Absent);
+                    if *datum == Datum::Absent && !is_key && !self.job.policy.clears_absent {
+                        return Ok(None);
+                    }
+                    let datum = column.reader.replace(datum);
+                    match column.reader.read(&datum) {
+                        Ok(Reading::Sure(Value::Empty)) if is_key => {
+                            Err("is blank, and is part of the key".to_owned())
+                        }
+                        Ok(reading) => Ok(Some((reading, datum))),
+                        Err(reason) => {
+                            Err(format!("holds `{}`, {reason}", clip(datum.to_string().trim(), 60)))
+                        }
+                    }
+                });
+            match read {
+                Ok(None) => {}
+                Ok(Some((reading, datum))) => {
+                    if field.kind == Kind::Checkbox && says_no(&reading, &datum) {
+                        self.denied.insert(field.id);
+                    }
+                    let (reading, is_cast) = reading.uncast();
+                    row.casts.extend(is_cast.then_some(field.id));
+                    cells.push((
+                        field.id,
+                        column.evidence.weigh(reading, self.rows.len(), row.number, &datum),
+                    ));
+                }
+                Err(reason) => {
+                    row.leave_out(Severity::Invalid, format!("{} {reason}", column.title()), is_key)
+                }
+            }
+        }
+        row.cells = cells.into_iter().collect();
+    }
+
+    pub fn finish(mut self, remembered: &Formats) -> Result<Desired> {
+        if let Some(list) = self.explode.as_ref().filter(|list| list.is_nested() && !self.has_list)
+        {
+            return Err(self
+                .job
+                .place
+                .at("explode")
+                .error(format!("no row has `{}`", list.name))
+                .hint("check the path"));
+        }
+        let dialect = Dialect::new(
+            self.has_decimal_point,
+            self.columns.iter().map(|it| (it.rule, &it.evidence)),
+        );
+        let mut formats = Formats::new();
+        for column in &mut self.columns {
+            let (rule, title) = (column.rule, column.title());
+            if column.found == Some(false) && !rule.settings.optional {
+                let message = format!(
+                    "no row has a value for {title}, which the field {} reads",
+                    rule.field.name
+                );
+                return Err(rule
+                    .place
+                    .error(message)
+                    .hint("check the name, or set `optional: true`"));
+            }
+            let earlier = remembered
+                .get(&rule.field.id)
+                .filter(|(shown_by, _)| *shown_by == title)
+                .map(|it| it.1);
+            for (row, value) in column.evidence.settle(rule, &title, earlier, dialect)? {
+                self.rows[row].cells.set(rule.field.id, value);
+            }
+            formats.extend(column.evidence.shown().map(|way| (rule.field.id, (title, way))));
+        }
+        Ok(Desired {
+            fields: self.columns.iter().map(|column| column.rule.field.id).collect(),
+            marks: self
+                .job
+                .marks
+                .iter()
+                .map(|rule| constant(rule, self.inspect))
+                .collect::<Result<_>>()?,
+            rows: self.rows,
+            denied: self.denied,
+            formats,
+            problems: Vec::new(),
+        })
+    }
+}
+
+impl Column<'_> {
+    fn title(&self) -> String {
+        match &self.getter {
+            Getter::Path(path) => format!("column `{}`", path.name),
+            Getter::Template(_) => format!("the template of {}", self.rule.field.name),
+            Getter::Constant(_) => format!("the value of {}", self.rule.field.name),
+        }
+    }
+}
+
+fn says_no(reading: &Reading, datum: &Datum) -> bool {
+    *reading == Reading::Sure(Value::Empty)
+        && match datum {
+            Datum::Text(text) => !text.trim().is_empty(),
+            other => !matches!(other, Datum::Absent | Datum::Null),
+        }
+}
+
+fn constant(rule: &Rule, inspect: Inspect<'_>) -> Result<(FieldId, Value)> {
+    let datum = rule
+        .settings
+        .value
+        .as_ref()
+        .map_or(Cow::Owned(Datum::Null), |constant| Cow::Borrowed(&constant.0));
+    let reason = match Reader::new(rule, inspect).read(&datum) {
+        Ok(Reading::Sure(value) | Reading::Only(_, value)) => return Ok((rule.field.id, value)),
+        Ok(_) => "which does not fit the field as it is".to_owned(),
+        Err(reason) => reason,
+    };
+    Err(rule.place.error(format!("`mark_missing` sets {} to `{datum}`, {reason}", rule.field.name)))
+}

@@ -1,0 +1,201 @@
+//! Templates and `where`, by minijinja.
+
+use std::borrow::Cow;
+
+use compact_str::ToCompactString;
+use minijinja::value::ValueKind;
+use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
+
+use super::{cell, coercion, number};
+use crate::config::Place;
+use crate::error::Result;
+use crate::model::Datum;
+use crate::text::significant_digits;
+
+pub type Engine = minijinja::Environment<'static>;
+
+/// With `has_decimal_point`, `1.234` is read as a fraction; otherwise it is refused as ambiguous.
+pub fn engine(has_decimal_point: bool) -> Engine {
+    let mut engine = Engine::new();
+    engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    engine.set_fuel(Some(100_000));
+    engine.set_debug(false);
+    engine.set_formatter(|out, _, value| {
+        let text = match datum(value) {
+            Datum::List(items) => items.iter().map(Datum::to_string).collect::<Vec<_>>().join(", "),
+            single => single.to_string(),
+        };
+        Ok(out.write_str(&text)?)
+    });
+    let as_number = move |text: &str| {
+        number::literal_of(text, has_decimal_point)
+            .map(|literal| value(&Datum::Number(literal.into())))
+    };
+    engine.add_filter(coercion::NUMBER, move |value: Value| match value.as_str().map(str::trim) {
+        None => Ok(value),
+        Some("") => Ok(Value::from(())),
+        Some(text) => as_number(text).map_err(|why| {
+            minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
+        }),
+    });
+    engine.add_filter(coercion::NUMBER_IF_ANY, move |value: Value| {
+        value.as_str().and_then(|text| as_number(text.trim()).ok()).unwrap_or(value)
+    });
+    engine.add_filter(coercion::TRUTH, |value: Value| match value.as_str().map(str::trim) {
+        Some(text) => !text.is_empty() && cell::yes_or_no(text) != Some(false),
+        None => value.is_true(),
+    });
+    engine
+}
+
+pub struct Template<'a> {
+    program: Program<'a>,
+    /// Each variable, with the column that it stands for.
+    variables: Vec<(Value, String)>,
+}
+
+enum Program<'a> {
+    /// Keeps the type of its result, so that it can give a list or a number.
+    Expression(Expression<'a, 'static>),
+    Text(Box<Engine>),
+}
+
+const NAME: &str = "template";
+
+impl<'a> Template<'a> {
+    pub fn of_text(engine: &'a Engine, text: &str, place: &Place) -> Result<Self> {
+        let (source, quoted) = coercion::rewrite(text);
+        let inner = source.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let compile = || match inner.filter(|inner| {
+            !inner.contains("{{") && !inner.contains("{%") && inner.trim_matches('-') == *inner
+        }) {
+            Some(expression) => Self::of_expression(engine, expression, &quoted),
+            None => {
+                let mut own = engine.clone();
+                own.add_template_owned(NAME, source.clone())?;
+                let names = own.get_template(NAME)?.undeclared_variables(false);
+                Ok(Self {
+                    variables: variables(engine, names, &quoted),
+                    program: Program::Text(Box::new(own)),
+                })
+            }
+        };
+        compile().map_err(|cause| malformed(&cause, place))
+    }
+
+    pub fn of_condition(engine: &'a Engine, text: &str, place: &Place) -> Result<Self> {
+        let text = text.trim().trim_start_matches("{{").trim_end_matches("}}");
+        let (source, quoted) = coercion::rewrite(&format!("{{{{ true if ({text}) else false }}}}"));
+        let expression = &source[2..source.len() - 2];
+        Self::of_expression(engine, expression, &quoted).map_err(|cause| malformed(&cause, place))
+    }
+
+    fn of_expression(
+        engine: &'a Engine,
+        source: &str,
+        quoted: &[String],
+    ) -> Result<Self, minijinja::Error> {
+        let expression = engine.compile_expression_owned(source.to_owned())?;
+        let variables = variables(engine, expression.undeclared_variables(false), quoted);
+        Ok(Self { program: Program::Expression(expression), variables })
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = String> {
+        self.variables.iter().map(|(_, column)| column.clone())
+    }
+
+    /// `data` is in the order of [`Self::columns`]. What needs a value that the row lacks is absent too.
+    pub fn evaluate<'d>(
+        &self,
+        data: impl Iterator<Item = Cow<'d, Datum>>,
+    ) -> Result<Datum, String> {
+        let context = Value::from_pairs(
+            self.variables.iter().zip(data).map(|((name, _), datum)| (name.clone(), value(&datum))),
+        );
+        let result = match &self.program {
+            Program::Expression(expression) => {
+                expression.eval(context).map(|result| datum(&result))
+            }
+            Program::Text(engine) => engine
+                .get_template(NAME)
+                .and_then(|it| it.render(context))
+                .map(|text| Datum::Text(text.into())),
+        };
+        result.or_else(|cause| match cause.kind() {
+            ErrorKind::UndefinedError => Ok(Datum::Absent),
+            kind => Err(cause.detail().map_or_else(|| kind.to_string(), str::to_owned)),
+        })
+    }
+}
+
+fn variables(
+    engine: &Engine,
+    names: impl IntoIterator<Item = String>,
+    quoted: &[String],
+) -> Vec<(Value, String)> {
+    let mut names: Vec<String> = names
+        .into_iter()
+        .filter(|name| engine.globals().all(|(global, _)| global != name))
+        .collect();
+    names.sort();
+    let column = |name: &String| {
+        coercion::quoted_index(name).and_then(|index| quoted.get(index)).unwrap_or(name).clone()
+    };
+    names.iter().map(|name| (Value::from(name), column(name))).collect()
+}
+
+fn malformed(cause: &minijinja::Error, place: &Place) -> crate::error::Error {
+    place
+        .error(format!(
+            "the template cannot be read: {}",
+            cause.detail().unwrap_or("it is not well formed")
+        ))
+        .hint("write a column as {{ name }}, or as {{ row[\"Unit price\"] }} if it has spaces")
+}
+
+fn value(datum: &Datum) -> Value {
+    match datum {
+        Datum::Absent => Value::UNDEFINED,
+        Datum::Null => Value::from(()),
+        Datum::Bool(truth) => Value::from(*truth),
+        Datum::Number(literal) => match (literal.parse::<i64>(), number::exact(literal)) {
+            (Ok(whole), _) => Value::from(whole),
+            (_, Ok(crate::model::Value::Number(number))) => Value::from(number.0),
+            // As text it keeps its digits.
+            _ => Value::from(literal.as_str()),
+        },
+        Datum::Text(text) => Value::from(crate::text::tidy(text)),
+        Datum::Error(text) => Value::from(minijinja::Error::new(
+            ErrorKind::InvalidOperation,
+            format!("a cell holds {text}"),
+        )),
+        Datum::List(items) => items.iter().map(value).collect(),
+        Datum::Object(members) => {
+            Value::from_pairs(members.iter().map(|(name, member)| (name.as_str(), value(member))))
+        }
+    }
+}
+
+fn datum(value: &Value) -> Datum {
+    match value.kind() {
+        ValueKind::Undefined => Datum::Absent,
+        ValueKind::None => Datum::Null,
+        ValueKind::Bool => Datum::Bool(value.is_true()),
+        ValueKind::Number if value.is_integer() => Datum::Number(value.to_compact_string()),
+        ValueKind::Number => match f64::try_from(value.clone()) {
+            Ok(number) if number.is_finite() => Datum::Number(significant_digits(number)),
+            _ => Datum::Error(value.to_compact_string()),
+        },
+        ValueKind::Seq | ValueKind::Iterable => {
+            Datum::List(value.try_iter().into_iter().flatten().map(|item| datum(&item)).collect())
+        }
+        ValueKind::Map => {
+            let member = |name: Value| {
+                (name.to_compact_string(), datum(&value.get_item(&name).unwrap_or_default()))
+            };
+            Datum::Object(value.try_iter().into_iter().flatten().map(member).collect())
+        }
+        ValueKind::Invalid => Datum::Error(value.to_compact_string()),
+        _ => Datum::Text(value.to_compact_string()),
+    }
+}

@@ -1,0 +1,38 @@
+//! What earlier runs have shown, which planning needs in order to converge.
+
+use std::collections::HashMap;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::{FieldId, RecordId, Value};
+
+/// One of a pair of conventions: a decimal point or a comma; the day first or the month.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    First,
+    Second,
+}
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// What the server stored, by the [`Memory::hash`] of what it was sent, where the two differ.
+    pub rewrites: HashMap<FieldId, HashMap<String, Value>>,
+    /// The fingerprint of the source of each file, by its id.
+    pub origins: HashMap<CompactString, String>,
+    /// For the record ids that a source names and that runs have deleted: the id under which a
+    /// revert brought the record back, if one has.
+    pub deleted: HashMap<RecordId, Option<RecordId>>,
+}
+
+impl Memory {
+    pub fn hash(sent: &Value) -> String {
+        blake3::hash(&serde_json::to_vec(sent).unwrap_or_default()).to_hex()[..32].to_owned()
+    }
+
+    /// What the field holds once it is sent `value`.
+    pub fn stored<'a>(&'a self, field: FieldId, value: &'a Value) -> &'a Value {
+        self.rewrites.get(&field).and_then(|known| known.get(&Self::hash(value))).unwrap_or(value)
+    }
+}

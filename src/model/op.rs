@@ -1,0 +1,168 @@
+//! One change to one record.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cells, FieldId, Key, NewRecord, OpId, RecordId, Ref, TableId, Value};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Op {
+    pub id: OpId,
+    pub table: TableId,
+    /// Has no parts where the sync has no key.
+    pub key: Key,
+    pub origin: Origin,
+    /// The row of the source that asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<u32>,
+    /// The cells that do not fit their fields as they are, and are cast to fit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub casts: Vec<FieldId>,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+/// Why an op is in the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Row,
+    /// No row names the record.
+    Missing,
+    /// A link names a record that is not there.
+    Link,
+    /// It completes a record that the plan creates, with what the create cannot carry.
+    FollowUp,
+    Revert,
+}
+
+/// An update or a delete cannot be built without what it replaces.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Change {
+    Create {
+        cells: Cells,
+        /// The deleted record that this one brings back.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        restores: Option<RecordId>,
+    },
+    /// `before` and `after` hold the same fields: those that differ.
+    Update {
+        record: Ref,
+        before: Cells,
+        after: Cells,
+    },
+    /// Adds the one file of `after` to its cell, which holds `before` as far as is known.
+    Attach {
+        record: Ref,
+        before: Cells,
+        after: Cells,
+    },
+    Delete {
+        record: Ref,
+        seen: Cells,
+    },
+}
+
+/// The steps of a run, in their order. The last two take something away.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    /// Links a new record to another that did not exist when it was created.
+    Link,
+    Attach,
+    /// Marks a record as missing from the source.
+    Mark,
+    Delete,
+}
+
+impl Action {
+    pub const ALL: [Action; 6] =
+        [Self::Create, Self::Update, Self::Link, Self::Attach, Self::Mark, Self::Delete];
+
+    pub fn removes(self) -> bool {
+        self >= Self::Mark
+    }
+}
+
+impl Op {
+    pub fn new(id: OpId, table: TableId, key: Key, origin: Origin, change: Change) -> Self {
+        Self { id, table, key, origin, row: None, casts: Vec::new(), change }
+    }
+
+    pub fn action(&self) -> Action {
+        match (&self.change, self.origin) {
+            (Change::Create { .. }, _) => Action::Create,
+            (Change::Update { .. }, Origin::FollowUp) => Action::Link,
+            (Change::Update { .. }, Origin::Missing) => Action::Mark,
+            (Change::Update { .. }, _) => Action::Update,
+            (Change::Attach { .. }, _) => Action::Attach,
+            (Change::Delete { .. }, _) => Action::Delete,
+        }
+    }
+
+    /// The records that have to be created before this op can go.
+    pub fn new_records(&self) -> impl Iterator<Item = &NewRecord> {
+        self.change.record().into_iter().chain(self.change.cells().links()).filter_map(Ref::as_new)
+    }
+
+    /// Leads every reference to a record to where `to` says, if it says anything.
+    pub fn relink(&mut self, to: &impl Fn(&Ref) -> Option<Ref>) {
+        let (record, cells) = match &mut self.change {
+            Change::Create { cells, .. } => (None, [Some(cells), None]),
+            Change::Update { record, before, after } | Change::Attach { record, before, after } => {
+                (Some(record), [Some(before), Some(after)])
+            }
+            Change::Delete { record, seen } => (Some(record), [Some(seen), None]),
+        };
+        if let Some((record, moved)) =
+            record.and_then(|record| to(record).map(|moved| (record, moved)))
+        {
+            *record = moved;
+        }
+        let values =
+            cells.into_iter().flatten().flat_map(Cells::values_mut).chain(self.key.parts_mut());
+        values.for_each(|value: &mut Value| value.relink(to));
+    }
+
+    /// What a person knows the record by.
+    pub fn label(&self) -> String {
+        match (self.key.parts().is_empty(), self.change.record().and_then(Ref::id), self.row) {
+            (false, ..) => self.key.to_string(),
+            (true, Some(id), _) => id.to_string(),
+            (true, None, Some(row)) => format!("row {row}"),
+            (true, None, None) => "new".to_owned(),
+        }
+    }
+}
+
+impl Change {
+    /// The record that the change is about, unless it creates it.
+    pub fn record(&self) -> Option<&Ref> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Update { record, .. }
+            | Self::Attach { record, .. }
+            | Self::Delete { record, .. } => Some(record),
+        }
+    }
+
+    /// The cells that the change writes or, for a delete, expects to find.
+    pub fn cells(&self) -> &Cells {
+        match self {
+            Self::Create { cells, .. } => cells,
+            Self::Update { after, .. } | Self::Attach { after, .. } => after,
+            Self::Delete { seen, .. } => seen,
+        }
+    }
+
+    /// The cells as the change expects to find them.
+    pub fn before(&self) -> Option<&Cells> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Update { before, .. } | Self::Attach { before, .. } => Some(before),
+            Self::Delete { seen, .. } => Some(seen),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The plan that takes a run back: it restores what the run changed and keeps what people changed
+//! since. It goes record by record, however many ops of the run touched one.
+
+mod net;
+mod undo;
+
+use std::collections::{HashMap, HashSet};
+
+use super::sequence::sequence;
+use crate::model::{Cells, Entry, FieldId, RecordId, RunId, SyncPlan, Target};
+use undo::Undo;
+
+/// What one sync of the run did, with each record under the id that it has today.
+pub struct Past {
+    /// The tables as they were then.
+    pub target: Target,
+    pub entries: Vec<Entry>,
+}
+
+/// What is known of the base now.
+pub struct Present {
+    /// The records that the run touched, and those that now hold a deleted record's key.
+    pub records: HashMap<RecordId, Cells>,
+    /// Of the records that the run unlinked, those that still exist.
+    pub linked: HashSet<RecordId>,
+    /// The records (with no field) and the cells that earlier reverts have taken back.
+    pub undone: HashSet<(RecordId, Option<FieldId>)>,
+}
+
+/// Fills `plans`, one for each of `past` and each with its tables as they are now. With `force`,
+/// later edits are overwritten instead of kept.
+pub fn inverse(plans: &mut [SyncPlan], run: &RunId, past: &[Past], present: &Present, force: bool) {
+    let nets = net::nets(past);
+    Undo::new(plans, run, past, present, &nets, force).plan();
+    sequence(plans);
+    plans.iter_mut().for_each(SyncPlan::recount);
+}

@@ -1,0 +1,77 @@
+//! What a run did to each record, all told.
+
+use indexmap::IndexMap;
+
+use super::Past;
+use crate::model::{Cells, Change, Op, RecordId, Value};
+
+pub struct Net<'a> {
+    /// The first sync that touched the record, and its first op there.
+    pub sync: usize,
+    pub op: &'a Op,
+    pub record: &'a RecordId,
+    pub was_created: bool,
+    /// The whole record, if the run deleted it.
+    pub deleted: Option<&'a Change>,
+    /// The written cells as the run found them, and as it left them.
+    pub before: Cells,
+    pub stored: Cells,
+}
+
+pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
+    let mut entries: Vec<_> = past
+        .iter()
+        .enumerate()
+        .flat_map(|(sync, it)| it.entries.iter().map(move |entry| (sync, entry)))
+        .collect();
+    // In the order in which they were applied.
+    entries.sort_by_key(|(_, entry)| entry.op.action());
+    let mut nets: IndexMap<&RecordId, Net<'_>> = IndexMap::new();
+    for (sync, entry) in entries {
+        let Some(record) = entry.record() else { continue };
+        let (before, stored) = (Cells::default(), Cells::default());
+        let net = nets.entry(record).or_insert(Net {
+            sync,
+            op: &entry.op,
+            record,
+            was_created: false,
+            deleted: None,
+            before,
+            stored,
+        });
+        match &entry.op.change {
+            Change::Create { .. } => (net.was_created, net.stored) = (true, entry.stored.clone()),
+            Change::Delete { .. } => net.deleted = Some(&entry.op.change),
+            Change::Update { before, .. } => {
+                for (field, value) in before.iter() {
+                    if net.before.get(field).is_none() {
+                        net.before.set(field, value.clone());
+                    }
+                    net.stored.set(field, entry.stored.value(field).clone());
+                }
+            }
+            // Files are taken back one by one, so only the one that was added matters.
+            Change::Attach { .. } => {
+                for (field, added) in entry.stored.iter() {
+                    net.before.set(field, net.before.value(field).clone());
+                    net.stored.set(
+                        field,
+                        Value::set(
+                            net.stored.value(field).items().iter().chain(added.items()).cloned(),
+                        ),
+                    );
+                }
+            }
+        }
+    }
+    nets.into_values().collect()
+}
+
+impl Net<'_> {
+    /// The records that the run linked this one to.
+    pub fn linked(&self) -> impl Iterator<Item = &RecordId> {
+        let added =
+            self.stored.iter().flat_map(|(field, value)| value.without(self.before.value(field)));
+        added.flat_map(Value::links).filter_map(|link| link.id())
+    }
+}

@@ -1,0 +1,153 @@
+//! Blocks syncs that would undo each other's work, and so never come to rest.
+
+use std::collections::{HashMap, HashSet};
+
+use super::draft::{Draft, Held, Part};
+use crate::error::Error;
+use crate::job::{OnMissing, OnNew};
+use crate::model::{FieldId, Ref, Value};
+
+/// What some sync wants a cell to hold, and which sync.
+type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
+/// Two syncs, and what they disagree on.
+type Quarrel = (usize, usize, String);
+
+pub fn check(draft: &mut Draft<'_>) {
+    for (index, part) in draft.parts.iter_mut().enumerate() {
+        part.matcher.catch_up(&draft.pools[&part.job.target.table.id], index);
+    }
+    let mut quarrels = over_records(draft);
+    quarrels.extend(over_cells(draft));
+    let mut told = HashSet::new();
+    for (a, b, what) in quarrels.into_iter().filter(|(a, b, _)| told.insert((*a.min(b), *a.max(b))))
+    {
+        let (first, second) = (&draft.parts[a].plan.name, &draft.parts[b].plan.name);
+        let error = if a == b {
+            Error::new(format!("the sync would undo its own work: {what}"))
+                .hint("mend the source, or write only one side of the link")
+        } else {
+            Error::new(format!(
+                "the syncs `{first}` and `{second}` would undo each other's work: {what}"
+            ))
+            .hint("give each its own fields, and each that deletes its own `view`")
+        };
+        draft.parts[a].block(error.clone());
+        draft.parts[b].block(error);
+    }
+}
+
+fn active<'d>(draft: &'d Draft<'_>) -> impl Iterator<Item = (usize, &'d Part<'d>)> {
+    draft.parts.iter().enumerate().filter(|(_, part)| !part.is_blocked())
+}
+
+/// One deletes a record that the other creates, or would create again.
+fn over_records(draft: &Draft<'_>) -> Vec<Quarrel> {
+    let mut quarrels = Vec::new();
+    for (index, part) in active(draft) {
+        let pool = draft.pool(part);
+        let deletes: Vec<&Held> =
+            part.deletes(pool).filter(|held| draft.will_exist(held)).collect();
+        let what =
+            |held: &Held| format!("one deletes `{}`, which the other creates", name(part, held));
+        quarrels.extend(deletes.iter().find_map(|held| Some((index, held.maker?.0, what(held)))));
+
+        let deletes: HashMap<&Ref, &Held> =
+            deletes.into_iter().map(|held| (&held.id, held)).collect();
+        let is_rival = |(at, it): &(usize, &Part<'_>)| {
+            *at != index && it.job.target.table.id == part.job.target.table.id
+        };
+        for (other, rival) in active(draft).filter(is_rival) {
+            let recreates = (0..rival.places.len())
+                .filter(|at| rival.desired.rows[*at].intent.new == OnNew::Create);
+            let mut lost = recreates.filter_map(|at| deletes.get(&rival.record(at, pool)?));
+            quarrels.extend(lost.next().map(|held| (index, other, what(held))));
+        }
+    }
+    quarrels
+}
+
+/// Two want different values in one cell, or on the two sides of one link.
+fn over_cells(draft: &Draft<'_>) -> Vec<Quarrel> {
+    let mut writers: HashMap<FieldId, HashSet<usize>> = HashMap::new();
+    let mut inverses: HashMap<FieldId, FieldId> = HashMap::new();
+    for (index, part) in active(draft) {
+        for field in part.desired.fields.iter().copied().chain(part.desired.marks.fields()) {
+            writers.entry(field).or_default().insert(index);
+            inverses.extend(
+                part.job
+                    .target
+                    .table
+                    .field(field)
+                    .and_then(|it| Some((field, it.details.linked?.inverse?))),
+            );
+        }
+    }
+    inverses.retain(|_, inverse| writers.contains_key(inverse));
+    writers.retain(|field, syncs| syncs.len() > 1 || inverses.contains_key(field));
+    if writers.is_empty() {
+        return Vec::new();
+    }
+
+    let (mut claims, mut quarrels, mut links) = (Claims::new(), Vec::new(), Vec::new());
+    for (index, part) in active(draft) {
+        for (record, field, value) in
+            claims_of(part, draft.pool(part)).filter(|(_, field, _)| writers.contains_key(field))
+        {
+            links.extend(
+                inverses.get(&field).map(|inverse| (index, record.clone(), field, value, *inverse)),
+            );
+            let (other, theirs) = *claims.entry((record, field)).or_insert((index, value));
+            if theirs != value {
+                let field = part.job.target.table.field_name(&field);
+                quarrels.push((
+                    other,
+                    index,
+                    format!("one sets {field} of a record to `{theirs}`, the other to `{value}`"),
+                ));
+            }
+        }
+    }
+    for (index, record, field, value, inverse) in links {
+        let denial = value.items().iter().find_map(|link| {
+            let (other, theirs) = claims.get(&(link.links().next()?.clone(), inverse))?;
+            (!theirs.links().any(|back| *back == record)).then_some((*other, link))
+        });
+        if let Some((other, link)) = denial {
+            let [here, there] = [(index, &field), (other, &inverse)]
+                .map(|(at, id)| draft.parts[at].job.target.table.field_name(id));
+            quarrels.push((
+                index,
+                other,
+                format!("{here} links to `{link}`, whose {there} does not link back"),
+            ));
+        }
+    }
+    quarrels
+}
+
+/// Each cell that the sync wants, apart from those of a key that already matches.
+fn claims_of<'p>(
+    part: &'p Part<'_>,
+    pool: &'p [Held],
+) -> impl Iterator<Item = (Ref, FieldId, &'p Value)> {
+    let rows = (0..part.places.len()).filter_map(|at| Some((at, part.record(at, pool)?)));
+    let rows = rows.flat_map(|(at, record)| {
+        part.wanted(at, pool).map(move |(field, value)| (record.clone(), field, value))
+    });
+    let is_spelling = |field: &FieldId, value: &Value| {
+        part.job.target.key.fields.contains(field) && value.as_text().is_some()
+    };
+    let marked = part
+        .missing()
+        .filter(|_| part.job.policy.missing == OnMissing::Mark)
+        .map(|held| &pool[held]);
+    let marks = marked.filter(|held| part.may_remove(held)).flat_map(|held| {
+        part.desired.marks.iter().map(|(field, value)| (held.id.clone(), field, value))
+    });
+    rows.filter(move |(_, field, value)| !is_spelling(field, value)).chain(marks)
+}
+
+fn name(part: &Part<'_>, held: &Held) -> String {
+    let key = part.job.target.key.key_of(&held.cells);
+    if key.is_blank() { held.id.to_string() } else { key.to_string() }
+}

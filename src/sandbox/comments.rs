@@ -1,0 +1,61 @@
+//! A record's comments.
+
+use serde_json::{Value as Json, json};
+
+use super::base::{Base, new_id};
+use super::failure::{Answer, Failure};
+use super::request::Request;
+
+/// Newest first. Unlike a list of records, the last page has a null offset.
+pub fn list(base: &Base, table: usize, id: &str, request: &Request) -> Answer {
+    let comments = &base.tables[table].records.get(id).ok_or_else(Failure::no_model)?.comments;
+    let number = |name| request.text(name).and_then(|text| text.parse::<usize>().ok());
+    let (given, size) =
+        (number("offset").unwrap_or(0), number("pageSize").unwrap_or(100).clamp(1, 100));
+    let offset = Some(given.saturating_add(size))
+        .filter(|next| *next < comments.len())
+        .map(|next| next.to_string());
+    Ok(
+        json!({ "comments": comments.iter().rev().skip(given).take(size).collect::<Vec<_>>(), "offset": offset }),
+    )
+}
+
+/// The author is the token's user, unless the body names one, which only the sandbox allows.
+pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Answer {
+    let body = request.body()?;
+    let text = body["text"]
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| Failure::bad_request("a comment needs `text`"))?;
+    let user =
+        json!({ "id": "usrSandboxToken01", "email": "token@example.com", "name": "Sandbox token" });
+    let mut comment = json!({
+        "id": new_id("com", &mut fastrand::Rng::new()),
+        "author": body.get("author").unwrap_or(&user),
+        "text": text,
+        "createdTime": format!("{:.3}", jiff::Timestamp::now()),
+        "lastUpdatedTime": null,
+    });
+    let mentions =
+        text.split("@[").skip(1).filter_map(|rest| rest.split_once(']')).map(|(who, _)| {
+            let name = base
+                .collaborators
+                .iter()
+                .find(|it| it["id"] == who)
+                .map_or(&Json::Null, |it| &it["name"]);
+            (who, json!({ "id": who, "type": "user", "displayName": name }))
+        });
+    if let mentioned @ Json::Object(_) = mentions.collect::<Json>()
+        && mentioned != json!({})
+    {
+        comment["mentioned"] = mentioned;
+    }
+    base.tables[table]
+        .records
+        .get_mut(id)
+        .ok_or_else(Failure::no_model)?
+        .comments
+        .push(comment.clone());
+    base.dirty.insert((table, id.to_owned()));
+    Ok(comment)
+}

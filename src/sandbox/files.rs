@@ -1,0 +1,90 @@
+//! Attachments: uploads, the fetching of URLs, and addresses that change with every read.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value as Json, json};
+
+use super::base::{Base, Record, new_id};
+use super::failure::{Answer, Failure};
+use super::request::Request;
+
+const MAX_UPLOAD: usize = 5 << 20;
+
+/// Appends the file, so a repeated call doubles it.
+pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Answer {
+    let (body, table) = (request.body()?, base.holder(id).ok_or_else(Failure::no_model)?);
+    let field =
+        base.tables[table].field(field).ok().filter(|field| field.kind == "multipleAttachments");
+    let field = field
+        .ok_or_else(|| Failure::bad_request("the field does not hold attachments"))?
+        .id
+        .clone();
+    let bytes = body["file"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let is_whole = body["filename"].is_string() && body["contentType"].is_string();
+    let bytes = bytes.filter(|bytes| is_whole && bytes.len() <= MAX_UPLOAD);
+    let bytes = bytes.ok_or_else(|| {
+        Failure::bad_request("an upload needs `contentType`, `filename` and a `file` of up to 5 MB")
+    })?;
+
+    let file = new_id("att", &mut fastrand::Rng::new());
+    let record = base.tables[table].records.get_mut(id).ok_or_else(Failure::no_model)?;
+    let entry = json!({ "id": file, "filename": body["filename"], "size": bytes.len(), "type": body["contentType"] });
+    record
+        .cells
+        .entry(&field)
+        .or_insert(json!([]))
+        .as_array_mut()
+        .into_iter()
+        .for_each(|files| files.push(entry.clone()));
+    record.files.insert(file, BASE64_STANDARD.encode(bytes));
+    base.dirty.insert((table, id.to_owned()));
+    let table = &base.tables[table];
+    Ok(table.show(&table.records[id], Some(&[table.field(&field)?]), true))
+}
+
+/// Stands in for Airtable's fetching of URLs, with no network: a file's bytes are its URL, and one
+/// whose URL holds `404` vanishes. The bytes of files that were removed are dropped.
+pub fn fetch(base: &mut Base, table: usize, id: &str) {
+    let table = &mut base.tables[table];
+    let Some(record) = table.records.get_mut(id) else { return };
+    let mut old = std::mem::take(&mut record.files);
+    for field in table.fields.iter().filter(|field| field.kind == "multipleAttachments") {
+        let Some(files) = record.cells.get_mut(&field.id).and_then(Json::as_array_mut) else {
+            continue;
+        };
+        files.retain(|file| !file["url"].as_str().is_some_and(|url| url.contains("404")));
+        for file in files.iter_mut() {
+            let id = file["id"].as_str().unwrap_or_default().to_owned();
+            let url = file.as_object_mut().and_then(|file| file.remove("url"));
+            if let Some(url) = url.as_ref().and_then(Json::as_str) {
+                file["size"] = url.len().into();
+                old.insert(id.clone(), BASE64_STANDARD.encode(url));
+            }
+            record.files.extend(old.remove_entry(&id));
+        }
+        if files.is_empty() {
+            record.cells.remove(&field.id);
+        }
+    }
+}
+
+pub fn with_urls(cell: &Json, record: &Record, origin: &str) -> Json {
+    let with_url = |file: &Json| {
+        let mut file = file.clone();
+        if let (None, Some(id)) = (file.get("url"), file["id"].as_str()) {
+            file["url"] = format!(
+                "{origin}/sandbox/files/{}/{id}?signature={}",
+                record.id,
+                fastrand::u32(..)
+            )
+            .into();
+        }
+        file
+    };
+    cell.as_array().into_iter().flatten().map(with_url).collect()
+}
+
+pub fn bytes(base: &Base, request: &Request) -> Option<Vec<u8>> {
+    let [_, _, record, file] = request.segments.as_slice() else { return None };
+    BASE64_STANDARD.decode(base.tables[base.holder(record)?].records[record].files.get(file)?).ok()
+}

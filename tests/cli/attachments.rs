@@ -1,0 +1,96 @@
+//! Attachments, by URL and by upload.
+
+use rowplan::sandbox::Operation;
+use serde_json::json;
+
+use crate::support::{Env, field};
+
+fn with_files() -> Env {
+    let env = Env::with_fields(json!([field("Files", "multipleAttachments")]));
+    env.configure("fields: {Files: {files_dir: files}}");
+    std::fs::create_dir(env.path("files")).unwrap();
+    for name in ["a", "b", "c"] {
+        env.write(&format!("files/{name}.txt"), name.to_uppercase());
+    }
+    env
+}
+
+#[test]
+fn after_a_change_the_cell_holds_exactly_the_wanted_files_and_only_new_ones_are_sent() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,a.txt; b.txt\n").exits(0).says("2 uploaded");
+    env.apply("SKU,Files\nA1,b.txt; c.txt; https://example.com/d.png\n")
+        .exits(0)
+        .says("1 to update");
+    assert_eq!(env.items("Files"), "b.txt=B+c.txt=C+d.png=https://example.com/d.png");
+    assert_eq!(env.calls(Operation::Upload).len(), 3);
+    env.assert_converged();
+}
+
+#[test]
+fn a_file_whose_source_changes_under_the_same_name_and_size_is_replaced_and_can_come_back() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,a.txt\nB2,https://example.com/1/x.png\n").exits(0);
+    let before = env.items("Files");
+    env.write("files/a.txt", "Z");
+    env.apply("SKU,Files\nA1,a.txt\nB2,https://example.com/2/x.png\n").exits(0);
+    assert_eq!(env.items("Files"), "a.txt=Z; x.png=https://example.com/2/x.png");
+    env.run("revert last --yes").exits(0);
+    assert_eq!(env.items("Files"), before);
+    env.run("plan").says("2 to update");
+}
+
+#[test]
+fn with_no_journal_files_match_by_name_and_later_changes_are_still_seen() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,a.txt; logo.png (https://example.com/1)\n").exits(0);
+    env.run_dry("--state fresh apply --yes").exits(0).says("No changes.");
+    env.write("files/a.txt", "Z");
+    env.run("--state fresh apply --yes").exits(0);
+    assert_eq!(env.items("Files"), "a.txt=Z+logo.png=https://example.com/1");
+}
+
+#[test]
+fn a_url_that_did_not_arrive_is_sent_again() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,https://example.com/404.png\n").exits(0);
+    env.run("plan").says("1 to update");
+}
+
+#[test]
+fn no_path_or_symlink_leads_out_of_the_folder_and_without_one_only_urls_are_taken() {
+    let env = with_files();
+    env.write("secret.txt", "secret");
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(env.path("secret.txt"), env.path("files/link.txt")).unwrap();
+    env.write("files/big.bin", vec![0; (5 << 20) + 1]);
+    let outside = env.path("secret.txt");
+    env.write("items.csv", format!("SKU,Files\nA,../secret.txt\nB,{}\nC,link.txt\nD,file:///etc/hostname\nE,big.bin\nF,gone.txt\n", outside.display()));
+    env.run_dry("apply --yes")
+        .exits(4)
+        .says("6 skipped")
+        .says("which leads out of files")
+        .says("larger than the 5 MB");
+    env.configure("");
+    env.plan("SKU,Files\nA,files/a.txt\n").says("for local files, set `files_dir`");
+}
+
+#[test]
+fn a_file_that_changed_after_the_plan_is_not_uploaded() {
+    let env = with_files();
+    let id = env.plan_id("SKU,Files\nA1,a.txt; b.txt\n");
+    env.write("files/a.txt", "Z");
+    env.run(&format!("apply {id} --yes"))
+        .exits(4)
+        .says("`a.txt` has changed since the plan was made");
+    assert_eq!(env.items("Files"), "b.txt=B");
+}
+
+#[test]
+fn a_plan_file_applied_twice_uploads_each_file_once() {
+    let env = with_files();
+    env.write("items.csv", "SKU,Files\nA1,a.txt; https://example.com/d.png\n");
+    env.run("plan --out plan.json").exits(0);
+    env.run("--state one apply plan.json --yes").exits(0);
+    env.run_dry("--state two apply plan.json --yes").exits(0);
+}
