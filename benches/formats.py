@@ -1,6 +1,6 @@
-"""Times planning from each file format, at 1,000 and 100,000 rows of 20 fields.
+"""Times planning from each file format, at up to 100,000 rows of 20 fields.
 
-The sync is an `update` of an empty table, so every row is read and mapped and none becomes a change.
+The sync updates an empty table, so every row is read and mapped and none becomes a change.
 """
 
 import datetime
@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-import xlsxwriter
+import xlsxwriter  # type: ignore[import-untyped]
 
 from harness import Row, build, serve, write_csv
 
 OPTIONS = ["Brewing", "Grinders", "Kettles", "Filters"]
-WORDS = ["steel", "glass", "cone", "filter", "kettle", "travel", "spout", "burr", "timer", "lid", "café", "500", "ml"]
+WORDS = ["steel", "glass", "cone", "filter", "kettle", "spout", "lid", "café", "500", "ml"]
 KINDS = {
     "singleLineText": 7,
     "number": 3,

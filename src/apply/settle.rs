@@ -149,9 +149,9 @@ impl Looker<'_> {
         let landed = |entry: &&Entry| {
             let (op, sent) = (&entry.op, entry.op.change.cells());
             let fits = |now: &Cells| {
-                let differing = reconcile(sent, sent, now).conflicts;
-                differing.into_iter().all(|field| {
-                    may_be_rewritten(op, target, field) && !now.value(field).is_empty()
+                sent.iter().all(|(field, sent)| {
+                    holds(now.value(field), sent)
+                        || (may_be_rewritten(op, target, field) && !now.value(field).is_empty())
                 })
             };
             // The one with the least beside what was sent, so that a fuller row keeps its own.
