@@ -8,17 +8,17 @@ use indexmap::IndexSet;
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
 use crate::model::{
-    Cells, FieldId, Key, Record, RecordId, Ref, Schema, Table, TargetTable, ViewId,
+    Field, FieldId, Inbound, Key, Record, RecordId, Ref, Schema, Table, TableId, TargetTable,
+    ViewId,
 };
 
-/// Every record, with only `fields`. Reports how many have been read so far.
+/// The query's records. Reports how many have been read so far.
 pub async fn all(
     destination: &dyn Destination,
-    table: &Table,
-    fields: &[FieldId],
+    query: Query<'_>,
     progress: impl Fn(usize),
 ) -> Result<Vec<Record>> {
-    let mut pages = destination.read(Query { table, select: Select::All, view: None, fields });
+    let mut pages = destination.read(query);
     let mut records = Vec::new();
     while let Some(page) = pages.try_next().await? {
         records.extend(page);
@@ -37,29 +37,73 @@ pub async fn ids(
     // No field is needed, but asking for none gives all.
     let fields: Vec<FieldId> = table.fields.iter().take(1).map(|field| field.id).collect();
     Ok(destination
-        .read_all(Query { table, select, view, fields: &fields })
+        .read_all(Query { view, ..Query::new(table, select, &fields) })
         .await?
         .into_iter()
         .map(|it| it.id)
         .collect())
 }
 
-/// The writable cells, and those of the key, of the selected records.
+/// What else a read of whole records heeds.
+#[derive(Default, Clone, Copy)]
+pub struct Heed {
+    pub view: Option<ViewId>,
+    pub count_comments: bool,
+}
+
+/// The selected records, with their writable cells and those of the key.
 pub async fn whole(
     destination: &dyn Destination,
     target: &TargetTable,
     select: Select<'_>,
-    view: Option<ViewId>,
-) -> Result<HashMap<RecordId, Cells>> {
+    Heed { view, count_comments }: Heed,
+) -> Result<HashMap<RecordId, Record>> {
     let fields: IndexSet<FieldId> =
         target.table.writable_ids().into_iter().chain(target.key.fields.iter().copied()).collect();
-    let query = Query { table: &target.table, select, view, fields: &Vec::from_iter(fields) };
+    let query = Query {
+        table: &target.table,
+        select,
+        view,
+        fields: &Vec::from_iter(fields),
+        count_comments,
+    };
     Ok(destination
         .read_all(query)
         .await?
         .into_iter()
-        .map(|record| (record.id, record.cells))
+        .map(|record| (record.id.clone(), record))
         .collect())
+}
+
+/// The links to each record of `table` that have no inverse field, and so show only at their source.
+pub async fn inbound(
+    destination: &dyn Destination,
+    schema: &Schema,
+    table: TableId,
+) -> Result<HashMap<RecordId, Vec<Inbound>>> {
+    let mut inbound: HashMap<RecordId, Vec<Inbound>> = HashMap::new();
+    for other in &schema.tables {
+        let is_one_way = |field: &&Field| {
+            field.details.linked.is_some_and(|it| it.table == table && it.inverse.is_none())
+        };
+        let fields: Vec<FieldId> =
+            other.fields.iter().filter(is_one_way).map(|field| field.id).collect();
+        if fields.is_empty() {
+            continue;
+        }
+        for record in destination.read_all(Query::new(other, Select::All, &fields)).await? {
+            for (field, value) in record.cells.iter() {
+                for id in value.links().filter_map(Ref::id) {
+                    inbound.entry(id.clone()).or_default().push(Inbound {
+                        table: other.id,
+                        field,
+                        record: record.id.clone(),
+                    });
+                }
+            }
+        }
+    }
+    Ok(inbound)
 }
 
 /// The whole records that hold each of `keys`, by the key's [`resembling`] form.
@@ -72,14 +116,17 @@ pub async fn holders(
     keys: &[Key],
 ) -> Result<HashMap<Key, Vec<Record>>> {
     let found = match linked_back(destination, schema, target, keys).await? {
-        Some(ids) => whole(destination, target, Select::Ids(&ids), None).await?,
-        None => whole(destination, target, Select::Keys(&target.key.fields, keys), None).await?,
+        Some(ids) => whole(destination, target, Select::Ids(&ids), Heed::default()).await?,
+        None => {
+            whole(destination, target, Select::Keys(&target.key.fields, keys), Heed::default())
+                .await?
+        }
     };
     let mut holders: HashMap<Key, Vec<Record>> = HashMap::new();
-    for (id, cells) in found {
-        let key = target.key.resembling(&target.key.key_of(&cells));
+    for record in found.into_values() {
+        let key = target.key.resembling(&target.key.key_of(&record.cells));
         if !key.is_blank() {
-            holders.entry(key).or_default().push(Record { id, cells });
+            holders.entry(key).or_default().push(record);
         }
     }
     Ok(holders)
@@ -100,9 +147,8 @@ async fn linked_back(
     let Some((part, table, inverse)) = link else { return Ok(None) };
     let targets = keys.iter().filter_map(|key| key.parts().get(part)?.links().find_map(Ref::id));
     let targets: Vec<RecordId> = targets.collect::<IndexSet<_>>().into_iter().cloned().collect();
-    let records = destination
-        .read_all(Query { table, select: Select::Ids(&targets), view: None, fields: &[inverse] })
-        .await?;
+    let records =
+        destination.read_all(Query::new(table, Select::Ids(&targets), &[inverse])).await?;
     let back: IndexSet<&RecordId> =
         records.iter().flat_map(|record| record.cells.links()).filter_map(Ref::id).collect();
     Ok(Some(back.into_iter().cloned().collect()))

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::model::{Change, Entry, File, NewRecord, Op, RecordId, Ref, State, Value};
+use crate::model::{
+    Belongings, Change, Comment, Entry, File, Inbound, NewRecord, Op, RecordId, Ref, State, Value,
+};
 
 pub struct Known(Mutex<Facts>);
 
@@ -16,6 +18,8 @@ struct Facts {
     /// The records with an update that did not go through.
     left: HashSet<RecordId>,
     files: HashSet<File>,
+    /// Of the records that are about to be deleted.
+    belongings: HashMap<RecordId, Belongings>,
 }
 
 impl Known {
@@ -65,7 +69,8 @@ impl Known {
                     .files
                     .extend(entry.stored.iter().flat_map(|(_, value)| value.files()).cloned());
             }
-            (State::Unneeded, _) | (_, Change::Create { .. } | Change::Attach { .. }) => {}
+            (State::Unneeded, _)
+            | (_, Change::Create { .. } | Change::Attach { .. } | Change::Comment { .. }) => {}
             _ => {
                 facts.left.insert(record.clone());
             }
@@ -90,6 +95,21 @@ impl Known {
     /// Whether a reply to this run has shown the file.
     pub fn has_seen(&self, file: &File) -> bool {
         self.facts().files.contains(file)
+    }
+
+    pub fn note_inbound(&self, inbound: HashMap<RecordId, Vec<Inbound>>) {
+        let facts = &mut self.facts().belongings;
+        inbound
+            .into_iter()
+            .for_each(|(record, inbound)| facts.entry(record).or_default().inbound = inbound);
+    }
+
+    pub fn note_comments(&self, record: &RecordId, comments: Vec<Comment>) {
+        self.facts().belongings.entry(record.clone()).or_default().comments = comments;
+    }
+
+    pub fn belongings(&self, record: &RecordId) -> Option<Belongings> {
+        self.facts().belongings.get(record).cloned()
     }
 
     fn facts(&self) -> MutexGuard<'_, Facts> {

@@ -30,6 +30,8 @@ pub struct Ledger<'a> {
     failure: Option<Error>,
     /// Once set, nothing is removed.
     blemish: Option<Error>,
+    /// Once set, no more comments are sent. A token need not have their scope.
+    no_comments: Option<Error>,
     rejected_batches: Vec<Error>,
     unclear_in_a_row: usize,
     finished: usize,
@@ -47,6 +49,7 @@ impl<'a> Ledger<'a> {
             window: context.limits.calls_in_flight.min(3),
             failure: None,
             blemish: None,
+            no_comments: None,
             rejected_batches: Vec::new(),
             unclear_in_a_row: 0,
             finished: 0,
@@ -55,8 +58,12 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn close(self) -> Result<()> {
-        let error =
-            self.failure.as_ref().or(self.blemish.as_ref()).or(self.rejected_batches.first());
+        let error = self
+            .failure
+            .as_ref()
+            .or(self.blemish.as_ref())
+            .or(self.rejected_batches.first())
+            .or(self.no_comments.as_ref());
         self.context.shared.journal.finish_part(self.part, self.calls, error)
     }
 
@@ -79,9 +86,11 @@ impl<'a> Ledger<'a> {
         } else {
             1
         };
-        !self.has_failed()
-            && self.rejected_batches.len() < most.max(1)
-            && !(action.removes() && self.is_blemished())
+        let is_barred = match action {
+            Action::Comment => self.no_comments.is_some(),
+            _ => action.removes() && self.is_blemished(),
+        };
+        !self.has_failed() && self.rejected_batches.len() < most.max(1) && !is_barred
     }
 
     fn is_blemished(&self) -> bool {
@@ -90,6 +99,10 @@ impl<'a> Ledger<'a> {
 
     pub fn fail(&mut self, error: Error) {
         self.failure.get_or_insert(error);
+    }
+
+    pub fn refused(&mut self, action: Action, error: Error) {
+        if action == Action::Comment { self.no_comments = Some(error) } else { self.fail(error) }
     }
 
     pub fn blemish(&mut self, error: Error) {

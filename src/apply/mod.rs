@@ -24,6 +24,7 @@ pub use known::Known;
 pub use settle::settle_earlier_runs;
 
 use crate::config::SyncSettings;
+use crate::current;
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
 use crate::journal::Journal;
@@ -35,6 +36,9 @@ use send::Sender;
 
 /// What was read longer ago than this is read again before it is acted on.
 const FRESH_FOR: Duration = Duration::from_secs(15);
+
+/// For so long, a table that planning found empty is taken to be so still.
+const EMPTY_FOR: Duration = Duration::from_secs(3);
 
 /// What the syncs of a run share.
 pub struct Shared<'a> {
@@ -113,6 +117,12 @@ async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) 
                 ledger.note_recent(target, was_empty).await?;
             }
         }
+        if action == Action::Delete && ledger.may_send(action) {
+            match current::inbound(&**context.destination, context.schema, target.table.id).await {
+                Ok(inbound) => context.shared.known.note_inbound(inbound),
+                Err(error) => ledger.fail(error),
+            }
+        }
         Sender::new(ledger, target, action, ops, was_empty).run().await?;
         ledger.settle().await?;
     }
@@ -128,14 +138,9 @@ async fn was_empty_at_start(ledger: &mut Ledger<'_>, target: &TargetTable) -> bo
     }
     let was_empty = match ledger.context.found_empty {
         None => false,
-        Some(seen) if seen.elapsed() < FRESH_FOR => true,
+        Some(seen) if seen.elapsed() < EMPTY_FOR => true,
         Some(_) => {
-            let query = Query {
-                table: &target.table,
-                select: Select::All,
-                view: None,
-                fields: &target.key.fields,
-            };
+            let query = Query::new(&target.table, Select::All, &target.key.fields);
             // Should the call fail, so will the look-up, which reports it.
             matches!(ledger.context.destination.read(query).try_next().await, Ok(Some(page)) if page.is_empty())
         }

@@ -1,7 +1,9 @@
 //! The last look before a write, so that nothing unseen is overwritten and no key is doubled.
 
-use super::{Context, Known};
-use crate::current;
+use tokio::time::Instant;
+
+use super::{Context, Known, save};
+use crate::current::{self, Heed};
 use crate::destination::Select;
 use crate::error::Result;
 use crate::model::{
@@ -12,21 +14,22 @@ use crate::plan::{rebase, reconcile};
 use crate::text::list;
 
 /// An entry for each of `ops`, in order: `Sending` if it can go, and then holding all that it
-/// replaces; otherwise `Unneeded` or `Conflict`.
+/// replaces; otherwise `Unneeded` or `Conflict`. With the time at which the records were read.
 pub async fn prepare(
     context: &Context<'_>,
     target: &TargetTable,
     action: Action,
     ops: Vec<Op>,
     was_empty: bool,
-) -> Result<Vec<Entry>> {
-    match action {
+) -> Result<(Vec<Entry>, Instant)> {
+    let entries = match action {
         Action::Create if was_empty => {
-            Ok(ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect())
+            ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect()
         }
-        Action::Create => creates(context, target, ops).await,
-        _ => existing(context, target, action, ops).await,
-    }
+        Action::Create => creates(context, target, ops).await?,
+        _ => return existing(context, target, action, ops).await,
+    };
+    Ok((entries, Instant::now()))
 }
 
 async fn creates(context: &Context<'_>, target: &TargetTable, ops: Vec<Op>) -> Result<Vec<Entry>> {
@@ -76,26 +79,38 @@ async fn existing(
     target: &TargetTable,
     action: Action,
     ops: Vec<Op>,
-) -> Result<Vec<Entry>> {
+) -> Result<(Vec<Entry>, Instant)> {
     let destination = &**context.destination;
     let id_of = |op: &Op| op.change.record().and_then(Ref::id).cloned();
     let mut ids: Vec<RecordId> = ops.iter().filter_map(id_of).collect();
     ids.dedup();
     let view = target.view.as_ref().filter(|_| action.removes()).map(|view| view.id);
-    let found = current::whole(destination, target, Select::Ids(&ids), view).await?;
+    let count_comments = matches!(action, Action::Comment | Action::Delete);
+    let found =
+        current::whole(destination, target, Select::Ids(&ids), Heed { view, count_comments })
+            .await?;
     ids.retain(|id| view.is_some() && !found.contains_key(id));
     let out_of_view = current::ids(destination, &target.table, Select::Ids(&ids), None).await?;
 
-    let entry =
-        |op: Op| match id_of(&op).map(|id| (found.get_key_value(&id), out_of_view.contains(&id))) {
-            Some((Some((record, now)), _)) => {
-                Look { target, known: &context.shared.known, record, now }.judge(op)
-            }
-            Some((None, true)) => conflict(op, "it left the view after the plan was made"),
-            _ if action.removes() => Entry::new(op, State::Unneeded),
-            _ => conflict(op, "it was deleted after the plan was made"),
-        };
-    Ok(ops.into_iter().map(entry).collect())
+    let entry = |op: Op| match id_of(&op).map(|id| (found.get(&id), out_of_view.contains(&id))) {
+        Some((Some(now), _)) => {
+            Look { target, known: &context.shared.known, record: &now.id, now: &now.cells }
+                .judge(op)
+        }
+        Some((None, true)) => conflict(op, "it left the view after the plan was made"),
+        _ if action.removes() => Entry::new(op, State::Unneeded),
+        _ => conflict(op, "it was deleted after the plan was made"),
+    };
+    let mut entries: Vec<Entry> = ops.into_iter().map(entry).collect();
+    let ended_at = Instant::now();
+    for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending && count_comments)
+    {
+        if let Some(record) = entry.record().and_then(|id| found.get(id)) {
+            save::belongings(context, target, record, entry).await?;
+        }
+    }
+    save::removed_files(context, &mut entries).await?;
+    Ok((entries, ended_at))
 }
 
 /// A record as it is now.
@@ -112,7 +127,7 @@ impl Look<'_> {
             Change::Update { before, after, .. } => self.update(before, after),
             Change::Attach { before, after, .. } => Ok(self.attach(before, after)),
             Change::Delete { seen, .. } => self.delete(seen).map(Some),
-            Change::Create { .. } => Ok(Some(op.change.clone())),
+            Change::Create { .. } | Change::Comment { .. } => Ok(Some(op.change.clone())),
         });
         match verdict {
             // Its old file is still there, so the new one would stand beside it.
@@ -215,10 +230,7 @@ impl Look<'_> {
                 Value::set(planned.items().iter().filter(is_kept).chain(now.items()).cloned()),
             );
         }
-        Ok(Change::Delete {
-            record: Ref::Id(self.record.clone()),
-            seen: whole.filter(|_, value| !value.is_empty()),
-        })
+        Ok(Change::delete(Ref::Id(self.record.clone()), whole.filter(|_, value| !value.is_empty())))
     }
 }
 

@@ -1,23 +1,54 @@
-//! What the journal keeps beside an op: the bytes of the files that it removes, and the server's reply.
+//! What the journal keeps beside an op: the files, comments and links that it removes, and the server's reply.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Context, Known};
 use crate::destination::Download;
 use crate::error::{Error, Result};
-use crate::model::{Cells, Change, Entry, File, FileSource, Op, Record, State, Value};
+use crate::model::{
+    Belongings, Cells, Change, Entry, File, FileSource, Op, Record, State, TargetTable, Value,
+};
 use crate::source::load_file;
 
 const DOWNLOADS_AT_ONCE: usize = 6;
 
+/// Gives a delete its record's comments and inbound links, and spares a comment that is there already.
+pub async fn belongings(
+    context: &Context<'_>,
+    target: &TargetTable,
+    record: &Record,
+    entry: &mut Entry,
+) -> Result<()> {
+    let known = &context.shared.known;
+    // Each record costs a call, so a second look at it goes by the first unless the number has changed.
+    let listed = known.belongings(&record.id).map_or(0, |it| it.comments.len() as u32);
+    if record.comments.map_or(listed == 0, |count| count != listed) {
+        known.note_comments(
+            &record.id,
+            context.destination.comments(&target.table, &record.id).await?.unwrap_or_default(),
+        );
+    }
+    let found = known.belongings(&record.id).filter(|it| *it != Belongings::default());
+    match &mut entry.op.change {
+        Change::Delete { belongings, .. } => *belongings = found.map(Box::new),
+        Change::Comment { text, .. }
+            if found.iter().flat_map(|it| &it.comments).any(|it| it.text == *text) =>
+        {
+            entry.state = State::Unneeded
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 /// Gives each file that the entries are about to remove a source from which it can come back.
-pub async fn what_is_removed(context: &Context<'_>, entries: &mut [Entry]) -> Result<()> {
+pub async fn removed_files(context: &Context<'_>, entries: &mut [Entry]) -> Result<()> {
     let mut tasks = Vec::new();
     for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending) {
         let (removed, kept) = match &mut entry.op.change {
             Change::Update { before, after, .. } => (before, Some(&*after)),
             Change::Delete { seen, .. } => (seen, None),
-            Change::Create { .. } | Change::Attach { .. } => continue,
+            _ => continue,
         };
         if removed.iter().any(|(_, value)| value.files().next().is_some()) {
             tasks.push(save_files(context, removed, kept));

@@ -136,10 +136,8 @@ impl<'a, 'l> Sender<'a, 'l> {
         let (target, action, was_empty) = (self.target, self.action, self.was_empty);
         self.check = Some(Box::pin(async move {
             let waits = context.destination.waits();
-            let mut entries = prepare(context, target, action, ops, was_empty).await?;
-            let reading = Reading { ended_at: Instant::now(), waits };
-            save::what_is_removed(context, &mut entries).await?;
-            Ok((entries, reading))
+            let (entries, ended_at) = prepare(context, target, action, ops, was_empty).await?;
+            Ok((entries, Reading { ended_at, waits }))
         }));
     }
 
@@ -253,7 +251,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             Outcome::Gone(named, error) => self.gone(batch, named.as_ref(), error),
             Outcome::Refused(error) => {
                 self.close(batch, State::Unsent, &error)?;
-                self.ledger.fail(error);
+                self.ledger.refused(self.action, error);
                 Ok(())
             }
             Outcome::Unknown(error) => {

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::prepare::{holds, rivals};
 use super::save::trace_files;
-use crate::current;
+use crate::current::{self, Heed};
 use crate::destination::{Destination, Select};
 use crate::error::Result;
 use crate::journal::{Doubt, Journal, PartId};
 use crate::model::{
-    Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, RecordId, Schema, State,
-    Target, TargetTable, Value,
+    Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, RecordId, Schema,
+    State, Target, TargetTable, Value,
 };
 use crate::plan::reconcile;
 
@@ -50,7 +50,9 @@ pub async fn settle_earlier_runs(
             tokio::time::sleep(time).await;
             journal.record(part, &looker.look(&mut entries).await?)?;
         }
-        let unsent = |entry| Entry { state: State::Unsent, ..entry }.because("it never arrived");
+        let unsent = |entry| {
+            Entry { state: State::Unsent, ..entry }.because("the table shows no trace of it")
+        };
         journal.record(part, &entries.into_iter().map(unsent).collect::<Vec<_>>())?;
     }
     Ok(())
@@ -86,11 +88,26 @@ impl Looker<'_> {
     async fn by_id(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
         let ids: Vec<RecordId> =
             entries.iter().filter_map(|entry| entry.record().cloned()).collect();
-        let records = current::whole(self.destination, target, Select::Ids(&ids), None).await?;
+        let records =
+            current::whole(self.destination, target, Select::Ids(&ids), Heed::default()).await?;
+        let mut comments = HashMap::new();
+        for record in entries
+            .iter()
+            .filter(|it| it.op.action() == Action::Comment)
+            .filter_map(|it| records.get(it.record()?))
+        {
+            comments.insert(
+                &record.id,
+                self.destination.comments(&target.table, &record.id).await?.unwrap_or_default(),
+            );
+        }
         let landed = |entry: &&Entry| {
-            let (op, now) = (&entry.op, records.get(entry.record()?));
+            let (op, now) = (&entry.op, records.get(entry.record()?).map(|record| &record.cells));
             let has_landed = match (&op.change, now) {
                 (Change::Delete { .. }, _) => now.is_none(),
+                (Change::Comment { text, .. }, _) => {
+                    comments.get(entry.record()?)?.iter().any(|it| it.text == *text)
+                }
                 (Change::Update { before, after, .. }, Some(now)) => {
                     let verdict = reconcile(before, after, now);
                     !verdict.done.is_empty()
@@ -108,7 +125,7 @@ impl Looker<'_> {
                 }
                 _ => false,
             };
-            has_landed.then(|| adopt(entry, None, now.unwrap_or(&Cells::default())))
+            has_landed.then(|| adopt(entry, None, now.unwrap_or(Cells::none())))
         };
         Ok(entries.iter().filter_map(landed).collect())
     }
@@ -141,9 +158,15 @@ impl Looker<'_> {
             self.journal.recent(self.part, target.table.id)?
         };
         let Some(recent) = recent else { return Ok(Vec::new()) };
+        let newer = current::whole(
+            self.destination,
+            target,
+            Select::CreatedSince(recent.since),
+            Heed::default(),
+        )
+        .await?;
         let mut unseen: HashMap<RecordId, Cells> =
-            current::whole(self.destination, target, Select::CreatedSince(recent.since), None)
-                .await?;
+            newer.into_iter().map(|(id, record)| (id, record.cells)).collect();
         let made = self.journal.created_since(self.part)?;
         unseen.retain(|id, _| !recent.ids.contains(id) && !made.contains(id));
         let landed = |entry: &&Entry| {

@@ -1,6 +1,7 @@
 //! The command line's grammar and help.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -90,6 +91,12 @@ pub enum Command {
         /// A plan's id or file, a run's id, or `last`
         id: String,
     },
+    /// Remove old runs, and the files saved for them, from the journal. They can no longer be reverted
+    Prune {
+        /// The age, such as 90d or 12h
+        #[arg(long, value_name = "AGE", value_parser = age)]
+        older_than: Duration,
+    },
     /// Work with the base that the config's `sandbox` names
     #[command(subcommand)]
     Sandbox(SandboxCommand),
@@ -132,4 +139,11 @@ impl Common {
             format!("{line} {flag} {}", shlex::try_quote(&value).unwrap_or_default())
         })
     }
+}
+
+fn age(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse::<jiff::Span>().ok();
+    let time =
+        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    time.and_then(|time| time.try_into().ok()).ok_or("write it in weeks, days or hours, as 90d")
 }

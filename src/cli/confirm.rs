@@ -8,6 +8,7 @@ use rowplan::{Approval, Error, Prepared, Result, render};
 use super::args::Format;
 use super::exit::Exit;
 use super::output::{Output, tell};
+use super::signals;
 
 /// `given` is what the flags have approved; with none, the person is asked.
 pub async fn apply(
@@ -46,7 +47,7 @@ pub async fn apply(
         None => Approval::Nothing,
     };
 
-    let report = prepared.apply(approval).await?;
+    let report = prepared.apply_until(approval, signals::interrupted(output)).await?;
     output.result(&report, |layout| {
         report.run.as_ref().map(|run| render::outcome(run, layout)).unwrap_or_default()
     })?;

@@ -5,6 +5,7 @@ mod confirm;
 mod exit;
 mod output;
 mod progress;
+mod signals;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +70,10 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             return confirm::apply(prepared, yes.then_some(Approval::ReadyOnly), output).await;
         }
         Command::History { limit } => history(&engine, limit, output)?,
+        Command::Prune { older_than } => {
+            let pruned = engine.prune(older_than)?;
+            output.result(&pruned, |_| render::pruned(&pruned))?;
+        }
         Command::Show { id } => {
             output.layout.full = true;
             match engine.show(&id)? {

@@ -12,7 +12,7 @@ pub use airtable::Airtable;
 use crate::error::{Error, Result};
 use crate::http::Turn;
 use crate::model::{
-    Address, FieldId, File, Key, Limits, Op, Record, RecordId, Schema, Table, ViewId,
+    Address, Comment, FieldId, File, Key, Limits, Op, Record, RecordId, Schema, Table, ViewId,
 };
 
 /// One base.
@@ -43,6 +43,9 @@ pub trait Destination: Send + Sync {
     /// What it takes to send a stored file again.
     async fn download(&self, file: &File) -> Result<Download>;
 
+    /// A record's comments, oldest first. `None` if the token may not read them.
+    async fn comments(&self, table: &Table, record: &RecordId) -> Result<Option<Vec<Comment>>>;
+
     async fn read_all(&self, query: Query<'_>) -> Result<Vec<Record>> {
         self.read(query).try_concat().await
     }
@@ -70,6 +73,13 @@ pub struct Query<'a> {
     /// Leaves out the records that are not in this view.
     pub view: Option<ViewId>,
     pub fields: &'a [FieldId],
+    pub count_comments: bool,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(table: &'a Table, select: Select<'a>, fields: &'a [FieldId]) -> Self {
+        Self { table, select, view: None, fields, count_comments: false }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

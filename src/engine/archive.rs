@@ -2,9 +2,13 @@
 
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 use super::Engine;
 use crate::error::{Error, Result};
+use crate::journal::Pruned;
 use crate::model::{Plan, Run, RunId, State};
 use crate::private;
 
@@ -19,6 +23,13 @@ impl Engine {
     /// The newest `most` runs, newest first, without their entries.
     pub fn history(&self, most: usize) -> Result<Vec<Run>> {
         self.journal.history(&self.selected, most)
+    }
+
+    /// Removes the runs that started more than `age` ago, and the saved files that only they needed.
+    /// They can no longer be reverted. A run with writes that are not yet settled stays.
+    pub fn prune(&self, age: Duration) -> Result<Pruned> {
+        self.journal
+            .prune(Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN), &self.selected)
     }
 
     /// A plan by its id or its file, or a run with all of its entries by its id or as `last`.

@@ -11,14 +11,16 @@ use tokio::time::Instant;
 use super::Engine;
 use super::apply::Prepared;
 use super::session::{Connection, Session};
-use crate::destination::Select;
+use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::job::{Identify, Job};
 use crate::mapping::{self, Desired};
 use crate::model::{
-    Address, Event, FieldId, Memory, Plan, Record, SyncPlan, Table, TableId, Target,
+    Address, Event, FieldId, Memory, Plan, Problem, Record, RecordId, Severity, SyncPlan, Table,
+    TableId, Target,
 };
 use crate::plan::{Draft, Work, cost, hold_dependants, judge};
+use crate::text::count;
 use crate::{current, source};
 
 /// Keeps several bases within Airtable's 50 calls a second for one user.
@@ -72,6 +74,7 @@ async fn plan_all(session: &Session<'_>) -> Result<(Plan, HashMap<String, Instan
 struct Reading<'a> {
     table: &'a Table,
     fields: IndexSet<FieldId>,
+    count_comments: bool,
     records: OnceCell<Result<Vec<Record>>>,
 }
 
@@ -100,7 +103,12 @@ async fn plan_base(engine: &Engine, connections: Vec<&Connection<'_>>) -> Result
     for ((connection, job), read) in jobs.iter().zip(read) {
         match read {
             Ok((plan, desired)) => {
-                work.push(Work { plan, job, desired });
+                work.push(Work {
+                    plan,
+                    job,
+                    desired,
+                    largest_upload: connection.limits.largest_upload,
+                });
                 worked.push((connection, job));
             }
             Err(error) => {
@@ -128,11 +136,13 @@ async fn plan_base(engine: &Engine, connections: Vec<&Connection<'_>>) -> Result
             draft.set_view(index, in_view);
         }
     }
+    let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();
     let (mut plans, recognised) = draft.finish();
     engine.journal.remember_origins(&recognised)?;
 
     let mut found_empty = Vec::new();
-    for (plan, (connection, job)) in plans.iter_mut().zip(&worked) {
+    for ((plan, (connection, job)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
+        plan.problems.extend(unreadable_comments(connection, job, &commented).await);
         let table = Some(job.target.table.id).filter(|table| is_empty.contains(table));
         plan.cost = cost(plan, &connection.limits, table);
         judge(plan, &connection.settings.guardrails);
@@ -141,6 +151,22 @@ async fn plan_base(engine: &Engine, connections: Vec<&Connection<'_>>) -> Result
     hold_dependants(&mut plans);
     planned.extend(plans.into_iter().zip(found_empty));
     Ok(planned)
+}
+
+/// Nothing but a try tells whether a token may read comments.
+async fn unreadable_comments(
+    connection: &Connection<'_>,
+    job: &Job,
+    commented: &[RecordId],
+) -> Option<Problem> {
+    match connection.destination.comments(&job.target.table, commented.first()?).await {
+        Ok(Some(_)) => None,
+        Ok(None) => Some(Severity::Note.problem(format!(
+            "a revert cannot bring back comments on {} to delete: the token lacks the scope data.recordComments:read",
+            count(commented.len(), "record")
+        ))),
+        Err(error) => Some(error.into()),
+    }
 }
 
 /// Each sync's source, read while the tables are. A table is given up on once no sync waits for it.
@@ -153,9 +179,12 @@ async fn read_all(
         let reading = readings.entry(table.id).or_insert_with(|| Reading {
             table,
             fields: IndexSet::new(),
+            count_comments: false,
             records: OnceCell::new(),
         });
         reading.fields.extend(fields);
+        reading.count_comments =
+            jobs.iter().any(|(_, job)| job.target.table.id == table.id && job.policy.may_delete());
     }
     let mut tasks = Vec::new();
     for (connection, job) in jobs {
@@ -185,6 +214,10 @@ async fn read_sync(
     );
     // Before the table is read, so that a run that ends meanwhile outdates this plan.
     plan.follows = engine.journal.last_write(name, address)?.map(|write| write.run);
+    if engine.journal.has_doubts(name, address)? {
+        let message = "an earlier run has writes that are not confirmed; `apply` settles them first, which may change this plan";
+        plan.problems.push(Severity::Note.problem(message));
+    }
     let tables = try_join_all(
         needed
             .into_iter()
@@ -202,9 +235,13 @@ async fn read_table(
     reading: &Reading<'_>,
 ) -> Result<()> {
     let fields: Vec<FieldId> = reading.fields.iter().copied().collect();
+    let query = Query {
+        count_comments: reading.count_comments,
+        ..Query::new(reading.table, Select::All, &fields)
+    };
     let progress =
         |records| (engine.events)(Event::Reading { table: &reading.table.name, records });
-    let read = || current::all(&*connection.destination, reading.table, &fields, progress);
+    let read = || current::all(&*connection.destination, query, progress);
     reading.records.get_or_init(read).await.as_ref().map(drop).map_err(Error::clone)
 }
 

@@ -1,19 +1,20 @@
 //! Planning the inverse of a run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::Engine;
 use super::apply::Prepared;
 use super::session::{Connection, Session};
-use crate::current;
-use crate::destination::Select;
+use crate::current::{self, Heed};
+use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
 use crate::model::{
-    Action, Address, Entry, Key, Kind, Plan, RecordId, Ref, Run, RunSync, Severity, State,
-    SyncPlan, TableId, Target,
+    Action, Address, Cells, Change, Entry, FieldId, Identity, Key, Kind, Op, Origin, Plan, Record,
+    RecordId, Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable,
+    Value,
 };
 use crate::plan::{Past, Present, cost, inverse};
 
@@ -56,12 +57,13 @@ async fn plan_base(
     let journal = &session.engine.journal;
     let mut present = Present {
         records: HashMap::new(),
-        linked: HashSet::new(),
+        linked: HashMap::new(),
         undone: journal.undone(&run.id)?,
     };
     let (mut plans, mut past, mut limits) = (Vec::new(), Vec::new(), Vec::new());
-    for RunSync { name, destination: then, mut entries, .. } in parts {
+    for RunSync { name, destination: mut then, mut entries, .. } in parts {
         let connection = session.connection_to(&name, &then.address)?;
+        add_inbound(&mut then, &mut entries, connection.schema().await?);
         let now = as_it_is_now(&then, connection).await?;
         follow_restored(journal, &mut entries)?;
         read(connection, &now, &entries, &mut present).await?;
@@ -87,6 +89,41 @@ async fn plan_base(
         plan.cost = cost(plan, &limits, None);
     }
     Ok(plans)
+}
+
+/// Deleting a record also took it out of the cells that linked to it one way. Each of those is an
+/// update to take back, like any other.
+fn add_inbound(then: &mut Target, entries: &mut Vec<Entry>, schema: &Schema) {
+    let mut cuts = Vec::new();
+    for entry in entries.iter() {
+        let Some((belongings, record)) = entry.op.change.belongings().zip(entry.op.change.record())
+        else {
+            continue;
+        };
+        for (inbound, table) in
+            belongings.inbound.iter().filter_map(|it| Some((it, schema.table(it.table)?)))
+        {
+            if then.table(table.id).is_none() {
+                then.tables.push(TargetTable {
+                    table: table.clone(),
+                    key: Identity { fields: Vec::new(), case: None },
+                    view: None,
+                });
+            }
+            let cell = |value| Cells::from_iter([(inbound.field, value)]);
+            let before = cell(Value::set([Value::link(record.clone(), &entry.op.label())]));
+            let change = Change::Update {
+                record: Ref::Id(inbound.record.clone()),
+                before,
+                after: cell(Value::Empty),
+            };
+            cuts.push(Entry::new(
+                Op::new(entry.op.id, table.id, Key::default(), Origin::Link, change),
+                State::Done,
+            ));
+        }
+    }
+    entries.append(&mut cuts);
 }
 
 async fn as_it_is_now(then: &Target, connection: &Connection<'_>) -> Result<Target> {
@@ -141,7 +178,7 @@ async fn read(
     present: &mut Present,
 ) -> Result<()> {
     let (destination, schema) = (&*connection.destination, connection.schema().await?);
-    let mut unlinked: IndexMap<TableId, IndexSet<RecordId>> = IndexMap::new();
+    let mut relinked: IndexMap<TableId, IndexSet<RecordId>> = IndexMap::new();
     for target in &now.tables {
         let here = || entries.iter().filter(|entry| entry.op.table == target.table.id);
         let has_key = |entry: &&Entry| {
@@ -155,35 +192,49 @@ async fn read(
             here().filter(|entry| !has_key(entry)).filter_map(Entry::record).collect();
         let ids: Vec<RecordId> = ids.into_iter().cloned().collect();
         let (records, holders) = tokio::try_join!(
-            current::whole(destination, target, Select::Ids(&ids), None),
+            current::whole(
+                destination,
+                target,
+                Select::Ids(&ids),
+                Heed { view: None, count_comments: true }
+            ),
             current::holders(destination, schema, target, &keys),
         )?;
-        present.records.extend(
-            records.into_iter().chain(holders.into_values().flatten().map(|it| (it.id, it.cells))),
-        );
+        for record in records.into_values().chain(holders.into_values().flatten()) {
+            present.records.entry(record.id.clone()).or_insert(record);
+        }
 
         for entry in here() {
-            for (field, before) in
-                entry.op.change.before().into_iter().flat_map(|cells| cells.iter())
-            {
+            let cells =
+                entry.op.change.before().into_iter().chain([&entry.stored]).flat_map(Cells::iter);
+            for (field, value) in cells.filter(|(_, value)| value.links().next().is_some()) {
                 if let Some(linked) =
                     target.table.field(field).and_then(|field| field.details.linked)
                 {
-                    let cut =
-                        before.without(entry.stored.value(field)).flat_map(|link| link.links());
-                    unlinked
+                    relinked
                         .entry(linked.table)
                         .or_default()
-                        .extend(cut.filter_map(Ref::id).cloned());
+                        .extend(value.links().filter_map(Ref::id).cloned());
                 }
             }
         }
     }
-    for (table, ids) in unlinked
-        .into_iter()
-        .filter_map(|(table, ids)| Some((schema.table(table)?, Vec::from_iter(ids))))
+    for (table, ids) in
+        relinked.into_iter().filter_map(|(table, ids)| Some((schema.table(table)?, ids)))
     {
-        present.linked.extend(current::ids(destination, table, Select::Ids(&ids), None).await?);
+        let primary: Vec<FieldId> = table.fields.iter().take(1).map(|field| field.id).collect();
+        let (known, unknown): (Vec<RecordId>, Vec<RecordId>) =
+            ids.into_iter().partition(|id| present.records.contains_key(id));
+        let read = destination.read_all(Query::new(table, Select::Ids(&unknown), &primary)).await?;
+        let name = |record: &Record| {
+            primary
+                .iter()
+                .filter_map(|field| record.cells.get(*field))
+                .map(Value::to_string)
+                .collect()
+        };
+        let records = read.iter().chain(known.iter().filter_map(|id| present.records.get(id)));
+        present.linked.extend(records.map(|record| (record.id.clone(), name(record))));
     }
     Ok(())
 }

@@ -73,11 +73,19 @@ impl Job {
     pub fn fields(&self) -> impl Iterator<Item = FieldId> {
         // Asking for no field would give all, so a job with no rules still asks for the primary.
         let primary = self.target.table.fields.first().filter(|_| self.rules.is_empty());
+        // A plan names the files that would be lost with a record.
+        let files = self
+            .target
+            .table
+            .fields
+            .iter()
+            .filter(|field| field.kind == Kind::Attachments && self.policy.may_delete());
         self.rules
             .iter()
             .chain(&self.marks)
             .map(|rule| &rule.field)
             .chain(primary)
+            .chain(files)
             .map(|field| field.id)
     }
 }

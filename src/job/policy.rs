@@ -111,7 +111,11 @@ impl Policy {
     }
 
     pub fn may_remove(&self) -> bool {
-        self.missing != OnMissing::Keep
+        self.missing == OnMissing::Mark || self.may_delete()
+    }
+
+    pub fn may_delete(&self) -> bool {
+        self.missing == OnMissing::Delete
             || self.intent.is_none_or(|intent| intent.matched == OnMatch::Delete)
     }
 }

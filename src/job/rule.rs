@@ -64,7 +64,7 @@ impl Rule {
             })?,
             None => TimeZone::UTC,
         };
-        let link = link(field, &settings, &place, schema, is_key)?;
+        let link = link(field, &settings, &place, schema)?;
         Ok(Self { field: field.clone(), input, settings, is_key, typecast, zone, link, place })
     }
 
@@ -108,7 +108,11 @@ fn check(field: &Field, settings: &FieldSettings, place: &Place, is_key: bool) -
     let uses = [
         ("date_format", settings.date_format.is_some(), kind.has_date()),
         ("timezone", settings.timezone.is_some(), kind.has_date()),
-        ("decimal", settings.decimal.is_some(), kind.is_decimal()),
+        (
+            "decimal",
+            settings.decimal.is_some(),
+            kind.is_decimal() || settings.from.as_ref().is_some_and(|it| it.contains('{')),
+        ),
         ("percent", settings.percent.is_some(), kind == Kind::Percent),
         ("separator", settings.separator.is_some(), kind.is_set()),
         ("link_by", settings.link_by.is_some(), kind == Kind::Links),
@@ -138,7 +142,6 @@ fn link(
     settings: &FieldSettings,
     place: &Place,
     schema: &Schema,
-    is_key: bool,
 ) -> Result<Option<LinkRule>> {
     let Some(linked) = field.details.linked else { return Ok(None) };
     let unseen =
@@ -160,6 +163,6 @@ fn link(
             .error(message)
             .hint("name a writable field in `link_by`"));
     }
-    let single = settings.separator.is_none() && (linked.single || is_key);
+    let single = settings.separator.is_none() && linked.single;
     Ok(Some(LinkRule { table: table.clone(), by: by.clone(), single }))
 }

@@ -52,6 +52,12 @@ impl Journal {
         })
     }
 
+    pub fn has_doubts(&self, sync: &str, address: &Address) -> Result<bool> {
+        let select = "SELECT 1 FROM parts WHERE sync = ? AND server = ? AND base = ?
+            AND id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain'))";
+        self.read(|db| db.prepare(select)?.exists([sync, &address.server, &address.base]))
+    }
+
     /// Call this holding the base's lock: what is still being sent then belongs to a dead run.
     pub fn doubts(&self, address: &Address) -> Result<Vec<Doubt>> {
         let parts = "SELECT id, target FROM parts WHERE server = ? AND base = ?

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use super::{Journal, Json, Text, json, text};
 use crate::error::Result;
 use crate::mapping::Formats;
-use crate::model::{Address, Change, Entry, FieldId, File, Memory, Value};
+use crate::model::{Address, Change, Entry, FieldId, File, FileSource, Memory, Value};
 
 impl Journal {
     pub fn remember_small_batches(&self, address: &Address) -> Result<()> {
@@ -105,7 +105,13 @@ pub(super) fn learn(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
 
 fn note_origin(db: &Connection, field: FieldId, file: &File) -> rusqlite::Result<()> {
     let Some((id, source)) = file.id.as_ref().zip(file.source.as_ref()) else { return Ok(()) };
-    db.prepare_cached("REPLACE INTO origins VALUES (?, ?, ?)")?
-        .execute([field.as_str(), id, source.fingerprint()])
-        .map(drop)
+    let insert = match source {
+        // A file that a revert brings back is from where it was before, if that is known.
+        FileSource::Saved(_) => {
+            "REPLACE INTO origins SELECT ?1, ?2, fingerprint FROM saved_attachments
+             JOIN origins ON field = ?1 AND attachment = id WHERE hash = ?3 ORDER BY saved_at DESC LIMIT 1"
+        }
+        _ => "REPLACE INTO origins VALUES (?1, ?2, ?3)",
+    };
+    db.prepare_cached(insert)?.execute([field.as_str(), id, source.fingerprint()]).map(drop)
 }

@@ -4,11 +4,12 @@ mod entries;
 mod files;
 mod memory;
 mod plans;
+mod prune;
 mod records;
 mod runs;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
 pub use entries::Doubt;
+pub use prune::Pruned;
 pub use records::Recent;
 pub use runs::PartId;
 
@@ -27,9 +29,13 @@ use crate::private;
 /// A released migration is never edited: add another.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("001_first.sql"))];
 
+const LARGEST_CHECKED: u64 = 256 << 20;
+
 pub struct Journal {
     connection: Mutex<Connection>,
     path: PathBuf,
+    /// Whether the file passed the check that comes before the first write.
+    soundness: OnceLock<Result<()>>,
 }
 
 impl Journal {
@@ -40,7 +46,7 @@ impl Journal {
         // SQLite gives its side files the permissions of this one.
         private::touch(&path)?;
         let connection = Connection::open(&path).map_err(|cause| failure(&path, &cause))?;
-        let journal = Self { connection: Mutex::new(connection), path };
+        let journal = Self { connection: Mutex::new(connection), path, soundness: OnceLock::new() };
         journal.migrate()?;
         Ok(journal)
     }
@@ -62,6 +68,12 @@ impl Journal {
             let guard = self.path.with_extension("lock");
             let file = private::open(&guard)?;
             file.lock().map_err(|cause| Error::file("lock", &guard, &cause))?;
+            if version()? == 0
+                && self.read(|db| db.prepare("SELECT 1 FROM sqlite_schema")?.exists([]))?
+            {
+                return Err(failure(&self.path, &"it is some other program's database"));
+            }
+            self.check()?;
             self.read(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
             let mut db = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
             Migrations::from_slice(MIGRATIONS)
@@ -77,7 +89,28 @@ impl Journal {
         query(&db).map_err(|cause| failure(&self.path, &cause))
     }
 
+    /// Reading all of a very large file would hold up every run. There, SQLite reports damage when
+    /// it meets it.
+    fn check(&self) -> Result<()> {
+        let check = || {
+            if self.path.metadata().is_ok_and(|file| file.len() > LARGEST_CHECKED) {
+                return Ok(());
+            }
+            match self
+                .read(|db| {
+                    db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))
+                })?
+                .as_str()
+            {
+                "ok" => Ok(()),
+                _ => Err(failure(&self.path, &"it is damaged")),
+            }
+        };
+        self.soundness.get_or_init(check).clone()
+    }
+
     fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.check()?;
         self.read(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let result = change(&transaction)?;

@@ -14,7 +14,7 @@ use crate::model::{Plan, Run, RunId, RunSync, State, SyncPlan, Tally, Target};
 pub struct PartId(pub(super) i64);
 
 /// Passes every sync when the JSON list `?1` is empty.
-const SELECTED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
+pub(super) const SELECTED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
 
 impl Journal {
     pub fn begin_run(&self, plan: &Plan) -> Result<RunId> {

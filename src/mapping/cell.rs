@@ -88,12 +88,13 @@ impl<'a> Reader<'a> {
         let sure = |value: Result<Value, String>| value.map(Reading::Sure);
         match kind {
             Kind::Number | Kind::Currency | Kind::Percent => {
-                match number::read(&text, matches!(datum, Datum::Number(_)), kind, &rule.settings) {
-                    Err(_) if rule.typecast && number::has_unit(&text) && !rule.is_key => {
-                        Ok(Reading::Sure(Value::text(&text)).cast_if(true))
-                    }
-                    reading => reading,
-                }
+                let read = |text: &str| {
+                    number::read(text, matches!(datum, Datum::Number(_)), kind, &rule.settings)
+                };
+                // Here and not by Airtable, whose idea of a decimal comma is not known.
+                let cast = || read(number::without_unit(&text).filter(|_| rule.typecast)?).ok();
+                read(&text)
+                    .or_else(|reason| cast().map(|reading| reading.cast_if(true)).ok_or(reason))
             }
             Kind::Date | Kind::DateTime => date::read(&text, kind, rule),
             Kind::Duration => sure(duration::read(&text, rule.field.details.in_minutes)),
@@ -120,6 +121,10 @@ impl<'a> Reader<'a> {
         let pieces: Vec<Datum>;
         let items = match (datum, &rule.link) {
             (Datum::List(items), _) => &items[..],
+            // XML wraps a list in an element of its own.
+            (Datum::Object(members), _) if members.len() == 1 => {
+                return self.read_set(&members[0].1);
+            }
             // Only the planner knows the names that a text must not be split inside.
             (Datum::Text(text), Some(link)) if is_named_by_text(link) => {
                 return Ok(Reading::Sure(Value::text(&tidy(text))));
@@ -208,7 +213,7 @@ impl<'a> Reader<'a> {
             _ => {
                 let hint = suggest(text, details.options.iter().map(String::as_str));
                 Err(format!(
-                    "which is not an option of {name} ({hint}; `create_missing: true` adds it)"
+                    "which is not an option of {name}, and `create_missing` is off ({hint})"
                 ))
             }
         }
@@ -346,7 +351,7 @@ fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> 
     if is_named_by_text(link) || (text.len() == 17 && text.starts_with("rec")) {
         Ok(Value::text(text))
     } else if kind.is_decimal() {
-        number::literal_of(text, true).and_then(|literal| number::exact(&literal))
+        number::literal_of(text, None, true).and_then(|literal| number::exact(&literal))
     } else {
         match date::read(text, kind, rule)?.uncast().0 {
             Reading::Sure(date) | Reading::Only(_, date) => Ok(date),

@@ -10,6 +10,7 @@ use regex_lite::{Captures, Regex};
 
 pub const NUMBER: &str = "as_number";
 pub const NUMBER_IF_ANY: &str = "as_number_if_any";
+pub const DATE: &str = "as_date";
 pub const TRUTH: &str = "as_truth";
 
 /// The start of the variables that stand in for `row["…"]`.
@@ -91,6 +92,14 @@ fn filter(words: &[&str], at: usize) -> Option<&'static str> {
     if near(1) == "|" {
         return matches!(near(2), "round" | "abs" | "int" | "float").then_some(NUMBER);
     }
+    let is_listed = matches!(near(-1), "[" | ",") && matches!(near(1), "]" | ",");
+    let mut after_list = words[at..].iter().skip_while(|word| **word != "]").skip(1);
+    if is_listed
+        && after_list.next() == Some(&"|")
+        && matches!(after_list.next(), Some(&("max" | "min" | "sum" | "sort")))
+    {
+        return Some(NUMBER_IF_ANY);
+    }
     let next = if matches!(near(2), "-" | "[" | "(") { near(3) } else { near(2) };
     let sides = [(near(1), next), (near(-1), near(-2))];
     let any = |test: &dyn Fn(&str, &str) -> bool| {
@@ -108,6 +117,10 @@ fn filter(words: &[&str], at: usize) -> Option<&'static str> {
             || (orders(operator) && is_figure(other))
     }) {
         Some(NUMBER)
+    } else if any(&|operator, other| {
+        operator != "+" && (orders(operator) || equates(operator)) && is_date(other)
+    }) {
+        Some(DATE)
     } else if is_bare || any(&|operator, other| equates(operator) && is_boolean(other)) {
         Some(TRUTH)
     } else if any(&|operator, other| {
@@ -129,4 +142,10 @@ fn in_condition(words: &[&str], at: usize) -> bool {
         .rev()
         .find(|word| matches!(**word, "if" | "elif" | "else"))
         .is_some_and(|word| *word != "else")
+}
+
+/// Whether `word` is a text such as `"2026-01-31"`.
+fn is_date(word: &str) -> bool {
+    word.starts_with(['"', '\''])
+        && word.get(1..11).is_some_and(|it| it.parse::<jiff::civil::Date>().is_ok())
 }

@@ -53,6 +53,15 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<Reading, String> {
                 |(dates, _)| matches!(dates, Dates::Ways { first, second, .. } if first == second),
             )
             .ok_or_else(|| format!("which is not a date of the form {format}"))?,
+        (None, None) if text.len() >= 10 && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            return Err(
+                "which is not a date; for a Unix time, set `date_format: unix` or `unix_ms`"
+                    .to_owned(),
+            );
+        }
+        (None, None) if text.contains(':') => {
+            parse(text).ok_or("which is not a date and time such as 2026-01-31 14:30 +01:00")?
+        }
         (None, None) => parse(text).ok_or(NOT_A_DATE)?,
     };
     // Exports often pad a date with a midnight that says nothing.
@@ -75,8 +84,21 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<Reading, String> {
     Ok(reading.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
 }
 
+/// `text` in ISO 8601, which sorts as text does. `None` unless it reads only one way.
+pub fn sortable(text: &str) -> Option<String> {
+    let (Dates::Ways { first, second, usual }, clock) = parse(text)? else { return None };
+    let date =
+        if first == second || usual.is_some() { first.or(second) } else { first.xor(second) }?;
+    Some(if clock.time == Time::midnight() {
+        date.to_string()
+    } else {
+        date.to_datetime(clock.time).to_string()
+    })
+}
+
 fn value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, String> {
     let instant = || match clock.offset {
+        _ if date.year() == 9999 => Err("which is too far in the future"),
         Some(offset) => offset.to_timestamp(date.to_datetime(clock.time)).map_err(|_| NOT_A_DATE),
         None => rule
             .zone

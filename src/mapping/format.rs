@@ -61,6 +61,8 @@ pub struct Evidence {
     unclear: Option<(String, &'static str)>,
     /// The first currency that was named, and in which row.
     currency: Option<(&'static str, u32)>,
+    /// In a percent field, the first row with no `%` sign and the first with one.
+    percent_rows: [Option<u32>; 2],
 }
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -160,6 +162,21 @@ impl Evidence {
             }
         }
         Value::Empty
+    }
+
+    /// Beside `12%`, a bare `0.5` may well be half a point.
+    pub fn note_percent(&mut self, reading: &Reading, row: u32, datum: &Datum) {
+        if ![Value::Empty, Value::number(0.0)]
+            .into_iter()
+            .any(|plain| *reading == Reading::Sure(plain))
+        {
+            self.percent_rows[usize::from(datum.to_string().contains('%'))].get_or_insert(row);
+        }
+        if let [Some(bare), Some(signed)] = self.percent_rows {
+            self.unclear.get_or_insert_with(|| {
+                (format!("row {signed} has a % sign and row {bare} has none"), PERCENT)
+            });
+        }
     }
 
     fn note_currency(&mut self, text: &str, row: u32) {

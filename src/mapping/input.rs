@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
-use super::template::{self, Engine, Template};
+use super::template::{Engines, Template};
 use crate::config::Place;
 use crate::error::{Error, Result};
 use crate::job::{Identify, Input, Job, Policy, Rule};
@@ -13,19 +13,20 @@ use crate::text::{fold, path_steps, suggest};
 
 /// The columns that the source has to keep for `job`, by which its header is also found.
 pub fn wanted_columns(job: &Job) -> Result<Vec<String>> {
-    let engine = template::engine(true);
+    let engines = Engines::new(true);
+    let engine = engines.with(None);
     let mut names: Vec<String> = job.explode.iter().cloned().collect();
     for rule in &job.rules {
         match &rule.input {
             Input::Column(name) => names.push(name.clone()),
             Input::Template(text) => {
-                names.extend(Template::of_text(&engine, text, &rule.place)?.columns())
+                names.extend(Template::of_text(engine, text, &rule.place)?.columns())
             }
             Input::Constant(_) => {}
         }
     }
     if let Some(condition) = &job.condition {
-        names.extend(Template::of_condition(&engine, condition, &job.place.at("where"))?.columns());
+        names.extend(Template::of_condition(engine, condition, &job.place.at("where"))?.columns());
     }
     if let Identify::RecordId(column) = &job.policy.identify {
         names.push(column.clone());
@@ -179,7 +180,11 @@ impl<'a> Bound<'a> {
 
 impl<'a> Getter<'a> {
     /// `None` if the column is optional and the source does not have it.
-    pub fn bind(rule: &'a Rule, columns: &Columns<'_>, engine: &'a Engine) -> Result<Option<Self>> {
+    pub fn bind(
+        rule: &'a Rule,
+        columns: &Columns<'_>,
+        engines: &'a Engines,
+    ) -> Result<Option<Self>> {
         let (purpose, optional) =
             (format!("for the field {}", rule.field.name), rule.settings.optional);
         Ok(match &rule.input {
@@ -188,7 +193,8 @@ impl<'a> Getter<'a> {
                 Some(Self::Path(columns.require(name, &purpose, &rule.place)?))
             }
             Input::Template(text) => {
-                let template = Template::of_text(engine, text, &rule.place)?;
+                let template =
+                    Template::of_text(engines.with(rule.settings.decimal), text, &rule.place)?;
                 Some(Self::Template(Box::new(Bound::new(
                     template,
                     columns,

@@ -7,8 +7,17 @@ const USUAL_SEPARATORS: [&str; 3] = [",", ";", "\n"];
 const MAX_PIECES: usize = 8;
 
 /// Splits `text` at `separator`, or else at the usual ones, but never inside a name that is
-/// `known` or in quotes.
+/// `known` or in quotes. A JSON list of texts is taken as one.
 pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> bool) -> Vec<String> {
+    if let Some(names) =
+        text.starts_with('[').then(|| serde_json::from_str::<Vec<String>>(text).ok()).flatten()
+    {
+        return names
+            .iter()
+            .map(|name| tidy(name).into_owned())
+            .filter(|name| !name.is_empty())
+            .collect();
+    }
     let separators = separator.as_ref().map_or(&USUAL_SEPARATORS[..], std::slice::from_ref);
     let cuts = |text: &str| {
         let found =

@@ -31,6 +31,8 @@ pub struct Desired {
     /// The fields that rows give values for.
     pub fields: Vec<FieldId>,
     pub rows: Vec<DesiredRow>,
+    /// How many rows `where` has dropped.
+    pub filtered: usize,
     /// The cells that mark a missing record.
     pub marks: Cells,
     /// The checkboxes that some row says no to: unticking those is no sign of a blank column.
@@ -95,8 +97,8 @@ pub fn map(
         return Ok(Desired::default());
     }
     let rows = std::mem::take(&mut sheet.rows);
-    let engine = template::engine(sheet.has_decimal_point);
-    let mut mapper = Mapper::new(job, &sheet, &engine, inspect)?;
+    let engines = template::Engines::new(sheet.has_decimal_point);
+    let mut mapper = Mapper::new(job, &sheet, &engines, inspect)?;
     for row in rows {
         mapper.push(&row)?;
     }

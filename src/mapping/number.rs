@@ -4,7 +4,7 @@ use super::format::{PERCENT, Reading};
 use crate::config::{Decimal, FieldSettings, Percent};
 use crate::model::{Kind, Value};
 
-const NOT_A_NUMBER: &str = "which is not a number";
+pub const NOT_A_NUMBER: &str = "which is not a number";
 
 /// Signs and codes, each with the currency that it is taken for when a column is checked for a mix.
 const CURRENCIES: [(&str, &str); 48] = [
@@ -67,7 +67,7 @@ pub fn read(
 ) -> Result<Reading, String> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let is_plain = is_literal || (!unsigned.is_empty() && is_digits(unsigned));
-    if is_plain && kind != Kind::Percent {
+    if is_plain && kind != Kind::Percent && !text.ends_with('%') {
         return exact(text).map(Reading::Sure);
     }
     let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
@@ -92,23 +92,36 @@ pub fn read(
     Ok(reading)
 }
 
-/// `text` as a plain literal, with nothing but the file's dialect to go by.
-pub fn literal_of(text: &str, has_decimal_point: bool) -> Result<String, String> {
+/// `text` as a plain literal, with no column to go by. `10%` is a tenth.
+pub fn literal_of(
+    text: &str,
+    decimal: Option<Decimal>,
+    has_decimal_point: bool,
+) -> Result<String, String> {
     let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
-    match (figure.literal('.', ','), figure.literal(',', '.')) {
-        (Some(first), Some(second)) if first != second && !has_decimal_point => {
-            Err("which could be either of two numbers".to_owned())
+    let literal = match (decimal, figure.literal('.', ','), figure.literal(',', '.')) {
+        (Some(Decimal::Point), literal, _) | (Some(Decimal::Comma), _, literal) => literal,
+        (None, Some(first), Some(second))
+            if first != second && (!has_decimal_point || text.contains(',')) =>
+        {
+            return Err(format!("which could be {first} or {second}; say which with `decimal`"));
         }
-        (first, second) => first.or(second).ok_or_else(|| NOT_A_NUMBER.to_owned()),
-    }
+        (None, first, second) => first.or(second),
+    };
+    literal
+        .map(|it| if figure.is_percent { hundredth(&it) } else { it })
+        .ok_or_else(|| NOT_A_NUMBER.to_owned())
 }
 
-/// Whether `text` is a number and a word, such as `12 kg`, of which Airtable can keep the number.
-pub fn has_unit(text: &str) -> bool {
-    let figure = text.trim_end_matches(char::is_alphabetic);
-    figure.len() < text.len()
-        && figure.ends_with(' ')
-        && literal_of(figure.trim_end(), true).is_ok()
+/// The number in a text such as `12 kg`, unless its word would change its size.
+pub fn without_unit(text: &str) -> Option<&str> {
+    const SIZES: [&str; 12] = [
+        "k", "m", "mn", "mio", "b", "bn", "hundred", "thousand", "million", "billion", "lakh",
+        "crore",
+    ];
+    let (figure, unit) = text.rsplit_once(' ')?;
+    let is_size = SIZES.iter().any(|size| unit.trim_end_matches('s').eq_ignore_ascii_case(size));
+    (unit.chars().all(char::is_alphabetic) && !is_size).then_some(figure)
 }
 
 pub fn currency_of(text: &str) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::cell::Reader;
 use super::format::{Dialect, Evidence, Reading};
 use super::input::{Bound, Columns, Getter, Path, View};
-use super::template::{Engine, Template};
+use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, Formats, Inspect};
 use crate::error::{Error, Result};
 use crate::job::{Identify, Intent, Job, OnMatch, OnNew, Policy, Rule};
@@ -26,6 +26,8 @@ pub struct Mapper<'a> {
     denied: HashSet<FieldId>,
     /// Whether any row has had the exploded list.
     has_list: bool,
+    /// How many rows `where` has dropped.
+    filtered: usize,
 }
 
 /// A rule with what it reads, and what that has shown so far.
@@ -42,7 +44,7 @@ impl<'a> Mapper<'a> {
     pub fn new(
         job: &'a Job,
         sheet: &Sheet,
-        engine: &'a Engine,
+        engines: &'a Engines,
         inspect: Inspect<'a>,
     ) -> Result<Self> {
         let (mut names, at) = (Columns::new(sheet), |setting| job.place.at(setting));
@@ -55,7 +57,7 @@ impl<'a> Mapper<'a> {
         let mut columns = Vec::new();
         for rule in &job.rules {
             let unlisted = job.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
-            if let Some(getter) = Getter::bind(rule, &names, engine)?.or(unlisted) {
+            if let Some(getter) = Getter::bind(rule, &names, engines)?.or(unlisted) {
                 let reader = Reader::new(rule, inspect);
                 columns.push(Column {
                     rule,
@@ -74,7 +76,7 @@ impl<'a> Mapper<'a> {
         }
         let condition = job.condition.as_ref().map(|text| {
             Bound::new(
-                Template::of_condition(engine, text, &at("where"))?,
+                Template::of_condition(engines.with(None), text, &at("where"))?,
                 &names,
                 false,
                 "for `where`",
@@ -104,6 +106,7 @@ impl<'a> Mapper<'a> {
             rows: Vec::new(),
             denied: HashSet::new(),
             has_list: false,
+            filtered: 0,
         })
     }
 
@@ -115,9 +118,17 @@ impl<'a> Mapper<'a> {
             return self.push_view(whole);
         };
         self.has_list |= *list != Datum::Absent;
+        let pieces: Vec<Datum>;
         let elements = match &*list {
             Datum::List(elements) => elements,
             Datum::Absent | Datum::Null => &[][..],
+            Datum::Text(text) => {
+                pieces = super::split(text, None, |_| false)
+                    .into_iter()
+                    .map(|it| Datum::Text(it.into()))
+                    .collect();
+                &pieces
+            }
             single => std::slice::from_ref(single),
         };
         elements.iter().try_for_each(|element| self.push_view(View { row, element }))
@@ -135,7 +146,10 @@ impl<'a> Mapper<'a> {
             .map(|condition| condition.evaluate(view))
         {
             None | Some(Ok(Datum::Bool(true))) => {}
-            Some(Ok(_)) => return Ok(()),
+            Some(Ok(_)) => {
+                self.filtered += 1;
+                return Ok(());
+            }
             Some(Err(why)) => {
                 row.leave_out(Severity::Invalid, format!("`where` fails on it: {why}"), false)
             }
@@ -210,6 +224,9 @@ impl<'a> Mapper<'a> {
                     if field.kind == Kind::Checkbox && says_no(&reading, &datum) {
                         self.denied.insert(field.id);
                     }
+                    if field.kind == Kind::Percent && column.rule.settings.percent.is_none() {
+                        column.evidence.note_percent(&reading, row.number, &datum);
+                    }
                     let (reading, is_cast) = reading.uncast();
                     row.casts.extend(is_cast.then_some(field.id));
                     cells.push((
@@ -271,6 +288,7 @@ impl<'a> Mapper<'a> {
                 .collect::<Result<_>>()?,
             rows: self.rows,
             denied: self.denied,
+            filtered: self.filtered,
             formats,
             problems: Vec::new(),
         })

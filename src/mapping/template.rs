@@ -6,16 +6,38 @@ use compact_str::ToCompactString;
 use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
 
-use super::{cell, coercion, number};
-use crate::config::Place;
+use super::{cell, coercion, date, number};
+use crate::config::{Decimal, Place};
 use crate::error::Result;
 use crate::model::Datum;
 use crate::text::significant_digits;
 
 pub type Engine = minijinja::Environment<'static>;
 
-/// With `has_decimal_point`, `1.234` is read as a fraction; otherwise it is refused as ambiguous.
-pub fn engine(has_decimal_point: bool) -> Engine {
+/// An engine for each way to read `1.234` in arithmetic.
+pub struct Engines {
+    unset: Engine,
+    point: Engine,
+    comma: Engine,
+}
+
+impl Engines {
+    pub fn new(has_decimal_point: bool) -> Self {
+        let [unset, point, comma] = [None, Some(Decimal::Point), Some(Decimal::Comma)]
+            .map(|it| engine(it, has_decimal_point));
+        Self { unset, point, comma }
+    }
+
+    pub fn with(&self, decimal: Option<Decimal>) -> &Engine {
+        match decimal {
+            None => &self.unset,
+            Some(Decimal::Point) => &self.point,
+            Some(Decimal::Comma) => &self.comma,
+        }
+    }
+}
+
+fn engine(decimal: Option<Decimal>, has_decimal_point: bool) -> Engine {
     let mut engine = Engine::new();
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     engine.set_fuel(Some(100_000));
@@ -27,19 +49,27 @@ pub fn engine(has_decimal_point: bool) -> Engine {
         };
         Ok(out.write_str(&text)?)
     });
-    let as_number = move |text: &str| {
-        number::literal_of(text, has_decimal_point)
-            .map(|literal| value(&Datum::Number(literal.into())))
+    let unfit = |text: &str, why: &str| {
+        minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
     };
-    engine.add_filter(coercion::NUMBER, move |value: Value| match value.as_str().map(str::trim) {
-        None => Ok(value),
-        Some("") => Ok(Value::from(())),
-        Some(text) => as_number(text).map_err(|why| {
-            minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
-        }),
-    });
-    engine.add_filter(coercion::NUMBER_IF_ANY, move |value: Value| {
-        value.as_str().and_then(|text| as_number(text.trim()).ok()).unwrap_or(value)
+    let as_number = move |given: Value, must_be: bool| match given.as_str() {
+        None => Ok(given),
+        Some("") => Ok(if must_be { Value::from(()) } else { given }),
+        Some(text) => match number::literal_of(text, decimal, has_decimal_point) {
+            Ok(literal) => Ok(value(&Datum::Number(literal.into()))),
+            Err(why) if must_be || why != number::NOT_A_NUMBER => Err(unfit(text, &why)),
+            Err(_) => Ok(given),
+        },
+    };
+    engine.add_filter(coercion::NUMBER, move |given| as_number(given, true));
+    engine.add_filter(coercion::NUMBER_IF_ANY, move |given| as_number(given, false));
+    engine.add_filter(coercion::DATE, move |given: Value| {
+        match given.as_str().filter(|text| !text.is_empty()) {
+            Some(text) => date::sortable(text)
+                .map(Value::from)
+                .ok_or_else(|| unfit(text, "which is not plainly one date")),
+            None => Ok(given),
+        }
     });
     engine.add_filter(coercion::TRUTH, |value: Value| match value.as_str().map(str::trim) {
         Some(text) => !text.is_empty() && cell::yes_or_no(text) != Some(false),
@@ -123,6 +153,12 @@ impl<'a> Template<'a> {
         };
         result.or_else(|cause| match cause.kind() {
             ErrorKind::UndefinedError => Ok(Datum::Absent),
+            _ if cause
+                .detail()
+                .is_some_and(|it| it.contains("unsupported types") && it.contains("none")) =>
+            {
+                Err("a column that it calculates with is blank".to_owned())
+            }
             kind => Err(cause.detail().map_or_else(|| kind.to_string(), str::to_owned)),
         })
     }
@@ -156,8 +192,10 @@ fn malformed(cause: &minijinja::Error, place: &Place) -> crate::error::Error {
 fn value(datum: &Datum) -> Value {
     match datum {
         Datum::Absent => Value::UNDEFINED,
-        Datum::Null => Value::from(()),
+        // As a CSV has it. To `upper` or `~`, minijinja's own null is the word "None".
+        Datum::Null => Value::from(""),
         Datum::Bool(truth) => Value::from(*truth),
+        Datum::Number(percent) if percent.ends_with('%') => Value::from(percent.as_str()),
         Datum::Number(literal) => match (literal.parse::<i64>(), number::exact(literal)) {
             (Ok(whole), _) => Value::from(whole),
             (_, Ok(crate::model::Value::Number(number))) => Value::from(number.0),

@@ -1,5 +1,7 @@
 //! The cells of one record.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -15,9 +17,16 @@ pub struct Cells(Box<[(FieldId, Value)]>);
 pub struct Record {
     pub id: RecordId,
     pub cells: Cells,
+    /// How many comments it has, if that was asked for and told.
+    pub comments: Option<u32>,
 }
 
 impl Cells {
+    pub fn none() -> &'static Cells {
+        static NONE: LazyLock<Cells> = LazyLock::new(Cells::default);
+        &NONE
+    }
+
     pub fn get(&self, field: FieldId) -> Option<&Value> {
         self.0.iter().find(|(id, _)| *id == field).map(|(_, value)| value)
     }

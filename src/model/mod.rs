@@ -23,7 +23,7 @@ pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, Vi
 pub use key::{Identity, Key, KeyCase};
 pub use member::{Barcode, File, FileSource, Link, Members};
 pub(crate) use memory::{Memory, Way};
-pub use op::{Action, Change, Op, Origin};
+pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
 pub use plan::{
     Basis, Cost, NewOption, Plan, Problem, Severity, Status, Summary, SyncPlan, Target, TargetTable,
 };

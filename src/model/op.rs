@@ -1,5 +1,6 @@
 //! One change to one record.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Cells, FieldId, Key, NewRecord, OpId, RecordId, Ref, TableId, Value};
@@ -57,10 +58,42 @@ pub enum Change {
         before: Cells,
         after: Cells,
     },
+    Comment {
+        record: Ref,
+        text: String,
+    },
     Delete {
         record: Ref,
         seen: Cells,
+        /// Filled in just before it is sent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        belongings: Option<Box<Belongings>>,
     },
+}
+
+/// What goes with a deleted record, beside its cells.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Belongings {
+    /// Oldest first.
+    pub comments: Vec<Comment>,
+    /// The links to it that have no inverse field to show them.
+    pub inbound: Vec<Inbound>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    pub author: String,
+    pub written_at: Timestamp,
+    /// With each mention as a plain name.
+    pub text: String,
+}
+
+/// A cell of another record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inbound {
+    pub table: TableId,
+    pub field: FieldId,
+    pub record: RecordId,
 }
 
 /// The steps of a run, in their order. The last two take something away.
@@ -72,14 +105,22 @@ pub enum Action {
     /// Links a new record to another that did not exist when it was created.
     Link,
     Attach,
+    Comment,
     /// Marks a record as missing from the source.
     Mark,
     Delete,
 }
 
 impl Action {
-    pub const ALL: [Action; 6] =
-        [Self::Create, Self::Update, Self::Link, Self::Attach, Self::Mark, Self::Delete];
+    pub const ALL: [Action; 7] = [
+        Self::Create,
+        Self::Update,
+        Self::Link,
+        Self::Attach,
+        Self::Comment,
+        Self::Mark,
+        Self::Delete,
+    ];
 
     pub fn removes(self) -> bool {
         self >= Self::Mark
@@ -98,6 +139,7 @@ impl Op {
             (Change::Update { .. }, Origin::Missing) => Action::Mark,
             (Change::Update { .. }, _) => Action::Update,
             (Change::Attach { .. }, _) => Action::Attach,
+            (Change::Comment { .. }, _) => Action::Comment,
             (Change::Delete { .. }, _) => Action::Delete,
         }
     }
@@ -114,7 +156,8 @@ impl Op {
             Change::Update { record, before, after } | Change::Attach { record, before, after } => {
                 (Some(record), [Some(before), Some(after)])
             }
-            Change::Delete { record, seen } => (Some(record), [Some(seen), None]),
+            Change::Comment { record, .. } => (Some(record), [None, None]),
+            Change::Delete { record, seen, .. } => (Some(record), [Some(seen), None]),
         };
         if let Some((record, moved)) =
             record.and_then(|record| to(record).map(|moved| (record, moved)))
@@ -138,12 +181,24 @@ impl Op {
 }
 
 impl Change {
+    pub fn delete(record: Ref, seen: Cells) -> Self {
+        Self::Delete { record, seen, belongings: None }
+    }
+
+    pub fn belongings(&self) -> Option<&Belongings> {
+        match self {
+            Self::Delete { belongings, .. } => belongings.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The record that the change is about, unless it creates it.
     pub fn record(&self) -> Option<&Ref> {
         match self {
             Self::Create { .. } => None,
             Self::Update { record, .. }
             | Self::Attach { record, .. }
+            | Self::Comment { record, .. }
             | Self::Delete { record, .. } => Some(record),
         }
     }
@@ -153,6 +208,7 @@ impl Change {
         match self {
             Self::Create { cells, .. } => cells,
             Self::Update { after, .. } | Self::Attach { after, .. } => after,
+            Self::Comment { .. } => Cells::none(),
             Self::Delete { seen, .. } => seen,
         }
     }
@@ -160,7 +216,7 @@ impl Change {
     /// The cells as the change expects to find them.
     pub fn before(&self) -> Option<&Cells> {
         match self {
-            Self::Create { .. } => None,
+            Self::Create { .. } | Self::Comment { .. } => None,
             Self::Update { before, .. } | Self::Attach { before, .. } => Some(before),
             Self::Delete { seen, .. } => Some(seen),
         }

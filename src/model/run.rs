@@ -72,6 +72,7 @@ pub struct Tally {
     pub deleted: usize,
     pub linked: usize,
     pub uploaded: usize,
+    pub commented: usize,
     pub unneeded: usize,
     /// Invalid rows, and records that a revert kept.
     pub skipped: usize,
@@ -103,6 +104,7 @@ impl Tally {
             (State::Done, Action::Update | Action::Mark) => &mut self.updated,
             (State::Done, Action::Link) => &mut self.linked,
             (State::Done, Action::Attach) => &mut self.uploaded,
+            (State::Done, Action::Comment) => &mut self.commented,
             (State::Done, Action::Delete) => &mut self.deleted,
             (State::Unneeded, _) => &mut self.unneeded,
             (State::Conflict, _) => &mut self.conflicts,
@@ -114,7 +116,13 @@ impl Tally {
 
     /// Whether the table was, or may have been, written to.
     pub fn wrote(&self) -> bool {
-        self.created + self.updated + self.deleted + self.linked + self.uploaded + self.uncertain
+        self.created
+            + self.updated
+            + self.deleted
+            + self.linked
+            + self.uploaded
+            + self.commented
+            + self.uncertain
             > 0
     }
 

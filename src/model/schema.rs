@@ -168,7 +168,7 @@ impl Limits {
     pub fn per_write(&self, action: Action) -> usize {
         match action {
             Action::Create => self.creates_per_call,
-            Action::Attach => 1,
+            Action::Attach | Action::Comment => 1,
             _ => self.writes_per_call,
         }
     }
@@ -178,7 +178,7 @@ impl Limits {
         match action {
             Action::Create => self.keys_per_read,
             // At one a call, more would be stale before their turn came.
-            Action::Attach => self.ids_per_read / 4,
+            Action::Attach | Action::Comment => self.ids_per_read / 4,
             _ => self.ids_per_read,
         }
     }

@@ -39,7 +39,7 @@ pub enum Datum {
     Absent,
     Null,
     Bool(bool),
-    /// A JSON number as it was written, so that no digit is lost.
+    /// A number as JSON writes it, so that no digit is lost. A workbook's may end in `%`.
     Number(CompactString),
     Text(CompactString),
     /// A spreadsheet cell that holds no value, and why.

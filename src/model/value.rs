@@ -88,6 +88,11 @@ impl Value {
         }
     }
 
+    #[must_use]
+    pub fn union(&self, other: &Value) -> Value {
+        Self::set(self.items().iter().chain(other.items()).cloned())
+    }
+
     /// The members of this set that `other` lacks.
     pub fn without<'a>(&'a self, other: &'a Value) -> impl Iterator<Item = &'a Value> {
         let other: std::collections::HashSet<&Value> = other.items().iter().collect();

@@ -2,19 +2,15 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexSet;
-
 use super::directory::Directories;
 use super::draft::{Draft, Held, Part, Place};
-use crate::config::OnInvalid;
-use crate::error::Error;
-use crate::job::{Identify, OnMatch, OnMissing, OnNew};
+use super::remarks;
+use crate::job::{OnMatch, OnMissing, OnNew};
 use crate::mapping::{DesiredRow, without_mentions};
 use crate::model::{
-    Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Memory, NewOption, Op, OpId,
-    Origin, Ref, Severity, SyncPlan, TargetTable, Value,
+    Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Memory, Op, OpId, Origin, Ref,
+    Severity, SyncPlan, TargetTable, Value,
 };
-use crate::text::{count, list};
 
 /// Each plan has its rows' changes in the source's order, then those of missing records by key.
 /// Also returns the files that were recognised by name alone, with the source that they stand for.
@@ -27,7 +23,7 @@ pub fn diff(draft: &Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, Vec
             Differ { part, plan, pool, memory, directories, recognised: &mut recognised };
         (0..part.places.len()).for_each(|row| differ.row(row));
         differ.missing();
-        differ.remark();
+        remarks::remark(part, pool, plan);
     }
     add_linked_records(draft, &mut plans);
     (plans, recognised)
@@ -214,10 +210,7 @@ impl Differ<'_> {
     }
 
     fn delete(&self, held: &Held) -> Change {
-        Change::Delete {
-            record: held.id.clone(),
-            seen: self.seen(held, self.part.desired.fields.iter().copied()),
-        }
+        Change::delete(held.id.clone(), self.seen(held, self.part.desired.fields.iter().copied()))
     }
 
     /// The record's cells, with a name on each link.
@@ -248,71 +241,6 @@ impl Differ<'_> {
             String::new()
         };
         self.plan.problems.push(severity.problem(format!("row {}{key}: {reason}", row.number)));
-    }
-
-    /// What the changes as a whole call for: a hold, a block or a note.
-    fn remark(&mut self) {
-        let (part, plan, table) = (self.part, &mut *self.plan, &self.part.job.target.table);
-        let mut options = IndexSet::new();
-        for op in &plan.changes {
-            for field in op.casts.iter().filter_map(|field| table.field(*field)) {
-                options.extend(
-                    field
-                        .unknown_options(op.change.cells().value(field.id))
-                        .map(|name| (field.id, name)),
-                );
-            }
-        }
-        plan.new_options = options
-            .into_iter()
-            .map(|(field, name)| NewOption { field, name: name.to_owned() })
-            .collect();
-
-        let removes_missing = plan.changes.iter().any(|op| op.origin == Origin::Missing);
-        let removes = plan.changes.iter().any(|op| op.action().removes());
-        let in_doubt = |row: &&DesiredRow| {
-            row.left_out.as_ref().is_some_and(|it| {
-                it.key_in_doubt
-                    && if it.severity == Severity::Invalid { removes } else { removes_missing }
-            })
-        };
-        let doubtful: Vec<u32> =
-            part.desired.rows.iter().filter(in_doubt).map(|row| row.number).collect();
-        if !doubtful.is_empty() {
-            let (rows, numbers) = (count(doubtful.len(), "row"), list(&doubtful));
-            let message = format!(
-                "the plan removes records, and {rows} with no readable key may stand for them (row {numbers})"
-            );
-            plan.problems.push(Severity::Doubt.problem(message));
-        }
-
-        let invalid: Vec<&Error> = plan.problems_of(Severity::Invalid).collect();
-        if part.job.on_invalid == OnInvalid::Fail && !invalid.is_empty() {
-            let message = format!(
-                "{}: {}",
-                count(invalid.len(), "invalid row"),
-                list(invalid.iter().map(|it| &it.message))
-            );
-            plan.problems
-                .push(Error::new(message).hint("mend them, or set `on_invalid: skip`").into());
-        }
-        let keyless = part.matcher.keyless().filter(|at| self.pool[*at].maker.is_none()).count();
-        if keyless > 0 && !part.desired.rows.is_empty() {
-            plan.problems.push(
-                Severity::Note
-                    .problem(format!("left alone for a blank key: {}", count(keyless, "record"))),
-            );
-        }
-        if plan.changes.iter().any(|op| op.action() == crate::model::Action::Delete) {
-            plan.problems.push(Severity::Note.problem(
-                "a revert brings deleted records back under new ids, without their comments",
-            ));
-        }
-        if part.job.policy.identify == Identify::Never && !plan.changes.is_empty() {
-            plan.problems.push(
-                Severity::Note.problem("with no `key`, every apply creates these rows again"),
-            );
-        }
     }
 }
 

@@ -14,10 +14,12 @@ pub struct Directory {
     /// By the name's folded form.
     by_name: HashMap<Key, Vec<Ref>>,
     names: HashMap<Ref, Value>,
-    /// The names of the records that the plan deletes.
+    /// The names that go with a record that the plan deletes or renames.
     leaving: HashSet<Key>,
     /// The names of the rows that may yet become records.
     awaited: HashSet<Key>,
+    /// The names of the rows that are left out, with their numbers.
+    left_out: HashMap<Key, u32>,
     deleted: HashSet<Ref>,
 }
 
@@ -26,6 +28,8 @@ pub enum Found {
     Several(usize),
     Deleted,
     Awaited,
+    /// Only this row has the name, and it is left out.
+    LeftOut(u32),
     Nothing,
 }
 
@@ -52,11 +56,19 @@ impl Directory {
                     Place::Open => {
                         directory.awaited.extend(part.desired.rows[at].cells.get(by).map(folded))
                     }
-                    Place::New | Place::Nowhere => {}
+                    Place::New | Place::Nowhere => {
+                        let row = Some(&part.desired.rows[at]).filter(|row| !row.is_valid());
+                        directory.left_out.extend(
+                            row.and_then(|row| Some((folded(row.cells.get(by)?), row.number))),
+                        );
+                    }
                 }
             }
         }
         for (at, held) in pool.iter().enumerate().filter(|(_, held)| draft.will_exist(held)) {
+            directory
+                .leaving
+                .extend(renamed.contains_key(&at).then(|| folded(held.cells.value(by))));
             directory
                 .add(held.id.clone(), renamed.get(&at).copied().unwrap_or(held.cells.value(by)));
         }
@@ -88,7 +100,7 @@ impl Directory {
             ([only], _) | (_, &[only]) => Found::One(self.link(only)),
             ([], _) if self.leaving.contains(&key) => Found::Deleted,
             ([], _) if self.awaited.contains(&key) => Found::Awaited,
-            ([], _) => Found::Nothing,
+            ([], _) => self.left_out.get(&key).map_or(Found::Nothing, |row| Found::LeftOut(*row)),
             (several, _) => Found::Several(several.len()),
         }
     }

@@ -17,6 +17,8 @@ pub struct Work<'a> {
     pub plan: SyncPlan,
     pub job: &'a Job,
     pub desired: Desired,
+    /// The size in bytes above which a removed file cannot be brought back.
+    pub largest_upload: u64,
 }
 
 /// Rows are matched first. The caller then reads the views that turn out to matter, and finishes.
@@ -32,6 +34,7 @@ pub struct Draft<'a> {
 pub(super) struct Held {
     pub id: Ref,
     pub cells: Cells,
+    pub comments: Option<u32>,
     /// The part that creates it, and its row there; a link's missing record has no row.
     pub maker: Option<(usize, Option<usize>)>,
 }
@@ -40,6 +43,7 @@ pub(super) struct Part<'a> {
     pub plan: SyncPlan,
     pub job: &'a Job,
     pub desired: Desired,
+    pub largest_upload: u64,
     pub matcher: Matcher,
     /// By row.
     pub places: Vec<Place>,
@@ -68,21 +72,35 @@ impl<'a> Draft<'a> {
         memory: &'a Memory,
         unplanned: &'a [(&'a str, TableId)],
     ) -> Self {
-        let held = |Record { id, cells }| Held { id: Ref::Id(id), cells, maker: None };
+        let held =
+            |Record { id, cells, comments }| Held { id: Ref::Id(id), cells, comments, maker: None };
         let mut pools: HashMap<_, Vec<Held>> = tables
             .into_iter()
             .map(|(table, records)| (table, records.into_iter().map(held).collect()))
             .collect();
-        let part = |Work { mut plan, job, mut desired }: Work<'a>| {
+        let part = |Work { mut plan, job, mut desired, largest_upload }: Work<'a>| {
             pools.entry(job.target.table.id).or_default();
             plan.problems.append(&mut desired.problems);
             if desired.rows.is_empty() {
-                plan.problems
-                    .push(Severity::Note.problem("the source is empty, so nothing changes"));
+                let cause = if desired.filtered > 0 {
+                    "no row passes `where`"
+                } else {
+                    "the source is empty"
+                };
+                plan.problems.push(Severity::Note.problem(format!("{cause}, so nothing changes")));
             }
             let (matcher, places) =
                 (Matcher::new(job, &desired.fields), vec![Place::Open; desired.rows.len()]);
-            Part { plan, job, desired, matcher, places, stubs: Vec::new(), in_view: None }
+            Part {
+                plan,
+                job,
+                desired,
+                largest_upload,
+                matcher,
+                places,
+                stubs: Vec::new(),
+                in_view: None,
+            }
         };
         let parts = work.into_iter().map(part).collect();
         let mut draft = Self { parts, pools, memory, unplanned };
@@ -102,6 +120,15 @@ impl<'a> Draft<'a> {
             Ok(in_view) => self.parts[index].in_view = Some(in_view),
             Err(error) => self.parts[index].block(error),
         }
+    }
+
+    /// The records that the sync at `index` deletes and that may have comments.
+    pub fn commented(&self, index: usize) -> Vec<RecordId> {
+        let part = &self.parts[index];
+        part.deletes(self.pool(part))
+            .filter(|held| held.comments != Some(0))
+            .filter_map(|held| held.id.id().cloned())
+            .collect()
     }
 
     /// The plans in the order of their work, and the files that were recognised by name alone.
@@ -148,7 +175,7 @@ impl<'a> Draft<'a> {
             links_here || (at != index && other.job.target.table.id == table)
         });
         let (part, pool) = (&mut self.parts[index], self.pools.entry(table).or_default());
-        part.matcher.catch_up(pool, index);
+        part.matcher.catch_up(pool, index, self.memory);
         for at in &ready {
             let row = &mut part.desired.rows[*at];
             part.places[*at] = match part.matcher.claim(*at, row, self.memory) {
@@ -158,7 +185,12 @@ impl<'a> Draft<'a> {
             };
             if part.places[*at] == Place::New && is_watched {
                 let id = Ref::new(&part.plan.name, OpId(*at as u32));
-                pool.push(Held { id, cells: row.cells.clone(), maker: Some((index, Some(*at))) });
+                pool.push(Held {
+                    id,
+                    cells: row.cells.clone(),
+                    comments: Some(0),
+                    maker: Some((index, Some(*at))),
+                });
             }
         }
         !ready.is_empty()
@@ -249,6 +281,12 @@ impl Part<'_> {
             };
             writes && row.is_valid() && is_allowed
         })
+    }
+
+    /// What a person knows a record by.
+    pub fn label(&self, held: &Held) -> String {
+        let key = self.job.target.key.key_of(&held.cells);
+        if key.is_blank() { held.id.to_string() } else { key.to_string() }
     }
 
     /// The record that the row at `index` is about.

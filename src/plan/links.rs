@@ -102,13 +102,14 @@ fn resolve(
                 continue;
             }
             Found::Several(number) => format!("{number} records of {table} have that {by}"),
-            Found::Deleted => format!("this plan deletes that record of {table}"),
+            Found::Deleted => format!("this plan deletes or renames that record of {table}"),
+            Found::LeftOut(row) => format!("its row for {table}, row {row}, is left out"),
             Found::Nothing | Found::Awaited
                 if stage == Stage::Last && block_for_failed_sync(draft, part, link) =>
             {
                 String::new()
             }
-            Found::Nothing if may_create => {
+            Found::Nothing if may_create && !is_record_id(&name) => {
                 links.push(create_missing(draft, part, link, directory, &name));
                 continue;
             }
@@ -150,6 +151,14 @@ fn names(
     Ok(names.iter().map(|name| Value::text(name)).collect())
 }
 
+fn is_record_id(name: &Value) -> bool {
+    name.as_text().is_some_and(|it| {
+        it.len() == 17
+            && it.starts_with("rec")
+            && it.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    })
+}
+
 /// A name may be missing only because the sync that would create it has failed.
 fn block_for_failed_sync(draft: &mut Draft<'_>, part: usize, link: &LinkRule) -> bool {
     let Some((failed, _)) = draft.unplanned.iter().find(|(_, table)| *table == link.table.id)
@@ -177,6 +186,7 @@ fn create_missing(
     pool.push(Held {
         id: id.clone(),
         cells: [(link.by.id, name.clone())].into_iter().collect(),
+        comments: Some(0),
         maker: Some((part, None)),
     });
     directory.add(id.clone(), name);

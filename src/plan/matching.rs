@@ -9,7 +9,10 @@ use crate::config::Write;
 use crate::error::Error;
 use crate::job::{Identify, Job, OnNew};
 use crate::mapping::DesiredRow;
-use crate::model::{FieldId, Identity, Key, KeyCase, Kind, Memory, RecordId, Ref, Severity, Value};
+use crate::model::{
+    Cells, FieldId, File, FileSource, Identity, Key, KeyCase, Kind, Memory, RecordId, Ref,
+    Severity, Value,
+};
 use crate::text::{count, list};
 
 pub struct Matcher {
@@ -18,6 +21,9 @@ pub struct Matcher {
     pub identity: Identity,
     /// Places in the pool, by the key's matching form.
     records: HashMap<Key, Vec<usize>>,
+    /// By content: the attachment fields, and the places of the records by their content and files.
+    file_fields: Vec<FieldId>,
+    by_files: HashMap<(Key, Vec<String>), Vec<usize>>,
     /// By place in the pool, as far as it has been indexed.
     states: Vec<Record>,
     /// The first row of each key, and all the rows of the keys that have several.
@@ -50,7 +56,13 @@ impl Matcher {
             },
             _ => job.target.key.clone(),
         };
+        let holds_files = |field: &FieldId| {
+            job.policy.identify == Identify::Content
+                && job.target.table.kind(*field) == Some(Kind::Attachments)
+        };
         Self {
+            file_fields: mapped.iter().copied().filter(holds_files).collect(),
+            by_files: HashMap::new(),
             identify: job.policy.identify.clone(),
             identity,
             records: HashMap::new(),
@@ -62,7 +74,7 @@ impl Matcher {
     }
 
     /// Indexes the records that have joined the pool since the last call. `part` is the sync's own.
-    pub fn catch_up(&mut self, pool: &[Held], part: usize) {
+    pub fn catch_up(&mut self, pool: &[Held], part: usize, memory: &Memory) {
         self.records.reserve(pool.len() - self.states.len());
         for (at, held) in pool.iter().enumerate().skip(self.states.len()) {
             let key = match self.identify {
@@ -77,6 +89,12 @@ impl Matcher {
                 _ if matches!(held.maker, Some((maker, Some(_))) if maker == part) => Record::Own,
                 None => Record::Keyless,
                 Some(key) => {
+                    if !self.file_fields.is_empty() {
+                        let files = self.files(&held.cells, |file| {
+                            memory.origins.get(file.id.as_ref()?).map(String::as_str)
+                        });
+                        self.by_files.entry((key.clone(), files)).or_default().push(at);
+                    }
                     self.records.entry(self.identity.matching(&key)).or_default().push(at);
                     Record::Unclaimed
                 }
@@ -102,7 +120,7 @@ impl Matcher {
             _ => return None,
         };
         let found = match self.identify {
-            Identify::Content => self.records.get_mut(&key).and_then(Vec::pop),
+            Identify::Content => self.likest(&key, &row.cells),
             _ => self.records.get(&key).map(|places| places[0]),
         };
         if let Some(held) = found {
@@ -123,6 +141,33 @@ impl Matcher {
             }
         }
         found
+    }
+
+    /// Of the unclaimed records with this content, one that holds the row's files too, if any does.
+    fn likest(&mut self, key: &Key, cells: &Cells) -> Option<usize> {
+        let wanted = [
+            self.files(cells, |file| file.source.as_ref().map(FileSource::fingerprint)),
+            self.files(cells, |_| None),
+        ];
+        let take = |places: &mut Vec<usize>| {
+            std::iter::from_fn(|| places.pop()).find(|at| self.states[*at] == Record::Unclaimed)
+        };
+        let mut wanted = wanted.into_iter().filter(|_| !self.file_fields.is_empty());
+        let by_files = wanted.find_map(|files| take(self.by_files.get_mut(&(key.clone(), files))?));
+        by_files.or_else(|| take(self.records.get_mut(key)?))
+    }
+
+    /// The source of each file where that is known, and else its name.
+    fn files<'a>(
+        &self,
+        cells: &'a Cells,
+        source: impl Fn(&'a File) -> Option<&'a str>,
+    ) -> Vec<String> {
+        let files = self.file_fields.iter().flat_map(|field| cells.value(*field).files());
+        let mut marks: Vec<String> =
+            files.map(|file| source(file).unwrap_or(&file.name).to_owned()).collect();
+        marks.sort();
+        marks
     }
 
     /// In the form that the server stores.

@@ -14,6 +14,7 @@ mod links;
 mod matching;
 mod overlap;
 mod reconcile;
+mod remarks;
 mod sequence;
 
 pub use cost::cost;

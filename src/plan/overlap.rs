@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::{Draft, Held, Part};
+use super::draft::{Draft, Held, Part, Place};
 use crate::error::Error;
 use crate::job::{OnMissing, OnNew};
-use crate::model::{FieldId, Ref, Value};
+use crate::model::{FieldId, Key, Ref, Value};
 
 /// What some sync wants a cell to hold, and which sync.
 type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
@@ -14,22 +14,23 @@ type Quarrel = (usize, usize, String);
 
 pub fn check(draft: &mut Draft<'_>) {
     for (index, part) in draft.parts.iter_mut().enumerate() {
-        part.matcher.catch_up(&draft.pools[&part.job.target.table.id], index);
+        part.matcher.catch_up(&draft.pools[&part.job.target.table.id], index, draft.memory);
     }
     let mut quarrels = over_records(draft);
     quarrels.extend(over_cells(draft));
+    quarrels.extend(over_keys(draft));
     let mut told = HashSet::new();
     for (a, b, what) in quarrels.into_iter().filter(|(a, b, _)| told.insert((*a.min(b), *a.max(b))))
     {
         let (first, second) = (&draft.parts[a].plan.name, &draft.parts[b].plan.name);
         let error = if a == b {
             Error::new(format!("the sync would undo its own work: {what}"))
-                .hint("mend the source, or write only one side of the link")
+                .hint("give the source a row for each record that it links to, and write only one side of a link")
         } else {
             Error::new(format!(
                 "the syncs `{first}` and `{second}` would undo each other's work: {what}"
             ))
-            .hint("give each its own fields, and each that deletes its own `view`")
+            .hint("give each its own fields, and each that deletes its own `view`; or apply one first, with `--sync`")
         };
         draft.parts[a].block(error.clone());
         draft.parts[b].block(error);
@@ -47,8 +48,12 @@ fn over_records(draft: &Draft<'_>) -> Vec<Quarrel> {
         let pool = draft.pool(part);
         let deletes: Vec<&Held> =
             part.deletes(pool).filter(|held| draft.will_exist(held)).collect();
-        let what =
-            |held: &Held| format!("one deletes `{}`, which the other creates", name(part, held));
+        let what = |held: &Held| match held.maker {
+            Some((maker, _)) if maker == index => {
+                format!("`create_missing` creates `{}`, which no row names", part.label(held))
+            }
+            _ => format!("one deletes `{}`, which the other creates", part.label(held)),
+        };
         quarrels.extend(deletes.iter().find_map(|held| Some((index, held.maker?.0, what(held)))));
 
         let deletes: HashMap<&Ref, &Held> =
@@ -62,6 +67,40 @@ fn over_records(draft: &Draft<'_>) -> Vec<Quarrel> {
             let mut lost = recreates.filter_map(|at| deletes.get(&rival.record(at, pool)?));
             quarrels.extend(lost.next().map(|held| (index, other, what(held))));
         }
+    }
+    quarrels
+}
+
+/// One changes the key by which the other finds a record, or gives a record a key that the other creates.
+fn over_keys(draft: &Draft<'_>) -> Vec<Quarrel> {
+    let mut quarrels = Vec::new();
+    for ((writer, writing), (finder, finding)) in
+        active(draft).flat_map(|a| active(draft).map(move |b| (a, b)))
+    {
+        let (identity, pool) = (&finding.job.target.key, draft.pool(finding));
+        let is_written = |field: &FieldId| {
+            writing.desired.fields.contains(field) && !writing.job.target.key.fields.contains(field)
+        };
+        if writer == finder || !identity.fields.iter().any(is_written) {
+            continue;
+        }
+        let rows = finding.desired.rows.iter().filter(|row| row.is_valid());
+        let sought: HashSet<Key> =
+            rows.map(|row| identity.matching(&identity.key_of(&row.cells))).collect();
+        let rekeyed = (0..writing.places.len()).find_map(|at| {
+            let Place::Held(held) = writing.places[at] else { return None };
+            let mut cells = pool[held].cells.pick(identity.fields.iter().copied());
+            writing
+                .wanted(at, pool)
+                .filter(|(field, _)| is_written(field))
+                .for_each(|(field, value)| cells.set(field, value.clone()));
+            let [old, new] =
+                [&pool[held].cells, &cells].map(|cells| identity.matching(&identity.key_of(cells)));
+            (old != new && (sought.contains(&old) || sought.contains(&new))).then_some((old, new))
+        });
+        quarrels.extend(rekeyed.map(|(old, new)| {
+            (writer, finder, format!("one changes the other's key from `{old}` to `{new}`"))
+        }));
     }
     quarrels
 }
@@ -145,9 +184,4 @@ fn claims_of<'p>(
         part.desired.marks.iter().map(|(field, value)| (held.id.clone(), field, value))
     });
     rows.filter(move |(_, field, value)| !is_spelling(field, value)).chain(marks)
-}
-
-fn name(part: &Part<'_>, held: &Held) -> String {
-    let key = part.job.target.key.key_of(&held.cells);
-    if key.is_blank() { held.id.to_string() } else { key.to_string() }
 }

@@ -27,9 +27,9 @@ pub fn sequence(plans: &mut [SyncPlan]) {
             let uploads = defer_uploads(&mut op, &own);
             let is_spent = matches!(&op.change, Change::Update { after, .. } if after.is_empty());
             let has_sequel = links.is_some() || !uploads.is_empty();
-            if let Some(own) =
-                own.as_new().filter(|own| has_sequel || cycles.groups.contains_key(own))
-            {
+            if let Some(own) = own.as_new().filter(|own| {
+                op.change.record().is_none() && (has_sequel || cycles.groups.contains_key(own))
+            }) {
                 numbers.insert(own.clone(), OpId(plan.changes.len() as u32));
             }
             for op in Some(op).filter(|_| !is_spent).into_iter().chain(links).chain(uploads) {
@@ -142,7 +142,7 @@ fn defer_uploads(op: &mut Op, own: &Ref) -> Vec<Op> {
                 *after = std::mem::take(after).filter(|field, value| value != before.value(field));
                 *before = before.pick(after.fields());
             }
-            Change::Attach { .. } | Change::Delete { .. } => continue,
+            _ => continue,
         }
         let cell = |value: Value| Cells::from_iter([(field, value)]);
         let attach = |file: &Value| Change::Attach {

@@ -31,6 +31,7 @@ pub fn sections(
                 Action::Update => (YELLOW, '~', "Update"),
                 Action::Link => (YELLOW, '~', "Link"),
                 Action::Attach => (GREEN, '+', "Upload"),
+                Action::Comment => (GREEN, '+', "Comment"),
                 Action::Mark => (RED, '-', "Mark as missing"),
                 Action::Delete => (RED, '-', "Delete"),
             };
@@ -72,6 +73,9 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
                     vec![safe(target.table.field_name(&field)), edit + &cast(op, field)]
                 };
                 after.iter().map(line).collect()
+            }
+            Change::Comment { text, .. } => {
+                vec![vec![safe(&clip(text, if layout.full { usize::MAX } else { 3 * LONG_TEXT }))]]
             }
             _ => vec![vec![cells(op, target, layout)]],
         };
@@ -119,6 +123,11 @@ fn edit(old: &Value, new: &Value, kind: Option<Kind>, layout: &Layout) -> String
             if old.chars().count().max(new.chars().count()) > LONG_TEXT =>
         {
             words::diff(old, new, layout.full)
+        }
+        (Value::Set(_), Value::Set(_))
+            if old.to_string() == new.to_string() && kind == Some(Kind::Attachments) =>
+        {
+            format!("{} (sent again: its source has changed)", value(new, kind, layout))
         }
         (Value::Set(_), Value::Set(_)) => {
             let members = |sign, style, from: &Value, other| {

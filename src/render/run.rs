@@ -1,6 +1,7 @@
 //! Runs: one just ended, one in full, and the list of them.
 
 use super::{BOLD, Layout, changes, indent, paint, safe};
+use crate::journal::Pruned;
 use crate::model::{Entry, Run, RunSync, State, Tally};
 use crate::text::count;
 
@@ -46,6 +47,16 @@ pub fn history(runs: &[Run], layout: &Layout) -> String {
     indent(&table)
 }
 
+pub fn pruned(pruned: &Pruned) -> String {
+    let (runs, files, megabytes) =
+        (count(pruned.runs, "run"), count(pruned.files, "saved file"), pruned.bytes as f64 / 1e6);
+    let kept = match pruned.unsettled {
+        0 => String::new(),
+        runs => format!(" Kept {} with writes that are not yet settled.", count(runs, "run")),
+    };
+    format!("Removed {runs} and {files}, which freed {megabytes:.1} MB.{kept}")
+}
+
 fn started(run: &Run) -> String {
     run.started_at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
@@ -80,6 +91,7 @@ fn tally(tally: &Tally) -> String {
     let if_any = [
         (tally.linked, "linked"),
         (tally.uploaded, "uploaded"),
+        (tally.commented, "commented"),
         (tally.unneeded, "already so"),
         (tally.skipped, "skipped"),
         (tally.conflicts, "changed by someone else"),

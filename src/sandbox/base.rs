@@ -1,6 +1,6 @@
 //! The sandbox's data: tables, their fields and their records.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
@@ -17,7 +17,12 @@ pub struct Base {
     pub deleted: HashSet<String>,
     /// The records to save, by the index of their table.
     pub dirty: BTreeSet<(usize, String)>,
+    /// Worked out when a delete needs it, and dropped when a link is written.
+    pub one_way: Option<OneWayLinks>,
 }
+
+/// For each record, the table, record and field of each link to it that has no inverse.
+type OneWayLinks = HashMap<String, Vec<(usize, String, String)>>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,12 +96,53 @@ impl Base {
         self.tables.iter().position(|table| table.records.contains_key(record))
     }
 
+    pub fn one_way_links(&mut self) -> &mut OneWayLinks {
+        self.one_way.get_or_insert_with(|| {
+            let mut links = OneWayLinks::new();
+            for (index, table) in self.tables.iter().enumerate() {
+                let is_one_way = |it: &&Field| {
+                    it.options["linkedTableId"].is_string()
+                        && it.options["inverseLinkFieldId"].is_null()
+                };
+                for (field, record) in table
+                    .fields
+                    .iter()
+                    .filter(is_one_way)
+                    .flat_map(|field| table.records.values().map(move |it| (field, it)))
+                {
+                    for to in record
+                        .cells
+                        .get(&field.id)
+                        .and_then(Json::as_array)
+                        .into_iter()
+                        .flatten()
+                        .filter_map(Json::as_str)
+                    {
+                        links.entry(to.to_owned()).or_default().push((
+                            index,
+                            record.id.clone(),
+                            field.id.clone(),
+                        ));
+                    }
+                }
+            }
+            links
+        })
+    }
+
     pub fn dump(&self) -> Json {
         let table = |table: &Table| {
             let mut records: Vec<&Record> = table.records.values().collect();
             records.sort_by_key(|record| record.number);
-            let records: Json =
-                records.into_iter().map(|record| table.show(record, None, false)).collect();
+            let show = |record: &Record| {
+                let mut shown = table.show(record, None, false);
+                if !record.comments.is_empty() {
+                    shown["comments"] =
+                        record.comments.iter().map(|comment| comment["text"].clone()).collect();
+                }
+                shown
+            };
+            let records: Json = records.into_iter().map(show).collect();
             let fields: Json = table.fields.iter().map(|field| field.name.as_str()).collect();
             json!({ "name": table.name, "fields": fields, "records": records })
         };

@@ -53,11 +53,7 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: b
         "singleLineText" | "email" | "url" | "phoneNumber" => text.map(Json::from),
         "multilineText" => text.map(|text| text.trim_end().into()),
         "richText" => text.map(|text| rich_text(text).into()),
-        "number" | "currency" | "percent" | "duration" => {
-            let cast =
-                || text.filter(|_| typecast)?.split(' ').next()?.replace(',', "").parse().ok();
-            value.as_f64().or_else(cast).map(number)
-        }
+        "number" | "currency" | "percent" | "duration" => value.as_f64().map(number),
         "rating" => {
             let most = field.options["max"].as_u64().unwrap_or(5);
             value.as_u64().filter(|stars| (1..=most).contains(stars)).map(Json::from)

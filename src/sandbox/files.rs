@@ -42,8 +42,8 @@ pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Answ
     Ok(table.show(&table.records[id], Some(&[table.field(&field)?]), true))
 }
 
-/// Stands in for Airtable's fetching of URLs, with no network: a file's bytes are its URL, and one
-/// whose URL holds `404` vanishes. The bytes of files that were removed are dropped.
+/// Stands in for Airtable's fetching of URLs, with no network: a file's bytes are its URL. One
+/// whose URL holds `404` vanishes, and one with `huge` is too large to upload. The bytes of files that were removed are dropped.
 pub fn fetch(base: &mut Base, table: usize, id: &str) {
     let table = &mut base.tables[table];
     let Some(record) = table.records.get_mut(id) else { return };
@@ -57,7 +57,7 @@ pub fn fetch(base: &mut Base, table: usize, id: &str) {
             let id = file["id"].as_str().unwrap_or_default().to_owned();
             let url = file.as_object_mut().and_then(|file| file.remove("url"));
             if let Some(url) = url.as_ref().and_then(Json::as_str) {
-                file["size"] = url.len().into();
+                file["size"] = if url.contains("huge") { MAX_UPLOAD + 1 } else { url.len() }.into();
                 old.insert(id.clone(), BASE64_STANDARD.encode(url));
             }
             record.files.extend(old.remove_entry(&id));

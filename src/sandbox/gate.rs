@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::Options;
 use super::failure::{Answer, Failure};
+use super::request::Request;
 
 /// A call that has arrived.
 #[derive(Debug, Clone, Serialize)]
@@ -61,6 +62,8 @@ pub enum Effect {
     Refuse(u16, String),
     /// The work is done, and then the call fails with this status.
     FailAfter(u16),
+    /// The call fails with a 504 at once, and the work is done on [`super::Sandbox::release`].
+    Hold,
     /// The work is done, and the connection then breaks.
     HangUp,
     /// The work is done, and the reply is a 200 that says that only a part of it was.
@@ -73,6 +76,7 @@ pub enum Effect {
 pub struct Gate {
     pub calls: Vec<Call>,
     pub faults: Vec<Fault>,
+    pub held: Vec<Request>,
     arrivals: VecDeque<Instant>,
     locked_until: Option<Instant>,
 }

@@ -130,6 +130,11 @@ impl Sandbox {
         )
     }
 
+    /// Does the work of the calls that [`Effect::Hold`] has held back.
+    pub fn release(&self) {
+        self.shared.release();
+    }
+
     /// Takes away the faults that have not yet happened.
     pub fn heal(&self) {
         lock(&self.shared.gate).faults.clear();

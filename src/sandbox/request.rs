@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::failure::{Answer, Failure};
 
+#[derive(Clone)]
 pub struct Request {
     pub method: String,
     pub segments: Vec<String>,

@@ -37,6 +37,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let router = Router::new()
         .route("/sandbox/calls", get(calls))
         .route("/sandbox/faults", post(inject))
+        .route("/sandbox/release", post(async |State(shared): State<Arc<Shared>>| shared.release()))
         .route("/sandbox/files/{record}/{file}", get(file))
         .fallback(api)
         .layer(DefaultBodyLimit::max(MAX_BODY))
@@ -76,6 +77,13 @@ async fn api(
         let delay = if let Ok(Some(Effect::Delay(millis))) = admitted { millis } else { 0 };
         let start = arrived + Duration::from_millis(delay);
         wait_until(start + shared.options.latency / 2).await;
+        let admitted = admitted.and_then(|effect| match effect {
+            Some(Effect::Hold) => {
+                lock(&shared.gate).held.push(request.clone());
+                Err(Failure::new(504, "GATEWAY_TIMEOUT", "An injected fault"))
+            }
+            other => Ok(other),
+        });
         let answer = admitted.and_then(|effect| match (shared.answer(&request), effect) {
             (_, Some(Effect::FailAfter(status))) => {
                 Err(Failure::new(status, "SERVER_ERROR", "An injected fault"))
@@ -125,6 +133,12 @@ fn operation(request: &Request) -> Operation {
 }
 
 impl Shared {
+    /// Nobody is left to hear the answers.
+    pub(super) fn release(&self) {
+        let held = std::mem::take(&mut lock(&self.gate).held);
+        held.iter().for_each(|request| drop(self.answer(request)));
+    }
+
     pub(super) fn answer(&self, request: &Request) -> Answer {
         let (base, store) = &mut *lock(&self.data);
         store.transact(base, |base| route(base, request, self.options.max_creates))

@@ -74,6 +74,7 @@ impl Seed {
             collaborators: self.collaborators.clone(),
             deleted: <_>::default(),
             dirty: <_>::default(),
+            one_way: None,
         };
         resolve_links(&mut base)?;
         Ok(base)

@@ -64,6 +64,7 @@ impl Store {
         if self.version.replace(version) == Some(version) {
             return Ok(());
         }
+        base.one_way = None;
         for table in &mut base.tables {
             let last = "SELECT coalesce((SELECT last_number FROM tables WHERE id = ?), 0)";
             table.last_number = db

@@ -93,26 +93,8 @@ pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
     let cleared =
         base.tables[table].fields.iter().map(|field| (field.id.clone(), Json::Null)).collect();
     store(base, table, id, cleared);
-    // A one-way link has no inverse cell to find it by.
-    for other in 0..base.tables.len() {
-        let is_one_way = |options: &Json| {
-            options["linkedTableId"] == base.tables[table].id
-                && options["inverseLinkFieldId"].is_null()
-        };
-        let fields: Vec<String> = base.tables[other]
-            .fields
-            .iter()
-            .filter(|it| is_one_way(&it.options))
-            .map(|it| it.id.clone())
-            .collect();
-        for field in fields {
-            let records = base.tables[other].records.values();
-            let holders: Vec<String> = records
-                .filter(|it| links(it.cells.get(&field)).iter().any(|it| it == id))
-                .map(|it| it.id.clone())
-                .collect();
-            holders.iter().for_each(|holder| set_link(base, other, holder, &field, id, false));
-        }
+    for (other, holder, field) in base.one_way_links().remove(id).unwrap_or_default() {
+        set_link(base, other, &holder, &field, id, false);
     }
     base.tables[table].records.remove(id);
     base.deleted.insert(id.to_owned());
@@ -148,6 +130,9 @@ pub fn store(base: &mut Base, table: usize, id: &str, cells: Checked) {
         {
             let names = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
             names.iter().filter_map(Json::as_str).for_each(|name| select.add_option(name));
+        }
+        if value.is_array() {
+            base.one_way = None;
         }
         let inverse = base.tables[table].field(&field).ok().and_then(|field| {
             let linked = base.table_index(field.options["linkedTableId"].as_str()?).ok()?;

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::OnceLock;
 
+use encoding_rs::Encoding;
+
 use super::builder::{MAX_BYTES, SheetBuilder};
 use super::{delimited, json, workbook, xml};
 use crate::config::{Format, SourceFile};
@@ -57,16 +59,20 @@ fn parse(bytes: &[u8], file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet> 
     }
     match format {
         Format::Xlsx => workbook::parse(bytes, file, sheet),
-        Format::Csv => delimited::parse(&decode(bytes, file)?, file, sheet),
+        Format::Csv => delimited::parse(&decode(bytes, file.encoding)?, file, sheet),
         Format::Json | Format::Jsonl => {
-            json::parse(&decode(bytes, file)?, format, file.rows.as_deref(), sheet)
+            json::parse(&decode(bytes, file.encoding)?, format, file.rows.as_deref(), sheet)
         }
-        Format::Xml => xml::parse(&decode(bytes, file)?, file.rows.as_deref(), sheet),
+        Format::Xml => xml::parse(
+            &decode(bytes, file.encoding.or_else(|| xml::declared_encoding(bytes)))?,
+            file.rows.as_deref(),
+            sheet,
+        ),
     }
 }
 
-fn decode<'a>(bytes: &'a [u8], file: &SourceFile) -> Result<Cow<'a, str>> {
-    let (text, encoding, is_malformed) = file.encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
+fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {
+    let (text, encoding, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
     if is_malformed {
         let line = text.chars().take_while(|it| *it != '\u{fffd}').filter(|it| *it == '\n').count();
         return Err(Error::new(format!("line {} is not {} text", line + 1, encoding.name()))

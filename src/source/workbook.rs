@@ -2,7 +2,7 @@
 
 use std::io::{self, Cursor, Read};
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
 use compact_str::{ToCompactString, format_compact};
 
 use super::builder::{MAX_BYTES, SheetBuilder};
@@ -27,7 +27,28 @@ pub fn parse(bytes: &[u8], file: &SourceFile, sheet: SheetBuilder) -> Result<She
     let mut grid = Grid::new(header.found, sheet)?;
     // One long shared text can stand in any number of cells.
     let mut unpacked = 0;
+    // The reader gives a cell's formula or its style, so the styles take a second one beside it.
+    let has_looks = workbook
+        .worksheet_cells_reader(&name)
+        .map_err(broken)?
+        .styles()
+        .iter()
+        .any(|style| Look::of(style).is_some());
+    let mut second =
+        has_looks.then(|| Workbook::new(Cursor::new(bytes))).transpose().map_err(broken)?;
+    let mut styles =
+        second.as_mut().map(|it| it.worksheet_cells_reader(&name)).transpose().map_err(broken)?;
+    let looks: Vec<Option<Look>> = styles.iter().flat_map(|it| it.styles()).map(Look::of).collect();
+    let mut styled = std::iter::from_fn(|| styles.as_mut()?.next_style_id().ok()?).peekable();
+
     each_row(&mut workbook, &name, |number, cells| {
+        while let Some((row, column, style)) = styled.next_if(|(row, ..)| (*row as usize) < number)
+        {
+            let cell = cells.get_mut(column as usize).filter(|_| row as usize + 1 == number);
+            if let Some((cell, Some(look))) = cell.zip(looks.get(style)) {
+                look.show(cell);
+            }
+        }
         unpacked += cells.iter().map(|cell| cell.text().len() as u64).sum::<u64>();
         if unpacked > MAX_BYTES {
             return Err(too_large());
@@ -40,6 +61,37 @@ pub fn parse(bytes: &[u8], file: &SourceFile, sheet: SheetBuilder) -> Result<She
         Ok(true)
     })?;
     Ok(grid.finish())
+}
+
+/// A number format that changes what a cell says, and not only how it looks.
+enum Look {
+    Percent,
+    /// With zeros in front up to this width, as for a postal code.
+    Padded(usize),
+}
+
+impl Look {
+    fn of(style: &Style) -> Option<Self> {
+        let code = &style.number_format.as_ref()?.format_code;
+        if code.ends_with('%') && !code.ends_with("\\%") {
+            return Some(Self::Percent);
+        }
+        (code.len() > 1 && code.bytes().all(|byte| byte == b'0'))
+            .then_some(Self::Padded(code.len()))
+    }
+
+    fn show(&self, cell: &mut Datum) {
+        let Datum::Number(literal) = cell else { return };
+        *cell = match (self, literal.parse::<f64>()) {
+            (Self::Percent, Ok(fraction)) => {
+                Datum::Number(significant_digits(fraction * 100.0) + "%")
+            }
+            (Self::Padded(width), _) if literal.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Datum::Text(format_compact!("{literal:0>width$}"))
+            }
+            _ => return,
+        };
+    }
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {

@@ -15,6 +15,20 @@ use crate::text::{fold, list, path_steps, suggest};
 /// The name under which an element that also has attributes or children keeps its text.
 const TEXT: &str = "text";
 
+/// The encoding that the document declares for itself.
+pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    let Ok(Event::Decl(declaration)) =
+        Reader::from_str(bytes.utf8_chunks().next()?.valid()).read_event()
+    else {
+        return None;
+    };
+    // Had it been UTF-16, as many claim to be, it could not have been read this far.
+    Some(
+        encoding_rs::Encoding::for_label(declaration.encoding()?.ok()?.as_bytes())?
+            .output_encoding(),
+    )
+}
+
 pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<Sheet> {
     let outline = Outline::of(text)?;
     let Some(rows) = outline.rows(rows, &sheet)? else { return Ok(sheet.finish()) };
@@ -39,7 +53,10 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
                 open.last_mut().into_iter().for_each(|it| it.add(name, Datum::Text(value.into())))
             }
             Token::Text(piece) => {
-                open.last_mut().into_iter().for_each(|it| it.text.push_str(piece))
+                open.last_mut().into_iter().for_each(|it| it.has_text |= !piece.trim().is_empty());
+                // Markup inside a text, as in `a <b>bold</b> word`, adds to the text around it.
+                let depth = open.len();
+                open.iter_mut().skip(usize::from(depth > 1)).for_each(|it| it.text.push_str(piece));
             }
             Token::Close => {
                 match (open.pop(), open.last_mut()) {
@@ -62,6 +79,8 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
 struct Element {
     members: Vec<(CompactString, Datum)>,
     text: CompactString,
+    /// Whether any of the text is its own, and not its children's.
+    has_text: bool,
 }
 
 impl Element {
@@ -70,11 +89,11 @@ impl Element {
     }
 
     fn is_blank(&self) -> bool {
-        self.text.trim().is_empty() && self.members.iter().all(|(_, datum)| *datum == Datum::Null)
+        !self.has_text && self.members.iter().all(|(_, datum)| *datum == Datum::Null)
     }
 
     fn into_datum(self) -> Datum {
-        match (self.members.is_empty(), self.text.trim().is_empty()) {
+        match (self.members.is_empty(), !self.has_text) {
             (true, true) => Datum::Null,
             (true, false) => Datum::Text(self.text),
             (false, _) => Datum::Object(self.into_members().into()),
@@ -83,7 +102,7 @@ impl Element {
 
     /// Children of one name become a list.
     fn into_members(mut self) -> Vec<(CompactString, Datum)> {
-        if !self.text.trim().is_empty() {
+        if self.has_text {
             self.members.push((TEXT.into(), Datum::Text(self.text)));
         }
         let mut names: Vec<&str> = self.members.iter().map(|(name, _)| name.as_str()).collect();

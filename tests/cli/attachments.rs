@@ -94,3 +94,24 @@ fn a_plan_file_applied_twice_uploads_each_file_once() {
     env.run("--state one apply plan.json --yes").exits(0);
     env.run_dry("--state two apply plan.json --yes").exits(0);
 }
+
+#[test]
+fn a_file_that_a_revert_brought_back_is_not_sent_again() {
+    let env = with_files();
+    let first = "SKU,Files\nA1,https://example.com/1/x.png\n";
+    env.apply(first).exits(0);
+    env.apply("SKU,Files\nA1,https://example.com/2/x.png\n").exits(0).says("x.png (sent again");
+    env.run("revert last --yes").exits(0);
+    env.plan(first).says("No changes.");
+}
+
+#[test]
+fn rows_that_differ_only_in_their_files_pair_with_their_own_records() {
+    let env = with_files();
+    env.configure("mode: truncate\nkey: []");
+    env.apply(&(0..6).fold("SKU,Files\n".to_owned(), |csv, n| {
+        csv + &format!("A1,https://example.com/{n}/x.png\n")
+    }))
+    .exits(0);
+    env.assert_converged();
+}

@@ -326,3 +326,33 @@ fn input_past_a_limit_is_refused_under_a_cap_on_memory() {
         Output::from(output.unwrap()).fails(message);
     }
 }
+
+#[test]
+fn a_workbooks_percent_signs_and_leading_zeros_are_read_as_they_are_shown() {
+    let env = Env::with_fields(json!([field("Rate", "percent")]));
+    let bytes = workbook(|workbook| {
+        let (sheet, shown) =
+            (workbook.add_worksheet(), |format: &str| Format::new().set_num_format(format));
+        sheet.write_row(0, 0, ["SKU", "Rate"]).unwrap();
+        sheet
+            .write_with_format(1, 0, 123, &shown("00000"))
+            .unwrap()
+            .write_with_format(1, 1, 1.5, &Format::new().set_num_format_index(9))
+            .unwrap();
+        sheet.write(3, 0, 45).unwrap().write_with_format(3, 1, 0.01234, &shown("0.0%")).unwrap();
+    });
+    plan(&env, "", "a.xlsx", bytes).exits(2);
+    env.run("apply --yes").exits(0);
+    assert_eq!(env.items("SKU,Rate"), "00123|1.5; 45|0.01234");
+}
+
+#[test]
+fn xml_keeps_the_text_inside_markup_unwraps_lists_and_obeys_its_declared_encoding() {
+    let tags =
+        json!({ "name": "Tags", "type": "multipleSelects", "options": { "choices": ["a", "b"] } });
+    let env = Env::with_fields(json!([field("Note", "multilineText"), tags]));
+    let xml = b"<?xml version='1.0' encoding='ISO-8859-1'?><all><r><SKU>\xe9</SKU><Note>a <b>bold</b> word</Note><Tags> <v>a</v> <v>b</v> </Tags></r></all>";
+    plan(&env, "", "a.xml", xml).exits(2);
+    env.run("apply --yes").exits(0);
+    assert_eq!(env.items("SKU,Note,Tags"), "é|a bold word|a+b");
+}

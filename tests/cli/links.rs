@@ -302,3 +302,38 @@ fn a_created_record_that_someone_has_linked_to_stays_with_what_it_links_to() {
         .says("Birch: O2, which stays, links to it");
     assert_eq!(everything(&env), "Birch|O2 / O2|Birch / O2|typed|");
 }
+
+#[test]
+fn a_name_that_the_plan_renames_away_is_neither_linked_to_nor_created() {
+    let env = shop();
+    env.add_to("Customers", json!({ "Name": "Acme", "Code": 1 }));
+    env.configure_all(&[
+        ("customers", "Customers", "key: Code"),
+        ("orders", "Orders", "key: Number\nfields: {Customer: {create_missing: true}}"),
+    ]);
+    env.write("customers.csv", "Code,Name\n1,Apex\n");
+    env.write("orders.csv", "Number,Customer\nO1,Acme\nO2,Apex\nO3,rec00000000000000\n");
+    env.run("apply --yes").exits(4).says("this plan deletes or renames that record");
+    assert_eq!(env.table("Customers", "Name,Orders"), "Apex|O2");
+}
+
+#[test]
+fn a_key_with_several_links_matches_as_a_set_and_a_revert_names_and_orders_links() {
+    let env = shop();
+    let [a, b, _] = ["Acme, Inc.", "Birch", "Cedar"]
+        .map(|name| env.add_to("Customers", json!({ "Name": name })));
+    env.add_to("Orders", json!({ "Number": "O1", "Copies": [b, a] }));
+    env.configure_all(&[(
+        "orders",
+        "Orders",
+        "key: [Number, Copies]\nfields: {Copies: {create_missing: true}}",
+    )]);
+    env.write("orders.csv", "Number;Copies\nO1;Acme, Inc., Birch\n");
+    env.assert_converged();
+
+    env.configure_all(&[("orders", "Orders", "key: Number")]);
+    env.write("orders.csv", "Number;Copies\nO1;Acme, Inc., Cedar\n");
+    env.run("apply --yes").exits(0);
+    env.run("revert last --yes").exits(0).says("- Cedar  + Birch");
+    assert_eq!(env.records("Orders")[0]["fields"]["Copies"], json!([b, a]));
+}

@@ -37,7 +37,7 @@ fn a_plan_shows_counts_then_only_the_changed_cells_then_the_cost() {
       row 6 (F6): column `Price` holds `free`, which is not a number
 
     note: columns with no writable field are left out: Colour
-    note: a revert brings deleted records back under new ids, without their comments
+    note: a revert brings deleted records back under new ids, without their history
 
     Plan [plan] takes 6 API calls, about 1 s.
     --- stderr

@@ -34,7 +34,7 @@ fn a_path_that_no_row_has_is_an_error_unless_it_is_optional() {
 fn a_template_reads_a_csvs_text_as_it_reads_jsons_numbers_and_booleans() {
     let fields = r#"fields:
   SKU: "{{ brand | upper }}-{{ code }}"
-  Price: "{{ row['Net price'] * 1.2 }}"
+  Price: {from: "{{ row['Net price'] * 1.2 }}", decimal: "."}
   Stock: "{{ here + there }}"
   Name: "{% if active %}${{ there }}{% else %}off{% endif %}"
   Notes: "{{ note or code }}""#;
@@ -137,4 +137,40 @@ fn explode_gives_a_row_for_each_element_beside_its_parent() {
     for (file, content) in [("a.json", json), ("a.xml", xml)] {
         assert_eq!(shaped(settings, file, content, "SKU,Stock"), "1-a|2; 3-a|1");
     }
+}
+
+#[test]
+fn a_null_in_a_template_is_a_blank_and_never_a_word() {
+    let rows = r#"[{"SKU":"A1","brand":"Acme","model":null}]"#;
+    let fields =
+        "fields: {Name: \"{{ brand }} {{ model | upper }}\", Notes: \"{{ model ~ brand }}\"}";
+    assert_eq!(shaped(fields, "a.json", rows, "Name,Notes"), "Acme|Acme");
+}
+
+#[test]
+fn arithmetic_heeds_decimal_and_percent_signs_and_does_not_guess() {
+    let csv = "SKU,w,share,a,b\nA1,\"1,234\",10%,9,10\n";
+    let fields = "fields: {Price: {from: \"{{ w * 2 }}\", decimal: \",\"}, Stock: \"{{ share * 200 + [a, b] | max }}\"}";
+    assert_eq!(shaped(fields, "a.csv", csv, "Price,Stock"), "2.468|30");
+    let env = Env::new();
+    env.configure("fields: {Price: \"{{ w * 2 }}\"}");
+    env.plan("SKU,w\nA1,\"1,234\"\nB2,\n")
+        .says("could be 1234 or 1.234; say which with `decimal`")
+        .says("is blank");
+}
+
+#[test]
+fn where_compares_dates_as_dates() {
+    let env = Env::new();
+    env.configure("where: day >= '2026-01-15'");
+    env.apply("SKU,day\nA1,31/01/2026\nB2,31/12/2025\nC3,03/04/2026\n")
+        .exits(4)
+        .says("not plainly one date");
+    assert_eq!(env.items("SKU"), "A1");
+    env.plan("SKU,day\nB2,31/12/2025\n").says("no row passes `where`");
+}
+
+#[test]
+fn explode_splits_a_text_at_its_separators() {
+    assert_eq!(shaped("explode: SKU", "a.csv", "SKU,Stock\nA1; B2,1\n", "SKU,Stock"), "A1|1; B2|1");
 }

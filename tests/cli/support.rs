@@ -323,6 +323,14 @@ impl Env {
         self.sandbox.calls().iter().filter(|call| call.operation.writes()).count()
     }
 
+    pub fn wait_for(&self, condition: impl Fn() -> bool) {
+        let start = std::time::Instant::now();
+        while !condition() {
+            assert!(start.elapsed().as_secs() < 60, "it never happened");
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+
     /// Runs the command, and checks that it sends no write.
     pub fn run_dry(&self, arguments: &str) -> Output {
         let before = self.writes();

@@ -126,3 +126,17 @@ fn two_syncs_that_delete_share_a_table_through_their_views() {
         env.assert_converged();
     }
 }
+
+#[test]
+fn a_sync_that_gives_a_record_the_key_that_another_would_create_blocks_the_plan() {
+    let env = Env::synced("SKU\nA1\n");
+    env.configure_all(&[("first", "Items", "key: SKU"), ("second", "Items", "key: Name")]);
+    env.write("first.csv", "SKU,Name\nA1,Bolt\n");
+    env.write("second.csv", "Name,Stock\nBolt,3\n");
+    env.run_dry("apply --yes")
+        .exits(1)
+        .says("one changes the other's key from `(empty)` to `Bolt`");
+    env.run("apply --yes --sync first").exits(0);
+    env.run("apply --yes").exits(0);
+    assert_eq!(env.items("SKU,Name,Stock"), "A1|Bolt|3");
+}

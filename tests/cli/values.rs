@@ -65,10 +65,10 @@ fn what_the_server_makes_of_a_cast_or_an_id_is_remembered() {
         Options::default(),
     );
     env.configure_with(", typecast: true", "");
-    env.apply("SKU,Weight,Owner\nA1,12 kg,Buyer\nB2,3,usr00000000000001\n")
-        .exits(0)
-        .says("12 kg (cast)");
-    assert_eq!(env.items("Weight,Owner"), "12|buyer@example.com; 3|buyer@example.com");
+    env.apply("SKU;Weight;Owner\nA1;1,5 kg;Buyer\nB2;3;usr00000000000001\nC3;2 million;\n")
+        .exits(4)
+        .says("1.5 (cast)");
+    assert_eq!(env.items("Weight,Owner"), "1.5|buyer@example.com; 3|buyer@example.com");
     env.assert_converged();
     env.edit("A1", json!({ "Weight": 13 }));
     env.run("plan --detailed-exitcode").exits(2);
@@ -115,7 +115,8 @@ fn a_percent_with_no_sign_is_a_fraction_only_where_it_can_be_nothing_else_usual(
     env.plan("SKU,Rate\nA1,0.5\nB2,12.5\n")
         .fails("`12.5` in row 3 has no % sign")
         .says("percent: points");
-    env.apply("SKU,Rate\nA1,0.125\nB2,7 %\n").exits(0).says("Rate: 12.5%").says("Rate: 7%");
+    env.apply("SKU,Rate\nA1,0.125\nB2,0.07\n").exits(0).says("Rate: 12.5%").says("Rate: 7%");
+    env.plan("SKU,Rate\nA1,0.5\nB2,7 %\n").fails("row 3 has a % sign and row 2 has none");
     env.configure("fields: {Rate: {percent: points}}");
     env.plan("SKU,Rate\nA1,12.5\nB2,7\n").says("No changes.");
 }

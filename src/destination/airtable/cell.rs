@@ -17,6 +17,8 @@ pub struct WireRecord {
     /// By field id. A deleted record has none.
     #[serde(default)]
     pub fields: HashMap<CompactString, Json>,
+    #[serde(rename = "commentCount")]
+    pub comments: Option<u32>,
 }
 
 impl WireRecord {
@@ -32,7 +34,7 @@ impl WireRecord {
             })?;
             cells.extend((!value.is_empty()).then_some((field.id, value)));
         }
-        Ok(Record { id: self.id, cells: cells.into_iter().collect() })
+        Ok(Record { id: self.id, cells: cells.into_iter().collect(), comments: self.comments })
     }
 }
 

@@ -91,6 +91,9 @@ impl Fault {
             (422, "TOO_MANY_RECORDS_IN_BASE" | "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE") => {
                 (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
             }
+            (422, "INVALID_REQUEST_UNKNOWN") => {
+                (Cause::Refused, "try again; if it stays so, Airtable's API has changed")
+            }
             (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
             (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
             (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),

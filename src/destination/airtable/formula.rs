@@ -16,6 +16,7 @@ pub const KEYS_PER_READ: usize = 250;
 pub fn filters(table: &Table, select: Select<'_>) -> Vec<Option<String>> {
     match select {
         Select::All => vec![None],
+
         Select::CreatedSince(time) => vec![Some(format!("IS_AFTER(CREATED_TIME(),\"{time:.0}\")"))],
         Select::Ids(ids) => {
             any_of(ids.iter().map(|id| format!("RECORD_ID()={}", literal(id.as_str()))), PAGE)

@@ -1,6 +1,7 @@
 //! Airtable's Web API.
 
 mod cell;
+mod comments;
 mod fault;
 mod files;
 mod formula;
@@ -11,7 +12,7 @@ mod schema;
 mod write;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -25,7 +26,9 @@ use super::{Batch, Destination, Download, Outcome, Query};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::http::{Client, Limiter, Turn};
-use crate::model::{Address, Event, Events, File, Limits, Record, Schema, Table};
+use crate::model::{
+    Address, Comment, Event, Events, File, Limits, Record, RecordId, Schema, Table,
+};
 use fault::{Cause, Fault};
 
 /// What every server takes in one write.
@@ -46,6 +49,10 @@ pub struct Airtable {
     limiter: Arc<Limiter>,
     events: Events,
     calls: AtomicUsize,
+    /// Whether the server has refused a read that asked for the number of comments.
+    refuses_counts: AtomicBool,
+    /// How often in a row it has refused to list comments.
+    comment_refusals: AtomicUsize,
 }
 
 impl Airtable {
@@ -66,7 +73,17 @@ impl Airtable {
         })?;
         let client = Client::new(&settings.api_base_url, token, settings.timeout)?;
         let uploads = files::upload_root(&settings.api_base_url);
-        Ok(Self { address, settings, client, uploads, limiter, events, calls: AtomicUsize::new(0) })
+        Ok(Self {
+            address,
+            settings,
+            client,
+            uploads,
+            limiter,
+            events,
+            calls: <_>::default(),
+            refuses_counts: <_>::default(),
+            comment_refusals: <_>::default(),
+        })
     }
 
     /// One call. A fault that concerns the whole base is passed on to the limiter.
@@ -175,6 +192,10 @@ impl Destination for Airtable {
 
     async fn write(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
         self.send_batch(turn, table, batch).await
+    }
+
+    async fn comments(&self, table: &Table, record: &RecordId) -> Result<Option<Vec<Comment>>> {
+        self.list_comments(table, record).await
     }
 
     async fn download(&self, file: &File) -> Result<Download> {

@@ -1,6 +1,7 @@
 //! Walking the pages of a list.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use async_stream::try_stream;
 use futures_util::Stream;
@@ -23,6 +24,8 @@ struct ListRequest<'a> {
     return_fields_by_field_id: bool,
     fields: &'a [FieldId],
     #[serde(skip_serializing_if = "Option::is_none")]
+    record_metadata: Option<[&'static str; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     view: Option<ViewId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     filter_by_formula: Option<String>,
@@ -42,13 +45,20 @@ impl Airtable {
         &'a self,
         query: Query<'a>,
     ) -> impl Stream<Item = Result<Vec<Record>>> + 'a {
-        let Query { table, select, view, fields } = query;
+        let Query { table, select, view, fields, count_comments } = query;
         try_stream! {
             let typed: Vec<&Field> = fields.iter().filter_map(|id| table.field(*id)).collect();
             let mut seen = HashSet::new();
             for filter_by_formula in formula::filters(table, select) {
-                let mut request =
-                    ListRequest { return_fields_by_field_id: true, fields, view, filter_by_formula, offset: None };
+                let counts = count_comments && !self.refuses_counts.load(Ordering::Relaxed);
+                let mut request = ListRequest {
+                    return_fields_by_field_id: true,
+                    fields,
+                    record_metadata: counts.then_some(["commentCount"]),
+                    view,
+                    filter_by_formula,
+                    offset: None,
+                };
                 let mut walk = Walk::default();
                 while let Some(records) = self.next_page(&query, &mut request, &mut walk).await? {
                     let fresh = records.into_iter().filter(|record| seen.insert(record.id.clone()));
@@ -76,6 +86,14 @@ impl Airtable {
                     if fault.cause == Cause::OffsetExpired && walk.restarts < MAX_RESTARTS =>
                 {
                     walk.restarts += 1;
+                    request.offset = None;
+                }
+                // Whether counting needs the scope of comments is not known.
+                Err(fault)
+                    if fault.cause == Cause::Forbidden
+                        && request.record_metadata.take().is_some() =>
+                {
+                    self.refuses_counts.store(true, Ordering::Relaxed);
                     request.offset = None;
                 }
                 Err(fault) => return Err(fault.while_trying(&what(), "data.records:read")),

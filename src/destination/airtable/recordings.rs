@@ -56,6 +56,21 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
             let named = body["error"]["type"].as_str().or(body["error"].as_str()).unwrap_or("301");
             assert!(fault.error.message.contains(named), "{note}: {}", fault.error);
             "error"
+        } else if path.contains("/comments") && body.get("deleted").is_none() {
+            let list = if body.get("comments").is_some() {
+                body.clone()
+            } else {
+                json!({ "comments": [body] })
+            };
+            let comment = crate::model::Comment::from(
+                parse::<super::comments::Page>(status, &list).unwrap().comments.remove(0),
+            );
+            assert_eq!(
+                (&json!(comment.text), &json!(comment.author)),
+                (&list["comments"][0]["text"], &list["comments"][0]["author"]["name"]),
+                "{note}"
+            );
+            "comments"
         } else if path.contains("/comments") || body.get("bases").is_some() {
             "never asked for"
         } else if path.starts_with("/v0/meta") {
@@ -96,7 +111,13 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
     }
     assert_eq!(
         counts,
-        HashMap::from([("records", 58), ("error", 19), ("schema", 8), ("never asked for", 5)])
+        HashMap::from([
+            ("records", 58),
+            ("error", 19),
+            ("schema", 8),
+            ("comments", 3),
+            ("never asked for", 2)
+        ])
     );
 }
 

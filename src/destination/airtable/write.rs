@@ -2,6 +2,7 @@
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use super::cell::{self, WireRecord};
@@ -10,7 +11,7 @@ use super::{Airtable, SAFE_BATCH};
 use crate::destination::{Batch, Outcome};
 use crate::error::{Error, Result};
 use crate::http::Turn;
-use crate::model::{Action, Change, Field, Op, Record, RecordId, Table};
+use crate::model::{Action, Cells, Change, Field, Op, Record, RecordId, Table, Value};
 
 #[derive(Deserialize)]
 pub struct Written {
@@ -22,6 +23,17 @@ pub struct Written {
 impl Airtable {
     pub(super) async fn send_batch(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
         let Some(first) = batch.ops.first() else { return Outcome::Stored(Vec::new()) };
+        if let (Change::Comment { text, .. }, Some(id)) = (&first.change, id_of(first)) {
+            return match self.call::<IgnoredAny>(turn, self.comment_request(table, id, text)).await
+            {
+                Ok(_) => Outcome::Stored(vec![Record {
+                    id: id.clone(),
+                    cells: Cells::default(),
+                    comments: None,
+                }]),
+                Err(fault) => refusal(fault, table, Action::Comment, &batch.ops),
+            };
+        }
         let upload = first
             .change
             .cells()
@@ -100,13 +112,19 @@ fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> Outcome {
     let verb = match action {
         Action::Create => "create records in",
         Action::Attach => "upload a file to",
+        Action::Comment => "restore a comment in",
         Action::Delete => "delete records in",
         _ => "update records in",
     };
     let cause = fault.cause;
     let named =
         ops.iter().filter_map(id_of).find(|id| fault.error.message.contains(id.as_str())).cloned();
-    let error = fault.while_trying(&format!("{verb} {}", table.name), "data.records:write");
+    let scope =
+        if action == Action::Comment { "data.recordComments:write" } else { "data.records:write" };
+    let mut error = fault.while_trying(&format!("{verb} {}", table.name), scope);
+    if let Some(field) = field_at_fault(&error.message, table, ops).filter(|_| named.is_none()) {
+        error.message += &format!(" (in the field {field})");
+    }
     match cause {
         Cause::BadRecordList if ops.len() > SAFE_BATCH => Outcome::TooMany,
         Cause::BodyTooLarge => Outcome::TooLarge(error),
@@ -125,4 +143,19 @@ fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> Outcome {
         | Cause::Refused
         | Cause::OffsetExpired => Outcome::Refused(error),
     }
+}
+
+/// Some of Airtable's messages quote the value or the link that it refuses, and not its field.
+fn field_at_fault<'a>(message: &str, table: &'a Table, ops: &[Op]) -> Option<&'a str> {
+    let [op] = ops else { return None };
+    let is_quoted = |item: &Value| match item {
+        Value::Link(link) => link.to.id().is_some_and(|id| message.contains(id.as_str())),
+        other => message.contains(&format!("\"{other}\"")),
+    };
+    let (field, _) =
+        op.change.cells().iter().find(|(_, value)| value.items().iter().any(is_quoted))?;
+    table
+        .field(field)
+        .map(|field| field.name.as_str())
+        .filter(|name| !message.contains(&format!("\"{name}\"")))
 }

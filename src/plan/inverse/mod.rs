@@ -7,7 +7,7 @@ mod undo;
 use std::collections::{HashMap, HashSet};
 
 use super::sequence::sequence;
-use crate::model::{Cells, Entry, FieldId, RecordId, RunId, SyncPlan, Target};
+use crate::model::{Entry, FieldId, Record, RecordId, RunId, SyncPlan, Target};
 use undo::Undo;
 
 /// What one sync of the run did, with each record under the id that it has today.
@@ -20,9 +20,9 @@ pub struct Past {
 /// What is known of the base now.
 pub struct Present {
     /// The records that the run touched, and those that now hold a deleted record's key.
-    pub records: HashMap<RecordId, Cells>,
-    /// Of the records that the run unlinked, those that still exist.
-    pub linked: HashSet<RecordId>,
+    pub records: HashMap<RecordId, Record>,
+    /// Of the records that the run linked or unlinked, those that still exist, with their names.
+    pub linked: HashMap<RecordId, String>,
     /// The records (with no field) and the cells that earlier reverts have taken back.
     pub undone: HashSet<(RecordId, Option<FieldId>)>,
 }

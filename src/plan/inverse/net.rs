@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::Past;
-use crate::model::{Cells, Change, Op, RecordId, Value};
+use crate::model::{Cells, Change, Op, Origin, RecordId, Value};
 
 pub struct Net<'a> {
     /// The first sync that touched the record, and its first op there.
@@ -11,6 +11,8 @@ pub struct Net<'a> {
     pub op: &'a Op,
     pub record: &'a RecordId,
     pub was_created: bool,
+    /// How many comments the run wrote on it.
+    pub comments: u32,
     /// The whole record, if the run deleted it.
     pub deleted: Option<&'a Change>,
     /// The written cells as the run found them, and as it left them.
@@ -25,7 +27,9 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
         .flat_map(|(sync, it)| it.entries.iter().map(move |entry| (sync, entry)))
         .collect();
     // In the order in which they were applied.
-    entries.sort_by_key(|(_, entry)| entry.op.action());
+    entries.sort_by_key(|(_, entry)| {
+        (entry.op.origin == Origin::Link && entry.op.change.record().is_some(), entry.op.action())
+    });
     let mut nets: IndexMap<&RecordId, Net<'_>> = IndexMap::new();
     for (sync, entry) in entries {
         let Some(record) = entry.record() else { continue };
@@ -35,6 +39,7 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
             op: &entry.op,
             record,
             was_created: false,
+            comments: 0,
             deleted: None,
             before,
             stored,
@@ -42,6 +47,19 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
         match &entry.op.change {
             Change::Create { .. } => (net.was_created, net.stored) = (true, entry.stored.clone()),
             Change::Delete { .. } => net.deleted = Some(&entry.op.change),
+            Change::Comment { .. } => net.comments += 1,
+            // A link that went with a deleted record.
+            Change::Update { before, .. } if entry.op.origin == Origin::Link => {
+                for (field, link) in before.iter() {
+                    net.before.set(field, net.before.value(field).union(link));
+                    net.stored.set(
+                        field,
+                        Value::set(
+                            net.stored.value(field).without(link).cloned().collect::<Vec<_>>(),
+                        ),
+                    );
+                }
+            }
             Change::Update { before, .. } => {
                 for (field, value) in before.iter() {
                     if net.before.get(field).is_none() {
@@ -54,12 +72,7 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
             Change::Attach { .. } => {
                 for (field, added) in entry.stored.iter() {
                     net.before.set(field, net.before.value(field).clone());
-                    net.stored.set(
-                        field,
-                        Value::set(
-                            net.stored.value(field).items().iter().chain(added.items()).cloned(),
-                        ),
-                    );
+                    net.stored.set(field, net.stored.value(field).union(added));
                 }
             }
         }

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::net::Net;
 use super::{Past, Present};
 use crate::model::{
-    Cells, Change, Field, FieldId, File, Key, Kind, Op, OpId, Origin, RecordId, Ref, RunId,
-    Severity, SyncPlan, TableId, TargetTable, Value,
+    Cells, Change, Comment, Field, FieldId, File, Key, Kind, Op, OpId, Origin, RecordId, Ref,
+    RunId, Severity, SyncPlan, TableId, TargetTable, Value,
 };
 use crate::plan::reconcile;
 use crate::text::list;
@@ -80,19 +80,27 @@ impl<'a> Undo<'a> {
                 self.plans[net.sync].summary.unchanged += usize::from(kept.is_none());
                 continue;
             };
-            let cells = self.present.records.get(net.record).unwrap_or(change.cells());
+            let cells =
+                self.present.records.get(net.record).map_or(change.cells(), |now| &now.cells);
             let mut key = self.table(at).key.key_of(cells);
             // The run's own key has names on its links.
             if key == net.op.key {
                 key = net.op.key.clone();
             }
-            self.plans[net.sync].changes.push(Op::new(
-                OpId(at as u32),
-                net.op.table,
-                key,
-                Origin::Revert,
-                change,
-            ));
+            let comments =
+                net.deleted.and_then(Change::belongings).into_iter().flat_map(|it| &it.comments);
+            let comments = comments.map(|comment| Change::Comment {
+                record: self.new_record(at),
+                text: quote(comment),
+            });
+            let comments: Vec<Change> =
+                comments.filter(|_| self.restored.contains_key(net.record)).collect();
+            let op = |origin, change| {
+                Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change)
+            };
+            let changes = &mut self.plans[net.sync].changes;
+            changes.push(op(Origin::Revert, change));
+            changes.extend(comments.into_iter().map(|comment| op(Origin::FollowUp, comment)));
         }
     }
 
@@ -119,7 +127,7 @@ impl<'a> Undo<'a> {
                     self.present
                         .records
                         .values()
-                        .map(|cells| identity.key_of(cells))
+                        .map(|now| identity.key_of(&now.cells))
                         .filter(|key| !key.is_blank())
                 };
                 [
@@ -167,7 +175,7 @@ impl<'a> Undo<'a> {
         {
             let is_edited = |field: &&Field| {
                 let (now, stored) =
-                    (records[net.record].value(field.id), net.stored.value(field.id));
+                    (records[net.record].cells.value(field.id), net.stored.value(field.id));
                 match field.kind {
                     Kind::Links => now
                         .without(stored)
@@ -180,13 +188,19 @@ impl<'a> Undo<'a> {
                     _ => now != stored,
                 }
             };
-            let edited: Vec<&str> = self
+            let mut edited: Vec<&str> = self
                 .table(at)
                 .table
                 .writable()
                 .filter(is_edited)
                 .map(|field| field.name.as_str())
                 .collect();
+            edited.extend(
+                records[net.record]
+                    .comments
+                    .filter(|count| *count > net.comments)
+                    .map(|_| "a comment"),
+            );
             if !edited.is_empty() {
                 let reason =
                     format!("edited since ({}); {} deletes it", list(edited), self.command);
@@ -208,17 +222,22 @@ impl<'a> Undo<'a> {
 
     fn change(&mut self, at: usize) -> Option<Change> {
         let net = &self.nets[at];
-        match (net.deleted, self.present.records.get(net.record)) {
+        match (net.deleted, self.present.records.get(net.record).map(|now| &now.cells)) {
             (Some(deleted), _) if self.restored.contains_key(net.record) => {
                 let mut cells = deleted.cells().clone();
-                net.before.iter().for_each(|(field, value)| cells.set(field, value.clone()));
+                for (field, before) in net.before.iter() {
+                    let others =
+                        Value::set(cells.value(field).without(net.stored.value(field)).cloned());
+                    let is_links = self.table(at).table.kind(field) == Some(Kind::Links);
+                    cells.set(field, if is_links { before.union(&others) } else { before.clone() });
+                }
                 let cells = self.restorable(at, cells).filter(|_, value| !value.is_empty());
                 Some(Change::Create { cells, restores: Some(net.record.clone()) })
             }
-            (_, Some(now)) if self.removed.contains(net.record) => Some(Change::Delete {
-                record: Ref::Id(net.record.clone()),
-                seen: now.pick(self.table(at).table.writable_ids()),
-            }),
+            (_, Some(now)) if self.removed.contains(net.record) => Some(Change::delete(
+                Ref::Id(net.record.clone()),
+                self.pick(now, self.table(at).table.writable_ids()),
+            )),
             _ if net.was_created
                 || net.before.fields().all(|field| self.is_undone(net.record, Some(field))) =>
             {
@@ -274,7 +293,12 @@ impl<'a> Undo<'a> {
                 .collect();
             let back =
                 taken.items().iter().filter(|item| !rest.iter().any(|there| is_same(there, item)));
-            let wanted = Value::set(rest.iter().copied().chain(back).cloned());
+            let mut wanted: Vec<Value> = rest.iter().copied().chain(back).cloned().collect();
+            // In the order that they had, with the later ones last.
+            wanted.sort_by_cached_key(|item| {
+                before.items().iter().position(|old| is_same(old, item)).unwrap_or(usize::MAX)
+            });
+            let wanted = Value::set(wanted);
             if wanted != *now && (!is_replaced || self.force) {
                 after.set(field, wanted);
             }
@@ -285,7 +309,7 @@ impl<'a> Undo<'a> {
         }
         (!after.is_empty()).then(|| Change::Update {
             record: Ref::Id(net.record.clone()),
-            before: now.pick(after.fields()),
+            before: self.pick(now, after.fields()),
             after,
         })
     }
@@ -329,15 +353,32 @@ impl<'a> Undo<'a> {
             Value::File(_) => Err(()),
             Value::Link(link) => match link.to.id().ok_or(())? {
                 id if self.removed.contains(id) => Ok(None),
-                id if self.present.linked.contains(id) => Ok(Some(item.clone())),
-                id => Ok(Some(Value::link(
-                    self.new_record(*self.restored.get(id).ok_or(())?),
-                    &link.name,
-                ))),
+                id if self.present.linked.contains_key(id) => Ok(Some(self.named(item))),
+                id => self
+                    .restored
+                    .get(id)
+                    .map(|at| Some(Value::link(self.new_record(*at), &self.nets[*at].op.label())))
+                    .ok_or(()),
             },
             _ if field.unknown_options(item).next().is_some() => Err(()),
             _ => Ok(Some(item.clone())),
         }
+    }
+
+    /// `value` with a name on each link that is known.
+    fn named(&self, value: &Value) -> Value {
+        match value {
+            Value::Set(items) => Value::set(items.iter().map(|item| self.named(item))),
+            Value::Link(link) => {
+                let name = link.to.id().and_then(|id| self.present.linked.get(id));
+                name.map_or_else(|| value.clone(), |name| Value::link(link.to.clone(), name))
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn pick(&self, cells: &Cells, fields: impl IntoIterator<Item = FieldId>) -> Cells {
+        fields.into_iter().map(|field| (field, self.named(cells.value(field)))).collect()
     }
 
     fn new_record(&self, at: usize) -> Ref {
@@ -385,18 +426,7 @@ impl<'a> Undo<'a> {
         }
         for (at, field, link) in moves {
             if let Some(Change::Create { cells, .. }) = &mut changes[at] {
-                cells.set(
-                    field,
-                    Value::set(
-                        cells
-                            .value(field)
-                            .items()
-                            .iter()
-                            .cloned()
-                            .chain([link])
-                            .collect::<Vec<_>>(),
-                    ),
-                );
+                cells.set(field, cells.value(field).union(&link));
             }
         }
     }
@@ -404,6 +434,16 @@ impl<'a> Undo<'a> {
     fn keep(&mut self, at: usize, reason: String) {
         self.kept.entry(at).or_default().push(reason);
     }
+}
+
+/// A restored comment is by the token's user, so its text has to say whose it was. One that was
+/// restored before says so already.
+fn quote(Comment { author, written_at, text }: &Comment) -> String {
+    const OPENING: &str = "Restored comment by ";
+    if text.starts_with(OPENING) {
+        return text.clone();
+    }
+    format!("{OPENING}{author}, {}:\n{text}", written_at.strftime("%Y-%m-%d %H:%M:%S UTC"))
 }
 
 fn is_same(a: &Value, b: &Value) -> bool {

@@ -1,0 +1,63 @@
+//! Removing old runs: the only way that any leave the journal.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use serde::Serialize;
+
+use super::runs::SELECTED;
+use super::{Journal, Json};
+use crate::error::Result;
+
+/// What pruning removed.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    pub runs: usize,
+    pub files: usize,
+    /// By how much the journal shrank.
+    pub bytes: u64,
+    /// The runs that were old enough, but are still going or have writes in doubt.
+    pub unsettled: usize,
+}
+
+impl Journal {
+    /// Goes by when a run started, and takes only runs that have no sync but `syncs` (none means all).
+    pub fn prune(&self, before: Timestamp, syncs: &[String]) -> Result<Pruned> {
+        let is_old = format!(
+            "unixepoch(started_at, 'subsec') < ?2 AND NOT EXISTS (SELECT 1 FROM parts WHERE run = seq AND NOT {SELECTED})"
+        );
+        // A run that has not finished is taken for dead once it has been silent for an hour.
+        let is_settled = "NOT EXISTS (SELECT 1 FROM parts JOIN entries ON part = parts.id WHERE run = seq
+                AND (state IN ('sending', 'uncertain') OR (finished_at IS NULL AND unixepoch(written_at) > unixepoch() - 3600)))
+            AND (finished_at IS NOT NULL OR unixepoch(started_at) < unixepoch() - 3600)";
+        // A run marks each file that it relies on, so one last marked before any remaining run is free.
+        let forget_files = "DELETE FROM saved_attachments
+            WHERE unixepoch(saved_at) < coalesce((SELECT min(unixepoch(started_at)) FROM runs), unixepoch() + 1)";
+        let (size, seconds) = (self.read(size_of)?, before.as_duration().as_secs_f64());
+        let mut pruned = self.write(|db| {
+            let runs = db.execute(
+                &format!("DELETE FROM runs WHERE {is_old} AND {is_settled}"),
+                params![Json(syncs), seconds],
+            )?;
+            let left = format!("SELECT count(*) FROM runs WHERE {is_old}");
+            let unsettled = db
+                .query_row(&left, params![Json(syncs), seconds], |row| row.get::<_, u32>(0))?
+                as usize;
+            db.execute("DELETE FROM plans WHERE unixepoch(stored_at, 'subsec') < ?", [seconds])?;
+            db.execute(forget_files, [])?;
+            let files = db.execute(
+                "DELETE FROM files WHERE hash NOT IN (SELECT hash FROM saved_attachments)",
+                [],
+            )?;
+            Ok(Pruned { runs, files, bytes: 0, unsettled })
+        })?;
+        self.read(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))?;
+        pruned.bytes = size.saturating_sub(self.read(size_of)?);
+        Ok(pruned)
+    }
+}
+
+fn size_of(db: &Connection) -> rusqlite::Result<u64> {
+    let select = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    db.query_row(select, [], |row| row.get::<_, i64>(0)).map(i64::unsigned_abs)
+}

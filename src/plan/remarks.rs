@@ -1,0 +1,105 @@
+//! What a sync's changes as a whole call for: a hold, a block or a note.
+
+use indexmap::IndexSet;
+
+use super::draft::{Held, Part};
+use crate::config::OnInvalid;
+use crate::error::Error;
+use crate::job::Identify;
+use crate::mapping::DesiredRow;
+use crate::model::{
+    Action, Change, File, NewOption, Origin, Problem, Severity, SyncPlan, Table, Value,
+};
+use crate::text::{count, list};
+
+pub fn remark(part: &Part<'_>, pool: &[Held], plan: &mut SyncPlan) {
+    plan.new_options = new_options(plan, &part.job.target.table);
+    let keyless = part.matcher.keyless().filter(|at| pool[*at].maker.is_none()).count();
+    let note = |applies: bool, message: &str| applies.then(|| Severity::Note.problem(message));
+    let remarks = [
+        doubtful_keys(part, plan),
+        invalid_rows(plan).filter(|_| part.job.on_invalid == OnInvalid::Fail),
+        note(
+            keyless > 0 && !part.desired.rows.is_empty(),
+            &format!("left alone for a blank key: {}", count(keyless, "record")),
+        ),
+        note(
+            part.job.policy.identify == Identify::Never && !plan.changes.is_empty(),
+            "with no `key`, every apply creates these rows again",
+        ),
+        note(
+            plan.changes.iter().any(|op| op.action() == Action::Delete),
+            "a revert brings deleted records back under new ids, without their history",
+        ),
+        lost_files(part, pool, plan),
+    ];
+    plan.problems.extend(remarks.into_iter().flatten());
+}
+
+fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
+    let mut options = IndexSet::new();
+    for op in &plan.changes {
+        for field in op.casts.iter().filter_map(|field| table.field(*field)) {
+            options.extend(
+                field
+                    .unknown_options(op.change.cells().value(field.id))
+                    .map(|name| (field.id, name)),
+            );
+        }
+    }
+    options.into_iter().map(|(field, name)| NewOption { field, name: name.to_owned() }).collect()
+}
+
+fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
+    let removes = plan.changes.iter().any(|op| op.action().removes());
+    let removes_missing = plan.changes.iter().any(|op| op.origin == Origin::Missing);
+    let matters = |row: &&DesiredRow| {
+        let left_out = row.left_out.as_ref().filter(|it| it.key_in_doubt);
+        left_out.is_some_and(|it| {
+            if it.severity == Severity::Invalid { removes } else { removes_missing }
+        })
+    };
+    let numbers: Vec<u32> =
+        part.desired.rows.iter().filter(matters).map(|row| row.number).collect();
+    (!numbers.is_empty()).then(|| {
+        let (rows, numbers) = (count(numbers.len(), "row"), list(&numbers));
+        Severity::Doubt.problem(format!("the plan removes records, and {rows} with no readable key may stand for them (row {numbers})"))
+    })
+}
+
+fn invalid_rows(plan: &SyncPlan) -> Option<Problem> {
+    let invalid: Vec<&String> = plan.problems_of(Severity::Invalid).map(|it| &it.message).collect();
+    let error =
+        || Error::new(format!("{}: {}", count(invalid.len(), "invalid row"), list(&invalid)));
+    (!invalid.is_empty()).then(|| error().hint("mend them, or set `on_invalid: skip`").into())
+}
+
+/// The files that the plan removes and that are too large to be uploaded again.
+fn lost_files(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Problem> {
+    let is_large = |file: &&File| file.size.is_some_and(|size| size > part.largest_upload);
+    let mut lost = Vec::new();
+    for op in &plan.changes {
+        if let Change::Update { before, after, .. } = &op.change {
+            let with_files = before.iter().filter(|(_, value)| value.files().next().is_some());
+            let removed = with_files
+                .flat_map(|(field, value)| value.without(after.value(field)))
+                .filter_map(Value::as_file);
+            lost.extend(
+                removed.filter(is_large).map(|file| format!("{} ({})", file.name, op.label())),
+            );
+        }
+    }
+    for held in part.deletes(pool) {
+        let files = held.cells.iter().flat_map(|(_, value)| value.files());
+        lost.extend(
+            files.filter(is_large).map(|file| format!("{} ({})", file.name, part.label(held))),
+        );
+    }
+    let megabytes = part.largest_upload >> 20;
+    (!lost.is_empty()).then(|| {
+        Severity::Note.problem(format!(
+            "a revert cannot bring back files over {megabytes} MB: {}",
+            list(lost)
+        ))
+    })
+}

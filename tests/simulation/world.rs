@@ -1,0 +1,332 @@
+//! A base, its sources, and the people who edit both.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use fastrand::Rng;
+use rowplan::sandbox::{self, Sandbox, Seed};
+use rowplan::{Engine, Options};
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+use crate::audit::Audit;
+
+const BASE: &str = "appSimulation0001";
+const KEYS: [&str; 12] =
+    ["a", "b", "c", "d", "e", "f", "g", "h", "i", "say \"hi\"", "back\\", "two\nlines"];
+const GROUPS: [&str; 5] = ["G1", "G2", "G3", "G4", "G5"];
+
+pub struct World {
+    pub random: Rng,
+    pub sandbox: Sandbox,
+    pub audit: Audit,
+    /// What has happened, for a failure's message.
+    pub story: Vec<String>,
+    /// With no key, items are matched by content.
+    pub has_key: bool,
+    items: BTreeMap<&'static str, Json>,
+    groups: Vec<&'static str>,
+    /// Every value is new, so that each can be traced.
+    counter: u32,
+    folder: TempDir,
+}
+
+impl World {
+    pub async fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let text = |name| json!({ "name": name, "type": "singleLineText" });
+        let link = |name, table, inverse: Option<&str>| json!({ "name": name, "type": "multipleRecordLinks", "options": { "linkedTableId": table, "inverseLinkFieldId": inverse } });
+        let files = json!({ "name": "Files", "type": "multipleAttachments" });
+        let items = [
+            text("SKU"),
+            text("Name"),
+            text("Note"),
+            link("Group", "Groups", Some("Items")),
+            link("Twin", "Items", None),
+            files,
+        ];
+        let tables = json!([
+            { "name": "Items", "fields": items },
+            { "name": "Groups", "fields": [text("Title"), link("Items", "Items", Some("Group"))] },
+        ]);
+        let options = sandbox::Options {
+            max_creates: if random.bool() { 25 } else { 10 },
+            ..sandbox::Options::default()
+        };
+        let sandbox = Sandbox::start(
+            &Seed::from_json(json!({ "id": BASE, "tables": tables })).unwrap(),
+            options,
+        )
+        .await
+        .unwrap();
+        // In memory where that is on offer: the simulation crashes a run, never the machine.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let (has_key, story) = (random.u8(..5) > 0, vec![format!("seed {seed}")]);
+        let mut world = Self {
+            random,
+            sandbox,
+            audit: Audit::default(),
+            story,
+            has_key,
+            items: BTreeMap::new(),
+            groups: vec![GROUPS[0]],
+            counter: 0,
+            folder,
+        };
+        world.configure();
+        for _ in 0..world.random.usize(..4) {
+            world.people_edit();
+        }
+        world.change_source();
+        world
+    }
+
+    fn configure(&mut self) {
+        let (batch_size, on_rejected) =
+            (self.random.choice([2, 4, 25]), self.random.choice(["skip", "stop"]));
+        let destination = |table| {
+            json!({ "airtable": {
+                "base_id": BASE, "table": table, "token": "simulated", "api_base_url": self.sandbox.url(),
+                "batch_size": batch_size, "request_interval_ms": 0, "settle_ms": 3_600_000, "timeout_ms": 86_400_000,
+            }})
+        };
+        let guardrails = json!({ "max_delete_share": "100%", "max_clear_share": "100%" });
+        let mut fields = json!({ "SKU": "SKU", "Name": "Name", "Group": "Group", "Files": { "files_dir": "." } });
+        if self.has_key {
+            fields["Twin"] = json!({ "separator": "|" });
+        }
+        let syncs = json!({
+            "items": {
+                "source": { "file": "items.json" }, "destination": destination("Items"), "mode": "truncate",
+                "key": if self.has_key { vec!["SKU"] } else { vec![] }, "fields": fields, "guardrails": guardrails,
+                "on_rejected": on_rejected,
+            },
+            "groups": {
+                "source": { "file": "groups.json" }, "destination": destination("Groups"), "mode": "truncate",
+                "key": "Title", "fields": { "Title": "Title" }, "guardrails": guardrails,
+            },
+        });
+        std::fs::write(self.path("sync.yaml"), json!({ "syncs": syncs }).to_string()).unwrap();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn options(&self) -> Options {
+        Options::new(self.path("sync.yaml"))
+    }
+
+    /// Newest first.
+    pub fn runs(&self) -> Vec<String> {
+        Engine::open(self.options())
+            .unwrap()
+            .history(usize::MAX)
+            .unwrap()
+            .iter()
+            .map(|run| run.id.to_string())
+            .collect()
+    }
+
+    fn fresh(&mut self, prefix: &str) -> String {
+        self.counter += 1;
+        format!("{prefix}{}", self.counter)
+    }
+
+    pub fn change_source(&mut self) {
+        if self.random.bool() {
+            self.groups = GROUPS
+                .into_iter()
+                .filter(|group| *group == GROUPS[0] || self.random.bool())
+                .collect();
+        }
+        for key in KEYS {
+            match self.random.u8(..6) {
+                0 if self.items.len() > 1 => drop(self.items.remove(key)),
+                1 | 2 => {
+                    let files: Vec<String> = (0..self.random.u8(..5).saturating_sub(2))
+                        .map(|_| self.new_file())
+                        .collect();
+                    let item = json!({ "SKU": key, "Name": self.fresh("name"), "Files": files });
+                    self.items.insert(key, item);
+                }
+                _ => {}
+            }
+        }
+        self.items
+            .entry(KEYS[0])
+            .or_insert(json!({ "SKU": KEYS[0], "Name": "first", "Files": [] }));
+        let keys: Vec<&str> = self.items.keys().copied().collect();
+        for item in self.items.values_mut() {
+            for (field, names) in [("Group", &self.groups), ("Twin", &keys)] {
+                if !names.iter().any(|name| item[field] == json!([name]))
+                    || self.random.u8(..6) == 0
+                {
+                    item[field] = json!(
+                        self.random
+                            .choice(names)
+                            .filter(|_| self.random.bool())
+                            .into_iter()
+                            .collect::<Vec<_>>()
+                    );
+                }
+            }
+        }
+        let groups: Json = self.groups.iter().map(|title| json!({ "Title": title })).collect();
+        std::fs::write(self.path("groups.json"), groups.to_string()).unwrap();
+        std::fs::write(
+            self.path("items.json"),
+            json!(self.items.values().collect::<Vec<_>>()).to_string(),
+        )
+        .unwrap();
+    }
+
+    fn new_file(&mut self) -> String {
+        let name = self.fresh("file");
+        if self.random.bool() {
+            return format!("https://example.com/{name}");
+        }
+        std::fs::write(self.path(&name), &name).unwrap();
+        name
+    }
+
+    /// A write that is held back lands first: Airtable has no conditional write, so an edit between
+    /// a write's re-read and its landing is the window that no client can close.
+    pub fn people_edit(&mut self) {
+        self.sandbox.release();
+        self.observe();
+        for _ in 0..self.random.usize(1..4) {
+            let records = self.records("Items");
+            let record = self
+                .random
+                .choice(&records)
+                .map(|it| format!("/v0/{BASE}/Items/{}", it["id"].as_str().unwrap()));
+            let free = KEYS
+                .into_iter()
+                .filter(|key| records.iter().all(|it| it["fields"]["SKU"] != *key))
+                .collect::<Vec<_>>();
+            let (method, path, body) = match (self.random.u8(..7), record, self.random.choice(free))
+            {
+                (0, Some(path), _) => ("DELETE", path, Json::Null),
+                (1, Some(path), _) => {
+                    ("POST", path + "/comments", json!({ "text": self.fresh("comment") }))
+                }
+                (2, Some(path), _) => {
+                    ("PATCH", path, json!({ "fields": { "Note": self.fresh("note") } }))
+                }
+                (3 | 4, Some(path), _) => {
+                    ("PATCH", path, json!({ "fields": { "Name": self.fresh("typed") } }))
+                }
+                (_, _, Some(key)) => (
+                    "POST",
+                    format!("/v0/{BASE}/Items"),
+                    json!({ "fields": { "SKU": key, "Name": self.fresh("typed") } }),
+                ),
+                _ => continue,
+            };
+            self.story.push(format!("a person: {method} {path} {body}"));
+            self.sandbox.act(method, &path, body).unwrap();
+        }
+        self.audit.accept(self.state());
+    }
+
+    pub fn records(&self, table: &str) -> Vec<Json> {
+        let tables = self.sandbox.tables().unwrap();
+        tables.as_array().unwrap().iter().find(|it| it["name"] == table).unwrap()["records"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// By id.
+    pub fn state(&self) -> BTreeMap<String, Json> {
+        let records = self.records("Items").into_iter().chain(self.records("Groups"));
+        records.map(|record| (record["id"].as_str().unwrap().to_owned(), record)).collect()
+    }
+
+    /// Each record without any id: links by name, files by their bytes, comments without their quoting.
+    pub fn content(&self) -> Vec<BTreeMap<String, Vec<String>>> {
+        let state = self.state();
+        let text = |item: &Json| match (item.as_str(), item["url"].as_str()) {
+            (Some(text), _) => state.get(text).map_or(text.to_owned(), |it| {
+                it["fields"]
+                    .get("SKU")
+                    .unwrap_or(&it["fields"]["Title"])
+                    .as_str()
+                    .unwrap()
+                    .to_owned()
+            }),
+            (_, url) => String::from_utf8(self.sandbox.file(url.unwrap()).unwrap()).unwrap(),
+        };
+        let sorted = |mut texts: Vec<String>| {
+            texts.sort();
+            texts
+        };
+        let record = |record: &Json| {
+            let cell = |(name, value): (&String, &Json)| {
+                (
+                    name.clone(),
+                    sorted(value.as_array().map_or_else(
+                        || vec![text(value)],
+                        |items| items.iter().map(text).collect(),
+                    )),
+                )
+            };
+            let comments = record["comments"].as_array().map(|all| {
+                all.iter().map(|it| text(it).lines().last().unwrap().to_owned()).collect()
+            });
+            record["fields"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(cell)
+                .chain(comments.map(|all| ("comments".to_owned(), sorted(all))))
+                .collect()
+        };
+        let mut content: Vec<BTreeMap<_, _>> = state.values().map(record).collect();
+        content.sort();
+        content
+    }
+
+    pub async fn assert_converged(&self) {
+        let plan = Engine::open(self.options()).unwrap().plan().await.unwrap();
+        self.check(
+            !plan.has_changes() && plan.syncs.iter().all(|it| it.problems.is_empty()),
+            || {
+                format!(
+                    "a calm run left {}",
+                    json!(
+                        plan.syncs.iter().map(|it| (&it.changes, &it.problems)).collect::<Vec<_>>()
+                    )
+                )
+            },
+        );
+        let content = self.content();
+        self.check(content.len() == self.items.len() + self.groups.len(), || {
+            format!("the tables hold {content:?}")
+        });
+        for item in self.items.values() {
+            let holds = |record: &BTreeMap<String, Vec<String>>,
+                         (field, wanted): (&String, &Json)| {
+                let mut wanted: Vec<String> = serde_json::from_value(if wanted.is_array() {
+                    wanted.clone()
+                } else {
+                    json!([wanted])
+                })
+                .unwrap();
+                wanted.sort();
+                record.get(field).cloned().unwrap_or_default() == wanted
+                    || (field == "Twin" && !self.has_key)
+            };
+            let is_there = content
+                .iter()
+                .any(|record| item.as_object().unwrap().iter().all(|cell| holds(record, cell)));
+            self.check(is_there, || format!("{item} is not among {content:?}"));
+        }
+    }
+
+    #[track_caller]
+    pub fn check(&self, holds: bool, message: impl FnOnce() -> String) {
+        assert!(holds, "{}\n{}", self.story.join("\n"), message());
+    }
+}
