@@ -10,6 +10,7 @@ use rowplan::model::Event;
 use rowplan::sandbox::{Effect, Fault, Operation};
 use rowplan::{Approval, Engine};
 
+use crate::count;
 use crate::world::World;
 
 #[derive(Debug)]
@@ -92,6 +93,7 @@ impl Trouble {
 
 impl World {
     pub async fn drive(&mut self, job: Job, trouble: Trouble) {
+        count(if matches!(job, Job::Apply) { "applies" } else { "reverts" }, 1);
         self.story.push(format!("{job:?} with {trouble:?}"));
         trouble.faults.iter().for_each(|fault| self.sandbox.inject(fault.clone()));
         let waits: Arc<Mutex<Vec<Duration>>> = Arc::default();
@@ -125,6 +127,19 @@ impl World {
                 }
             });
             let run = prepared.apply_until(Approval::AlsoHeld, stop).await.unwrap().run;
+            for tally in run.iter().flat_map(|run| &run.syncs).map(|sync| sync.summary) {
+                count(
+                    "ops done",
+                    tally.created
+                        + tally.updated
+                        + tally.deleted
+                        + tally.linked
+                        + tally.uploaded
+                        + tally.commented,
+                );
+                count("ops left uncertain", tally.uncertain);
+                count("ops left for a conflict", tally.conflicts);
+            }
             let outcome = run.map(|run| {
                 format!(
                     "{} {:?}",
@@ -143,6 +158,7 @@ impl World {
         let (mut work, steps) = (Box::pin(work), Cell::new(0));
         let crashing = std::future::poll_fn(|context| match trouble.crash_at {
             Some((at, after)) if calls() >= at && steps.replace(steps.get() + 1) >= after => {
+                count("crashes", 1);
                 Poll::Ready(())
             }
             _ => work.as_mut().poll(context),
@@ -154,6 +170,7 @@ impl World {
                 let wait = waits.lock().unwrap().pop();
                 // By the end of `settle_ms`, whatever is going to land has.
                 if wait.is_some_and(|wait| wait > Duration::from_secs(60)) {
+                    count("waits for late writes", 1);
                     world.borrow().sandbox.release();
                 }
                 if wait.is_some() || calls() == before {

@@ -9,10 +9,19 @@ mod audit;
 mod driver;
 mod world;
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use driver::{Job, Trouble};
 use world::World;
+
+/// How often each kind of event was met, to show that the histories are not tame.
+static MET: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
+
+fn count(event: &'static str, times: usize) {
+    *MET.lock().unwrap().entry(event).or_default() += times;
+}
 
 #[test]
 fn nothing_is_lost_or_doubled_and_a_calm_run_then_converges() {
@@ -32,6 +41,7 @@ fn nothing_is_lost_or_doubled_and_a_calm_run_then_converges() {
         let workers: Vec<_> = (0..4).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
+    println!("{:?}", *MET.lock().unwrap());
     assert!(failures.is_empty(), "{} seeds failed: {failures:?}", failures.len());
 }
 
