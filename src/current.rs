@@ -8,9 +8,12 @@ use indexmap::IndexSet;
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
 use crate::model::{
-    Field, FieldId, Inbound, Key, Record, RecordId, Ref, Schema, Table, TableId, TargetTable,
+    Field, FieldId, Inbound, Key, Kind, Record, RecordId, Ref, Schema, Table, TableId, TargetTable,
     ViewId,
 };
+
+/// The most records that are read by id to look up one batch of keys.
+const MOST_CANDIDATES: usize = 500;
 
 /// The query's records. Reports how many have been read so far.
 pub async fn all(
@@ -151,5 +154,9 @@ async fn linked_back(
         destination.read_all(Query::new(table, Select::Ids(&targets), &[inverse])).await?;
     let back: IndexSet<&RecordId> =
         records.iter().flat_map(|record| record.cells.links()).filter_map(Ref::id).collect();
-    Ok(Some(back.into_iter().cloned().collect()))
+    // A target with many records, such as a shop with its orders, is a worse sieve than the other parts.
+    let has_other_part =
+        target.key.fields.iter().any(|id| target.table.kind(*id) != Some(Kind::Links));
+    let is_coarse = has_other_part && back.len() > MOST_CANDIDATES;
+    Ok((!is_coarse).then(|| back.into_iter().cloned().collect()))
 }

@@ -15,11 +15,12 @@ struct Facts {
     /// A record and a link of it that we have made or cut from the other side.
     links: HashSet<(RecordId, RecordId)>,
     deleted: HashSet<RecordId>,
-    /// The records with an update that did not go through.
-    left: HashSet<RecordId>,
+    /// The records with an update that did not go through, and the syncs whose it was.
+    left: HashMap<RecordId, HashSet<String>>,
     files: HashSet<File>,
     /// Of the records that are about to be deleted.
-    belongings: HashMap<RecordId, Belongings>,
+    inbound: HashMap<RecordId, Vec<Inbound>>,
+    comments: HashMap<RecordId, Vec<Comment>>,
 }
 
 impl Known {
@@ -48,6 +49,9 @@ impl Known {
             facts.ids.insert(NewRecord { sync: sync.into(), op: entry.op.id }, id.clone());
         }
         let Some(record) = entry.record() else { return };
+        if let (State::Done, Change::Update { .. }) = (entry.state, &entry.op.change) {
+            facts.left.get_mut(record).map(|syncs| syncs.remove(sync));
+        }
         match (entry.state, &entry.op.change) {
             (State::Sending | State::Done, Change::Delete { .. }) => {
                 facts.deleted.insert(record.clone());
@@ -72,7 +76,7 @@ impl Known {
             (State::Unneeded, _)
             | (_, Change::Create { .. } | Change::Attach { .. } | Change::Comment { .. }) => {}
             _ => {
-                facts.left.insert(record.clone());
+                facts.left.entry(record.clone()).or_default().insert(sync.to_owned());
             }
         }
     }
@@ -89,7 +93,7 @@ impl Known {
     }
 
     pub fn has_left(&self, record: &RecordId) -> bool {
-        self.facts().left.contains(record)
+        self.facts().left.get(record).is_some_and(|syncs| !syncs.is_empty())
     }
 
     /// Whether a reply to this run has shown the file.
@@ -98,18 +102,24 @@ impl Known {
     }
 
     pub fn note_inbound(&self, inbound: HashMap<RecordId, Vec<Inbound>>) {
-        let facts = &mut self.facts().belongings;
-        inbound
-            .into_iter()
-            .for_each(|(record, inbound)| facts.entry(record).or_default().inbound = inbound);
+        self.facts().inbound.extend(inbound);
     }
 
     pub fn note_comments(&self, record: &RecordId, comments: Vec<Comment>) {
-        self.facts().belongings.entry(record.clone()).or_default().comments = comments;
+        self.facts().comments.insert(record.clone(), comments);
     }
 
-    pub fn belongings(&self, record: &RecordId) -> Option<Belongings> {
-        self.facts().belongings.get(record).cloned()
+    /// `None` until the record's comments have been listed.
+    pub fn comment_count(&self, record: &RecordId) -> Option<u32> {
+        self.facts().comments.get(record).map(|all| all.len() as u32)
+    }
+
+    pub fn belongings(&self, record: &RecordId) -> Belongings {
+        let facts = self.facts();
+        Belongings {
+            comments: facts.comments.get(record).cloned().unwrap_or_default(),
+            inbound: facts.inbound.get(record).cloned().unwrap_or_default(),
+        }
     }
 
     fn facts(&self) -> MutexGuard<'_, Facts> {

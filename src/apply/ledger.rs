@@ -2,27 +2,34 @@
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
-use super::Context;
 use super::settle::Looker;
+use super::{Context, Shared};
 use crate::config::OnRejected;
 use crate::current;
-use crate::destination::Select;
+use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::journal::{PartId, Recent};
-use crate::model::{Action, Entry, Event, Op, RunId, State, TargetTable};
+use crate::model::{Action, Entry, Event, Op, RunId, State, TableId, TargetTable};
 
 /// After so many writes in a row with no clear answer, the server is taken to be down.
 const MAX_UNCLEAR: usize = 3;
 /// How far this machine's clock may be ahead of the server's.
 const CLOCK_SKEW: Duration = Duration::from_secs(600);
+/// For so long, a table that planning found empty is taken to be so still.
+const EMPTY_FOR: Duration = Duration::from_secs(3);
 
 pub struct Ledger<'a> {
     pub context: &'a Context<'a>,
     pub part: PartId,
     pub calls: usize,
-    pub was_empty: Option<bool>,
+    /// When the sync's own table was found empty, until that is confirmed.
+    found_empty: Option<Instant>,
+    /// The table that was empty when the sync began to fill it, and the number of waits by then.
+    first_load: Option<(TableId, usize)>,
     pub creates_per_call: usize,
     /// How many writes may be in flight.
     pub window: usize,
@@ -44,7 +51,8 @@ impl<'a> Ledger<'a> {
             context,
             part: context.shared.journal.begin_part(run, context.plan, context.target)?,
             calls: 0,
-            was_empty: None,
+            found_empty: context.found_empty,
+            first_load: None,
             creates_per_call: context.limits.creates_per_call,
             window: context.limits.calls_in_flight.min(3),
             failure: None,
@@ -68,11 +76,16 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn has_failed(&mut self) -> bool {
-        if self.context.shared.stop.is_cancelled() {
+        let Shared { stop, reverts, .. } = self.context.shared;
+        if stop.is_cancelled() && self.failure.is_none() {
             self.fail(
-                Error::new("the run was interrupted").hint(
-                    "`apply` goes on from here, and `revert last` takes back what was written",
-                ),
+                Error::new("the run was interrupted").hint(match reverts {
+                    Some(run) => format!("`revert {run}` goes on from here"),
+                    None => {
+                        "`apply` goes on from here, and `revert last` takes back what was written"
+                            .to_owned()
+                    }
+                }),
             );
         }
         self.failure.is_some()
@@ -173,8 +186,25 @@ impl<'a> Ledger<'a> {
         )
     }
 
+    /// If planning found the table empty too long ago, one call confirms it.
+    pub async fn confirm_empty(&mut self, target: &TargetTable) {
+        let Context { destination, target: all, .. } = self.context;
+        let is_own = all.tables.first().is_some_and(|own| own.table.id == target.table.id);
+        let Some(seen) = self.found_empty.take_if(|_| is_own) else { return };
+        let query = Query::new(&target.table, Select::All, &target.key.fields);
+        // Should the call fail, so will the look-up, which reports it.
+        let is_empty = seen.elapsed() < EMPTY_FOR
+            || matches!(destination.read(query).try_next().await, Ok(Some(page)) if page.is_empty());
+        self.first_load = is_empty.then(|| (target.table.id, destination.waits()));
+    }
+
+    /// Whether no key needs looking up. A pause ends that: a 429 means that someone else is at work.
+    pub fn is_first_load(&self, target: &TargetTable) -> bool {
+        self.first_load == Some((target.table.id, self.context.destination.waits()))
+    }
+
     /// A record with no key can only be told from an older twin by knowing the older ones.
-    pub async fn note_recent(&mut self, target: &TargetTable, was_empty: bool) -> Result<()> {
+    pub async fn note_recent(&mut self, target: &TargetTable) -> Result<()> {
         let (journal, table) = (self.context.shared.journal, &target.table);
         if journal.recent(self.part, table.id)?.is_some() {
             return Ok(());
@@ -182,7 +212,7 @@ impl<'a> Ledger<'a> {
         let since = Timestamp::now().saturating_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN);
         let read =
             current::ids(&**self.context.destination, table, Select::CreatedSince(since), None);
-        match if was_empty { Ok(<_>::default()) } else { read.await } {
+        match if self.is_first_load(target) { Ok(<_>::default()) } else { read.await } {
             Ok(ids) => journal.note_recent(self.part, table.id, &Recent { since, ids })?,
             Err(error) => self.fail(error),
         }
@@ -202,6 +232,7 @@ impl<'a> Ledger<'a> {
             schema,
             target,
             part: self.part,
+            is_last: false,
         };
         let landed = looker.look(&mut self.uncertain).await;
         self.record(&landed.unwrap_or_default())

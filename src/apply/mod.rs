@@ -16,7 +16,6 @@ mod settle;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -25,20 +24,15 @@ pub use settle::settle_earlier_runs;
 
 use crate::config::SyncSettings;
 use crate::current;
-use crate::destination::{Destination, Query, Select};
+use crate::destination::Destination;
 use crate::error::Result;
 use crate::journal::Journal;
-use crate::model::{
-    Action, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target, TargetTable,
-};
+use crate::model::{Action, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
 use ledger::Ledger;
 use send::Sender;
 
 /// What was read longer ago than this is read again before it is acted on.
 const FRESH_FOR: Duration = Duration::from_secs(15);
-
-/// For so long, a table that planning found empty is taken to be so still.
-const EMPTY_FOR: Duration = Duration::from_secs(3);
 
 /// What the syncs of a run share.
 pub struct Shared<'a> {
@@ -46,6 +40,8 @@ pub struct Shared<'a> {
     pub events: &'a Events,
     /// Once it is cancelled, nothing more is sent.
     pub stop: &'a CancellationToken,
+    /// The run that this one takes back.
+    pub reverts: Option<&'a RunId>,
     pub known: Known,
 }
 
@@ -105,16 +101,15 @@ pub async fn apply(run: &RunId, contexts: &[Context<'_>]) -> Result<()> {
 async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) -> Result<()> {
     let context = ledger.context;
     let calls_before = context.destination.calls();
-    for (index, target) in context.target.tables.iter().enumerate() {
+    for target in &context.target.tables {
         let ops: Vec<&Op> = ops.iter().copied().filter(|op| op.table == target.table.id).collect();
         if ops.is_empty() {
             continue;
         }
-        let mut was_empty = false;
         if action == Action::Create && ledger.may_send(action) {
-            was_empty = index == 0 && was_empty_at_start(ledger, target).await;
+            ledger.confirm_empty(target).await;
             if ops.iter().any(|op| op.key.is_blank()) {
-                ledger.note_recent(target, was_empty).await?;
+                ledger.note_recent(target).await?;
             }
         }
         if action == Action::Delete && ledger.may_send(action) {
@@ -123,27 +118,9 @@ async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) 
                 Err(error) => ledger.fail(error),
             }
         }
-        Sender::new(ledger, target, action, ops, was_empty).run().await?;
+        Sender::new(ledger, target, action, ops).run().await?;
         ledger.settle().await?;
     }
     ledger.calls += context.destination.calls() - calls_before;
     Ok(())
-}
-
-/// Whether the table was empty when the sync began to fill it, so that no key needs looking up.
-/// If that was seen too long ago, one call confirms it.
-async fn was_empty_at_start(ledger: &mut Ledger<'_>, target: &TargetTable) -> bool {
-    if let Some(known) = ledger.was_empty {
-        return known;
-    }
-    let was_empty = match ledger.context.found_empty {
-        None => false,
-        Some(seen) if seen.elapsed() < EMPTY_FOR => true,
-        Some(_) => {
-            let query = Query::new(&target.table, Select::All, &target.key.fields);
-            // Should the call fail, so will the look-up, which reports it.
-            matches!(ledger.context.destination.read(query).try_next().await, Ok(Some(page)) if page.is_empty())
-        }
-    };
-    *ledger.was_empty.insert(was_empty)
 }

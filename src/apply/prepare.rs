@@ -1,5 +1,6 @@
 //! The last look before a write, so that nothing unseen is overwritten and no key is doubled.
 
+use indexmap::IndexSet;
 use tokio::time::Instant;
 
 use super::{Context, Known, save};
@@ -13,6 +14,14 @@ use crate::model::{
 use crate::plan::{rebase, reconcile};
 use crate::text::list;
 
+/// What decides how much has to be looked up.
+#[derive(Clone, Copy)]
+pub struct Care {
+    pub was_empty: bool,
+    /// Whether an op may share a call with one that needs `typecast`.
+    pub may_typecast: bool,
+}
+
 /// An entry for each of `ops`, in order: `Sending` if it can go, and then holding all that it
 /// replaces; otherwise `Unneeded` or `Conflict`. With the time at which the records were read.
 pub async fn prepare(
@@ -20,16 +29,50 @@ pub async fn prepare(
     target: &TargetTable,
     action: Action,
     ops: Vec<Op>,
-    was_empty: bool,
+    Care { was_empty, may_typecast }: Care,
 ) -> Result<(Vec<Entry>, Instant)> {
-    let entries = match action {
+    let (mut entries, read_at) = match action {
         Action::Create if was_empty => {
-            ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect()
+            (ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect(), Instant::now())
         }
-        Action::Create => creates(context, target, ops).await?,
-        _ => return existing(context, target, action, ops).await,
+        Action::Create => (creates(context, target, ops).await?, Instant::now()),
+        _ => existing(context, target, action, ops).await?,
     };
-    Ok((entries, Instant::now()))
+    if may_typecast {
+        refuse_dead_links(context, target, &mut entries).await?;
+    }
+    Ok((entries, read_at))
+}
+
+/// In a call with `typecast`, Airtable takes the id of a deleted record for the name of one to create.
+async fn refuse_dead_links(
+    context: &Context<'_>,
+    target: &TargetTable,
+    entries: &mut [Entry],
+) -> Result<()> {
+    for field in &target.table.fields {
+        let Some(table) = field.details.linked.and_then(|it| context.schema.table(it.table)) else {
+            continue;
+        };
+        let added = |entry: &Entry| -> Vec<RecordId> {
+            let change = &entry.op.change;
+            let before = change.before().map_or(&Value::Empty, |cells| cells.value(field.id));
+            let added = change.cells().value(field.id).without(before).flat_map(Value::links);
+            added.filter_map(Ref::id).filter(|_| entry.state == State::Sending).cloned().collect()
+        };
+        let ids = Vec::from_iter(entries.iter().flat_map(added).collect::<IndexSet<_>>());
+        let alive = current::ids(&**context.destination, table, Select::Ids(&ids), None).await?;
+        for entry in
+            entries.iter_mut().filter(|entry| added(entry).iter().any(|id| !alive.contains(id)))
+        {
+            let reason = format!(
+                "a record that it links to in {} was deleted after the plan was made",
+                field.name
+            );
+            *entry = conflict(entry.op.clone(), &reason);
+        }
+    }
+    Ok(())
 }
 
 async fn creates(context: &Context<'_>, target: &TargetTable, ops: Vec<Op>) -> Result<Vec<Entry>> {

@@ -21,14 +21,14 @@ pub async fn belongings(
 ) -> Result<()> {
     let known = &context.shared.known;
     // Each record costs a call, so a second look at it goes by the first unless the number has changed.
-    let listed = known.belongings(&record.id).map_or(0, |it| it.comments.len() as u32);
-    if record.comments.map_or(listed == 0, |count| count != listed) {
+    let listed = known.comment_count(&record.id);
+    if record.comments.map_or(listed.is_none(), |count| count != listed.unwrap_or(0)) {
         known.note_comments(
             &record.id,
             context.destination.comments(&target.table, &record.id).await?.unwrap_or_default(),
         );
     }
-    let found = known.belongings(&record.id).filter(|it| *it != Belongings::default());
+    let found = Some(known.belongings(&record.id)).filter(|it| *it != Belongings::default());
     match &mut entry.op.change {
         Change::Delete { belongings, .. } => *belongings = found.map(Box::new),
         Change::Comment { text, .. }

@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
-use super::prepare::prepare;
+use super::prepare::{Care, prepare};
 use super::queue::{Item, Queue, Reading, Ticket};
 use super::{FRESH_FOR, save};
 use crate::destination::{Batch, Outcome};
@@ -29,8 +29,8 @@ pub struct Sender<'a, 'l> {
     target: &'a TargetTable,
     table: Arc<Table>,
     action: Action,
-    /// Whether keys need no looking up.
-    was_empty: bool,
+
+    may_typecast: bool,
     queue: Queue<'a>,
     /// The bytes of the staged upload.
     upload: Vec<u8>,
@@ -46,8 +46,8 @@ impl<'a, 'l> Sender<'a, 'l> {
         target: &'a TargetTable,
         action: Action,
         ops: Vec<&'a Op>,
-        was_empty: bool,
     ) -> Self {
+        let may_typecast = ops.iter().any(|op| op.needs_typecast(&target.table));
         let mut queue = Queue::default();
         queue.unchecked =
             ops.into_iter().map(|planned| Ticket { planned, tries: 0, half: 0 }).collect();
@@ -57,7 +57,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             target,
             table,
             action,
-            was_empty,
+            may_typecast,
             queue,
             upload: Vec::new(),
             doubted: HashMap::new(),
@@ -92,6 +92,10 @@ impl<'a, 'l> Sender<'a, 'l> {
                 },
             }
         }
+    }
+
+    fn needs_no_look_up(&self) -> bool {
+        self.action == Action::Create && self.ledger.is_first_load(self.target)
     }
 
     fn batch_size(&self) -> usize {
@@ -133,10 +137,11 @@ impl<'a, 'l> Sender<'a, 'l> {
             .collect();
         let ops: Vec<Op> =
             queue.checking.iter().map(|ticket| context.shared.known.bind(ticket.planned)).collect();
-        let (target, action, was_empty) = (self.target, self.action, self.was_empty);
+        let (target, action) = (self.target, self.action);
+        let care = Care { was_empty: self.needs_no_look_up(), may_typecast: self.may_typecast };
         self.check = Some(Box::pin(async move {
             let waits = context.destination.waits();
-            let (entries, ended_at) = prepare(context, target, action, ops, was_empty).await?;
+            let (entries, ended_at) = prepare(context, target, action, ops, care).await?;
             Ok((entries, Reading { ended_at, waits }))
         }));
     }
@@ -191,7 +196,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             item.read.ended_at.elapsed() > fresh_for
                 || item.read.waits != context.destination.waits()
         };
-        if !self.was_empty && self.queue.staged.iter().any(is_stale) {
+        if !self.needs_no_look_up() && self.queue.staged.iter().any(is_stale) {
             let error = Error::new(
                 "the records could not be read and then written without a long wait between",
             )
@@ -252,6 +257,12 @@ impl<'a, 'l> Sender<'a, 'l> {
             Outcome::Refused(error) => {
                 self.close(batch, State::Unsent, &error)?;
                 self.ledger.refused(self.action, error);
+                Ok(())
+            }
+            Outcome::Partial(error) => {
+                self.ledger.count_reply(took);
+                self.close(batch, State::Uncertain, &error)?;
+                self.ledger.blemish(error);
                 Ok(())
             }
             Outcome::Unknown(error) => {

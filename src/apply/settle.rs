@@ -15,7 +15,7 @@ use crate::model::{
     Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, RecordId, Schema,
     State, Target, TargetTable, Value,
 };
-use crate::plan::reconcile;
+use crate::plan::{Verdict, reconcile};
 
 /// Settles what earlier runs left in doubt in this base. Call it holding the base's lock.
 ///
@@ -35,12 +35,13 @@ pub async fn settle_earlier_runs(
         // What is in a table that is gone stays in doubt: the table may yet come back from the trash.
         let target = &target.refreshed(schema);
         entries.retain(|entry| target.table(entry.op.table).is_some());
-        let looker = Looker { destination, journal, schema, target, part };
+        let looker = |is_last| Looker { destination, journal, schema, target, part, is_last };
+
         let settle = destination.limits().settle;
         let waited =
             || Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let is_too_early = waited() < settle;
-        journal.record(part, &looker.look(&mut entries).await?)?;
+        journal.record(part, &looker(!is_too_early).look(&mut entries).await?)?;
         if is_too_early && !entries.is_empty() {
             let time = settle.saturating_sub(waited());
             events(Event::Waiting {
@@ -48,7 +49,7 @@ pub async fn settle_earlier_runs(
                 time: Some(time),
             });
             tokio::time::sleep(time).await;
-            journal.record(part, &looker.look(&mut entries).await?)?;
+            journal.record(part, &looker(true).look(&mut entries).await?)?;
         }
         let unsent = |entry| {
             Entry { state: State::Unsent, ..entry }.because("the table shows no trace of it")
@@ -64,6 +65,8 @@ pub struct Looker<'a> {
     pub schema: &'a Schema,
     pub target: &'a Target,
     pub part: PartId,
+    /// Whether nothing can land after this look.
+    pub is_last: bool,
 }
 
 impl Looker<'_> {
@@ -109,12 +112,7 @@ impl Looker<'_> {
                     comments.get(entry.record()?)?.iter().any(|it| it.text == *text)
                 }
                 (Change::Update { before, after, .. }, Some(now)) => {
-                    let verdict = reconcile(before, after, now);
-                    !verdict.done.is_empty()
-                        || verdict
-                            .conflicts
-                            .iter()
-                            .any(|field| may_be_rewritten(op, target, *field))
+                    self.shows_update(op, target, &reconcile(before, after, now))
                 }
                 (Change::Attach { before, after, .. }, Some(now)) => {
                     after.iter().any(|(field, sent)| {
@@ -125,9 +123,23 @@ impl Looker<'_> {
                 }
                 _ => false,
             };
-            has_landed.then(|| adopt(entry, None, now.unwrap_or(Cells::none())))
+            has_landed.then(|| adopt(entry, target, None, now.unwrap_or(Cells::none())))
         };
         Ok(entries.iter().filter_map(landed).collect())
+    }
+
+    /// A record is written whole or not at all. Its links are poor evidence, since a write to the
+    /// record at their other end changes them too.
+    fn shows_update(&self, op: &Op, target: &TargetTable, verdict: &Verdict) -> bool {
+        let is_own = |field: &FieldId| target.table.kind(*field) != Some(Kind::Links);
+        if !op.change.cells().fields().any(|field| is_own(&field)) {
+            return !verdict.done.is_empty() && verdict.pending.is_empty();
+        }
+        // Where people have overwritten every cell, the old values are kept for `revert --force`.
+        let is_overwritten = self.is_last && !verdict.pending.iter().any(is_own);
+        verdict.done.iter().any(is_own)
+            || verdict.conflicts.iter().any(|field| may_be_rewritten(op, target, *field))
+            || is_overwritten
     }
 
     async fn by_key(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
@@ -144,7 +156,7 @@ impl Looker<'_> {
                 Change::Create { restores: Some(old), .. } if *old == likest.id => {
                     Entry::new(op.clone(), State::Unneeded)
                 }
-                _ => adopt(entry, Some(&likest.id), &likest.cells),
+                _ => adopt(entry, target, Some(&likest.id), &likest.cells),
             })
         };
         Ok(entries.iter().filter_map(landed).collect())
@@ -173,7 +185,9 @@ impl Looker<'_> {
             let (op, sent) = (&entry.op, entry.op.change.cells());
             let fits = |now: &Cells| {
                 sent.iter().all(|(field, sent)| {
+                    // Airtable drops a file whose URL it cannot fetch.
                     holds(now.value(field), sent)
+                        || sent.files().next().is_some()
                         || (may_be_rewritten(op, target, field) && !now.value(field).is_empty())
                 })
             };
@@ -185,7 +199,7 @@ impl Looker<'_> {
                 .min_by_key(|(id, now)| (extra(now), *id))?
                 .0
                 .clone();
-            unseen.remove(&id).map(|now| adopt(entry, Some(&id), &now))
+            unseen.remove(&id).map(|now| adopt(entry, target, Some(&id), &now))
         };
         let mut fullest_first = entries.to_vec();
         fullest_first
@@ -204,9 +218,13 @@ fn may_be_rewritten(op: &Op, target: &TargetTable, field: FieldId) -> bool {
 }
 
 /// What was sent counts as stored, so that a revert takes any difference for someone's edit. Only
-/// files are taken as they are, since the server gives them their ids.
-fn adopt(entry: &Entry, created: Option<&RecordId>, now: &Cells) -> Entry {
+/// what the server does to a value is taken as it is: files get ids, and rich text is laid out anew.
+fn adopt(entry: &Entry, target: &TargetTable, created: Option<&RecordId>, now: &Cells) -> Entry {
     let change = &entry.op.change;
+    let words = |value: &Value| value.to_string().replace(|it: char| !it.is_alphanumeric(), "");
+    let is_laid_out = |field, sent: &Value| {
+        target.table.kind(field) == Some(Kind::RichText) && words(now.value(field)) == words(sent)
+    };
     let cell = |(field, sent): (FieldId, &Value)| match sent.files().next() {
         Some(_) => (
             field,
@@ -218,6 +236,9 @@ fn adopt(entry: &Entry, created: Option<&RecordId>, now: &Cells) -> Entry {
                     .cloned(),
             ),
         ),
+        None if now.value(field).fulfils(sent) || is_laid_out(field, sent) => {
+            (field, now.value(field).clone())
+        }
         None => (field, sent.clone()),
     };
     let mut stored: Cells = change

@@ -51,10 +51,14 @@ pub async fn apply(
     output.result(&report, |layout| {
         report.run.as_ref().map(|run| render::outcome(run, layout)).unwrap_or_default()
     })?;
-    for part in
-        report.run.iter().flat_map(|run| &run.syncs).filter(|part| !part.summary.is_complete())
-    {
-        part.error.as_ref().inspect(|error| tell(&render::error(Some(&part.name), error)));
+    for part in report.run.iter().flat_map(|run| &run.syncs) {
+        match &part.error {
+            Some(error) if part.summary.is_complete() => {
+                tell(&render::recovered(&part.name, error))
+            }
+            Some(error) => tell(&render::error(Some(&part.name), error)),
+            None => {}
+        }
     }
     report.error.as_ref().inspect(|error| tell(&render::error(None, error)));
     if approval != Approval::AlsoHeld && !is_asking {

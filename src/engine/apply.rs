@@ -105,7 +105,13 @@ impl Prepared<'_> {
         }
         let mut created = journal.created_by(&self.plan.id)?;
         created.retain(|new, _| due.iter().all(|sync| sync.name != new.sync));
-        let shared = &Shared { journal, events: &engine.events, stop, known: Known::new(created) };
+        let shared = &Shared {
+            journal,
+            events: &engine.events,
+            stop,
+            reverts: self.plan.reverts.as_ref(),
+            known: Known::new(created),
+        };
         let mut contexts = Vec::new();
         for (plan, target) in
             due.iter().filter_map(|sync| Some((*sync, sync.destination.as_ref()?)))

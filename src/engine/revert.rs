@@ -59,6 +59,8 @@ async fn plan_base(
         records: HashMap::new(),
         linked: HashMap::new(),
         undone: journal.undone(&run.id)?,
+        resumes: journal.has_unfinished_revert(&run.id)?,
+        restored_files: journal.files_restored_since(&run.id)?,
     };
     let (mut plans, mut past, mut limits) = (Vec::new(), Vec::new(), Vec::new());
     for RunSync { name, destination: mut then, mut entries, .. } in parts {
@@ -188,8 +190,10 @@ async fn read(
         };
         // A deleted record that is back from the trash is found by its key, if it has one.
         let keys: Vec<Key> = here().filter(has_key).map(|entry| entry.op.key.clone()).collect();
-        let ids: IndexSet<&RecordId> =
-            here().filter(|entry| !has_key(entry)).filter_map(Entry::record).collect();
+        let ids: IndexSet<&RecordId> = here()
+            .filter(|entry| present.resumes || !has_key(entry))
+            .filter_map(Entry::record)
+            .collect();
         let ids: Vec<RecordId> = ids.into_iter().cloned().collect();
         let (records, holders) = tokio::try_join!(
             current::whole(
@@ -202,6 +206,13 @@ async fn read(
         )?;
         for record in records.into_values().chain(holders.into_values().flatten()) {
             present.records.entry(record.id.clone()).or_insert(record);
+        }
+        for id in here().filter_map(|entry| entry.created.as_ref()) {
+            // Airtable's count is optional, and a comment keeps a created record.
+            if let Some(record) = present.records.get_mut(id).filter(|it| it.comments.is_none()) {
+                record.comments =
+                    destination.comments(&target.table, id).await?.map(|all| all.len() as u32);
+            }
         }
 
         for entry in here() {

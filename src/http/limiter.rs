@@ -11,6 +11,10 @@ use crate::error::{Error, Result};
 
 /// The least gap after the server has complained, whatever the config asks for.
 const GAP_AFTER_COMPLAINT: Duration = Duration::from_millis(250);
+/// The most that complaints can make it, since the other callers may be the ones at fault.
+const SLOWEST_GAP: Duration = Duration::from_secs(1);
+/// After so many turns with no complaint, the pace quickens by a step.
+const CALM_TURNS: usize = 300;
 
 pub struct Limiter {
     /// Fair, so that turns are given in the order in which they were asked for.
@@ -22,6 +26,7 @@ struct State {
     next_turn: Instant,
     paused_until: Instant,
     least_gap: Duration,
+    calm_turns: usize,
     back_offs: usize,
     closed: Option<Error>,
 }
@@ -47,6 +52,7 @@ impl Default for Limiter {
             next_turn: now,
             paused_until: now,
             least_gap: Duration::ZERO,
+            calm_turns: 0,
             back_offs: 0,
             closed: None,
         };
@@ -66,6 +72,10 @@ impl Limiter {
                 if now >= due {
                     let gap = gap.max(state.least_gap);
                     state.next_turn = now + gap;
+                    state.calm_turns += 1;
+                    if state.calm_turns.is_multiple_of(CALM_TURNS) {
+                        state.least_gap = state.least_gap.mul_f64(0.8);
+                    }
                     return Ok(Turn { given_at: now, gap });
                 }
                 due
@@ -80,12 +90,14 @@ impl Limiter {
         state.paused_until = state.paused_until.max(Instant::now() + time);
     }
 
-    /// The call of `turn` came too fast: pauses for `time` and slows the pace for good. Returns
+    /// The call of `turn` came too fast: pauses for `time` and slows the pace. Returns
     /// whether that is news, since the calls that were in flight together are refused together.
     pub fn back_off(&self, turn: &Turn, time: Duration) -> bool {
         let is_news = {
             let mut state = self.state();
-            state.least_gap = state.least_gap.max(turn.gap.mul_f64(1.5)).max(GAP_AFTER_COMPLAINT);
+            state.least_gap =
+                state.least_gap.max(turn.gap.mul_f64(1.5)).clamp(GAP_AFTER_COMPLAINT, SLOWEST_GAP);
+            state.calm_turns = 0;
             let is_news = turn.given_at >= state.paused_until;
             state.back_offs += usize::from(is_news);
             is_news
@@ -148,5 +160,16 @@ mod tests {
         assert!(limiter.back_off(&first, Duration::from_secs(30)));
         assert!(!limiter.back_off(&second, Duration::from_secs(30)));
         assert_eq!(turns_at(&limiter, start, 3).await, [30_000, 30_300, 30_600]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_complaints_do_not_slow_the_pace_without_end_or_for_good() {
+        let limiter = Limiter::default();
+        for _ in 0..20 {
+            limiter.back_off(&limiter.turn(GAP).await.unwrap(), Duration::ZERO);
+        }
+        assert_eq!(limiter.turn(GAP).await.unwrap().gap(), SLOWEST_GAP);
+        turns_at(&limiter, Instant::now(), CALM_TURNS * 8).await;
+        assert_eq!(limiter.turn(GAP).await.unwrap().gap(), GAP);
     }
 }

@@ -16,7 +16,8 @@ pub struct Pruned {
     pub files: usize,
     /// By how much the journal shrank.
     pub bytes: u64,
-    /// The runs that were old enough, but are still going or have writes in doubt.
+    /// The runs that were old enough, but are still going, have writes in doubt, or are reverts that
+    /// an older run needs.
     pub unsettled: usize,
 }
 
@@ -30,13 +31,19 @@ impl Journal {
         let is_settled = "NOT EXISTS (SELECT 1 FROM parts JOIN entries ON part = parts.id WHERE run = seq
                 AND (state IN ('sending', 'uncertain') OR (finished_at IS NULL AND unixepoch(written_at) > unixepoch() - 3600)))
             AND (finished_at IS NOT NULL OR unixepoch(started_at) < unixepoch() - 3600)";
+        // A revert tells what is undone of the runs before it, and which ids their records have now.
+        let is_needed = format!(
+            "(reverts IS NOT NULL AND EXISTS (SELECT 1 FROM parts AS own JOIN parts AS older USING (server, base)
+                WHERE own.run = seq AND older.run < seq
+                AND older.run IN (SELECT seq FROM runs WHERE NOT ({is_old} AND {is_settled}))))"
+        );
         // A run marks each file that it relies on, so one last marked before any remaining run is free.
         let forget_files = "DELETE FROM saved_attachments
             WHERE unixepoch(saved_at) < coalesce((SELECT min(unixepoch(started_at)) FROM runs), unixepoch() + 1)";
         let (size, seconds) = (self.read(size_of)?, before.as_duration().as_secs_f64());
         let mut pruned = self.write(|db| {
             let runs = db.execute(
-                &format!("DELETE FROM runs WHERE {is_old} AND {is_settled}"),
+                &format!("DELETE FROM runs WHERE {is_old} AND {is_settled} AND NOT {is_needed}"),
                 params![Json(syncs), seconds],
             )?;
             let left = format!("SELECT count(*) FROM runs WHERE {is_old}");

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Journal, Json, PartId, Text, json, text};
 use crate::error::Result;
-use crate::model::{Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId};
+use crate::model::{Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId};
 
 /// The records of a table that were created after `since`, as of some moment.
 #[derive(Serialize, Deserialize)]
@@ -69,6 +70,34 @@ impl Journal {
         let select =
             "SELECT 1 FROM entries WHERE action = 'delete' AND record = ? AND state = 'done'";
         self.read(|db| db.prepare_cached(select)?.exists([record.as_str()]))
+    }
+
+    /// Whether the last revert of `run`, in any of its syncs, left ops that it meant to do.
+    pub fn has_unfinished_revert(&self, run: &RunId) -> Result<bool> {
+        let select = "SELECT 1 FROM parts
+            WHERE id IN (SELECT max(parts.id) FROM runs JOIN parts ON run = seq WHERE reverts = ? GROUP BY sync)
+            AND planned > (SELECT count(*) FROM entries WHERE part = parts.id AND state IN ('done', 'unneeded', 'conflict'))";
+        self.read(|db| db.prepare(select)?.exists([run.as_str()]))
+    }
+
+    /// The ids of the attachments that reverts have added since `run`.
+    pub fn files_restored_since(&self, run: &RunId) -> Result<HashSet<CompactString>> {
+        let select = "SELECT stored FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
+            WHERE reverts IS NOT NULL AND seq > (SELECT seq FROM runs WHERE id = ?) AND state = 'done'";
+        self.read(|db| {
+            let mut ids = HashSet::new();
+            for stored in
+                db.prepare(select)?.query_map([run.as_str()], |row| json::<Cells>(row, "stored"))?
+            {
+                let stored = stored?;
+                let sent = stored
+                    .iter()
+                    .flat_map(|(_, value)| value.files())
+                    .filter(|file| file.source.is_some());
+                ids.extend(sent.filter_map(|file| file.id.clone()));
+            }
+            Ok(ids)
+        })
     }
 
     /// What reverts have taken back of `run`, less what was then redone, under today's ids.

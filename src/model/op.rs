@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cells, FieldId, Key, NewRecord, OpId, RecordId, Ref, TableId, Value};
+use super::{Cells, FieldId, Key, Kind, NewRecord, OpId, RecordId, Ref, Table, TableId, Value};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Op {
@@ -142,6 +142,14 @@ impl Op {
             (Change::Comment { .. }, _) => Action::Comment,
             (Change::Delete { .. }, _) => Action::Delete,
         }
+    }
+
+    /// Whether the server has to cast a cell: add an option, or find a collaborator by name.
+    pub fn needs_typecast(&self, table: &Table) -> bool {
+        self.casts.iter().filter_map(|id| table.field(*id)).any(|field| {
+            matches!(field.kind, Kind::Collaborator | Kind::Collaborators)
+                || field.unknown_options(self.change.cells().value(field.id)).next().is_some()
+        })
     }
 
     /// The records that have to be created before this op can go.

@@ -21,4 +21,4 @@ pub use cost::cost;
 pub use draft::{Draft, Work};
 pub use guardrails::{hold_dependants, judge};
 pub use inverse::{Past, Present, inverse};
-pub use reconcile::{rebase, reconcile};
+pub use reconcile::{Verdict, rebase, reconcile};

@@ -15,7 +15,7 @@ use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
 pub use plan::{holds, plan};
-pub use run::{history, outcome, pruned, run};
+pub use run::{history, outcome, pruned, recovered, run};
 
 use crate::error::Error;
 

@@ -1,6 +1,7 @@
 //! Runs: one just ended, one in full, and the list of them.
 
-use super::{BOLD, Layout, changes, indent, paint, safe};
+use super::{BOLD, DIM, Layout, changes, indent, paint, safe};
+use crate::error::Error;
 use crate::journal::Pruned;
 use crate::model::{Entry, Run, RunSync, State, Tally};
 use crate::text::count;
@@ -52,7 +53,9 @@ pub fn pruned(pruned: &Pruned) -> String {
         (count(pruned.runs, "run"), count(pruned.files, "saved file"), pruned.bytes as f64 / 1e6);
     let kept = match pruned.unsettled {
         0 => String::new(),
-        runs => format!(" Kept {} with writes that are not yet settled.", count(runs, "run")),
+        runs => {
+            format!(" Kept {} that unsettled writes or older runs still need.", count(runs, "run"))
+        }
     };
     format!("Removed {runs} and {files}, which freed {megabytes:.1} MB.{kept}")
 }
@@ -117,5 +120,14 @@ fn remark(entry: &Entry) -> Option<String> {
             .reason
             .as_ref()
             .map_or_else(|| state.to_owned(), |reason| format!("{state}: {reason}")),
+    )
+}
+
+/// A fault after which every record was found written.
+pub fn recovered(sync: &str, error: &Error) -> String {
+    let text = safe(&format!("{sync}: {}", error.message));
+    format!(
+        "{} {text}. Its records are in the table; `plan` shows whether they lack anything",
+        paint(DIM, "note:")
     )
 }

@@ -115,3 +115,15 @@ fn rows_that_differ_only_in_their_files_pair_with_their_own_records() {
     .exits(0);
     env.assert_converged();
 }
+
+#[test]
+fn a_revert_keeps_a_colleagues_file_that_has_the_name_of_the_runs_own() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,\n").exits(0);
+    env.apply("SKU,Files\nA1,https://example.com/1/x.png\nB2,https://example.com/1/x.png\n")
+        .exits(0);
+    for sku in ["A1", "B2"] {
+        env.edit(sku, json!({ "Files": [{ "url": "https://example.com/2/x.png" }] }));
+    }
+    env.run_dry("revert last --yes").says("B2: edited since (Files)");
+}

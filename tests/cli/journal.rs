@@ -104,3 +104,14 @@ fn a_journal_that_cannot_be_written_stops_the_run_before_the_next_batch() {
     env.run("revert last --yes").exits(0);
     assert_eq!(env.items("SKU"), "");
 }
+
+#[test]
+fn prune_keeps_a_revert_for_as_long_as_a_run_before_it_stays() {
+    let env = Env::synced("SKU\nA1\n");
+    env.run("revert last --yes").exits(0);
+    age(&env);
+    sql(&env, "UPDATE entries SET state = 'uncertain' WHERE action = 'create'");
+    env.run("prune --older-than 90d").exits(0).says("Removed 0 runs").says("Kept 2 runs");
+    sql(&env, "UPDATE entries SET state = 'done'");
+    env.run("prune --older-than 90d").exits(0).says("Removed 2 runs");
+}

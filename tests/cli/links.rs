@@ -337,3 +337,15 @@ fn a_key_with_several_links_matches_as_a_set_and_a_revert_names_and_orders_links
     env.run("revert last --yes").exits(0).says("- Cedar  + Birch");
     assert_eq!(env.records("Orders")[0]["fields"]["Copies"], json!([b, a]));
 }
+
+#[test]
+fn a_link_to_a_deleted_record_never_goes_in_a_call_that_casts() {
+    let size = json!({ "name": "Size", "type": "singleSelect", "options": { "choices": ["S"] } });
+    let env = Env::with_fields(json!([size, link("Part of", "Items", "", false)]));
+    env.add(json!({ "SKU": "Kit" }));
+    env.configure("fields: {Size: {create_missing: true}, Part of: Part of}");
+    let plan = env.plan_id("SKU,Size,Part of\nA1,XL,\nB2,S,Kit\n");
+    env.remove("Kit");
+    env.run(&format!("apply {plan} --yes")).exits(4).says("links to in Part of was deleted");
+    assert_eq!(env.items("SKU,Size"), "A1|XL");
+}

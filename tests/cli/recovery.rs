@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowplan::sandbox::Operation::{Create, Delete, Update};
+use rowplan::sandbox::Operation::{Create, Delete, Read, Update};
 use rowplan::sandbox::{Effect, Options};
 use serde_json::json;
 
@@ -157,4 +157,40 @@ fn the_lock_holds_across_configs_says_who_has_it_and_dies_with_its_process() {
     holder.kill().unwrap();
     holder.wait().unwrap();
     Output::from(second.wait_with_output().unwrap()).exits(0).says("1 created");
+}
+
+#[test]
+fn an_update_in_doubt_that_someone_has_overwritten_can_still_be_reverted_by_force() {
+    let env = Env::synced("SKU,Stock\nA1,1\n");
+    env.fail(Update, 0, 1, Effect::HangUp);
+    env.fail(Read, 2, 1, Effect::QuotaSpent);
+    env.apply("SKU,Stock\nA1,2\n").exits(4).says("1 uncertain");
+    env.edit("A1", json!({ "Stock": 7 }));
+    env.run_dry("revert last --yes").says("A1: edited since (Stock)");
+    env.run("revert last --yes --force").exits(0);
+    assert_eq!(env.items("Stock"), "1");
+}
+
+#[test]
+fn replies_that_are_only_partial_do_not_stop_a_run_and_are_reported() {
+    let env = Env::new();
+    env.fail(Create, 0, 99, Effect::Partial);
+    env.apply(&stock_csv(0..250, 1))
+        .exits(0)
+        .says("250 created")
+        .says("attachmentsFailedUploading");
+    env.assert_converged();
+}
+
+#[test]
+fn a_first_load_looks_keys_up_again_after_a_pause() {
+    let env = Env::new();
+    env.configure_with(", rate_limit_backoff_ms: 1000", "");
+    env.write("items.csv", "SKU,Stock\nA1,1\n");
+    env.fail(Create, 0, 1, Effect::RateLimited);
+    let apply = env.command("apply --yes").spawn().unwrap();
+    env.wait_for(|| env.writes() == 1);
+    env.add(json!({ "SKU": "A1", "Stock": 5 }));
+    Output::from(apply.wait_with_output().unwrap()).exits(4);
+    assert_eq!(env.items("SKU,Stock"), "A1|5");
 }

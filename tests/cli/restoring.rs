@@ -157,3 +157,19 @@ fn an_upload_or_a_comment_whose_reply_is_lost_is_not_sent_twice() {
         (before, 1, 2)
     );
 }
+
+#[test]
+fn a_revert_that_stopped_before_the_files_or_comments_is_finished_by_the_next() {
+    for operation in [Operation::Upload, Operation::Comment] {
+        let env = with_belongings();
+        let before = content(&env);
+        env.run("apply --yes").exits(0);
+        let revert = format!("revert {} --yes", env.last_run());
+        env.fail(operation, 0, 1, Effect::QuotaSpent);
+        env.run(&revert).exits(4);
+        env.run(&revert).exits(0);
+        assert_eq!(content(&env), before);
+        assert_eq!(comments(&env, "A1").matches("Restored").count(), 2);
+        env.run_dry(&revert).exits(0).says("No changes.");
+    }
+}

@@ -82,6 +82,10 @@ async fn history(seed: u64) {
     world.assert_converged().await;
     if !has_people {
         for run in world.runs() {
+            if world.random.bool() {
+                let trouble = Trouble::random(&mut world.random, false);
+                world.drive(Job::Revert(run.clone()), trouble).await;
+            }
             world.drive(Job::Revert(run), Trouble::NONE).await;
         }
         world.check(world.content() == first, || {

@@ -48,8 +48,15 @@ impl Airtable {
             _ => self.call(turn, self.batch_request(table, &first.change, &batch.ops)).await,
         };
         match reply {
-            Ok(written) => self
-                .stored(written, table, &batch.ops)
+            Ok(Written { details: Some(details), .. }) => Outcome::Partial(
+                Error::new(format!(
+                    "Airtable did only a part of a write in {}: {}",
+                    table.name,
+                    self.client.redact(&details.to_string())
+                ))
+                .hint("apply again to send what is missing"),
+            ),
+            Ok(written) => stored(written.records, table, &batch.ops)
                 .map_or_else(Outcome::Unknown, Outcome::Stored),
             Err(fault) => refusal(fault, table, first.action(), &batch.ops),
         }
@@ -65,7 +72,7 @@ impl Airtable {
         let body = || {
             let mut body = json!({ "records": ops.iter().map(item).collect::<Json>(), "returnFieldsByFieldId": true });
             // It covers the whole call, but every other cell is already in its exact form.
-            if ops.iter().any(|op| !op.casts.is_empty()) {
+            if ops.iter().any(|op| op.needs_typecast(table)) {
                 body["typecast"] = true.into();
             }
             body
@@ -78,30 +85,21 @@ impl Airtable {
             _ => request(Method::PATCH).json(&body()),
         }
     }
+}
 
-    /// The reply's records in the order of `ops`. New ones have only their order to go by.
-    fn stored(&self, written: Written, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
-        let unclear = |what: &str| {
-            Error::new(format!("Airtable's reply to a write in {} {what}", table.name))
-        };
-        if let Some(details) = written.details {
-            return Err(unclear(&format!(
-                "is partial: {}",
-                self.client.redact(&details.to_string())
-            )));
-        }
-        let mut records = written.records;
-        if records.len() != ops.len() {
-            return Err(unclear(&format!("has {} records, not {}", records.len(), ops.len())));
-        }
-        let fields: Vec<&Field> = table.writable().collect();
-        let take = |op: &Op| {
-            let at =
-                id_of(op).map_or(Some(0), |id| records.iter().position(|record| record.id == *id));
-            records.remove(at.ok_or_else(|| unclear("names other records"))?).decode(&fields)
-        };
-        ops.iter().map(take).collect()
+/// The reply's records in the order of `ops`. New ones have only their order to go by.
+fn stored(mut records: Vec<WireRecord>, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
+    let unclear =
+        |what: &str| Error::new(format!("Airtable's reply to a write in {} {what}", table.name));
+    if records.len() != ops.len() {
+        return Err(unclear(&format!("has {} records, not {}", records.len(), ops.len())));
     }
+    let fields: Vec<&Field> = table.writable().collect();
+    let take = |op: &Op| {
+        let at = id_of(op).map_or(Some(0), |id| records.iter().position(|record| record.id == *id));
+        records.remove(at.ok_or_else(|| unclear("names other records"))?).decode(&fields)
+    };
+    ops.iter().map(take).collect()
 }
 
 fn id_of(op: &Op) -> Option<&RecordId> {

@@ -6,6 +6,8 @@ mod undo;
 
 use std::collections::{HashMap, HashSet};
 
+use compact_str::CompactString;
+
 use super::sequence::sequence;
 use crate::model::{Entry, FieldId, Record, RecordId, RunId, SyncPlan, Target};
 use undo::Undo;
@@ -25,6 +27,10 @@ pub struct Present {
     pub linked: HashMap<RecordId, String>,
     /// The records (with no field) and the cells that earlier reverts have taken back.
     pub undone: HashSet<(RecordId, Option<FieldId>)>,
+    /// Whether the last of those reverts was cut short.
+    pub resumes: bool,
+    /// The ids of the attachments that reverts have brought back since the run.
+    pub restored_files: HashSet<CompactString>,
 }
 
 /// Fills `plans`, one for each of `past` and each with its tables as they are now. With `force`,
