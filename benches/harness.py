@@ -40,10 +40,10 @@ class Server:
     folder: Path
     url: str
 
-    def configure(self, source: str, airtable: Row | None = None, **settings: object) -> None:
+    def configure(self, source: str | Row, airtable: Row | None = None, **settings: object) -> None:
         destination = {"base_id": BASE, "table": "Items", "api_base_url": self.url, "token": TOKEN}
         sync = {
-            "source": {"file": source},
+            "source": {"file": source} if isinstance(source, str) else source,
             "destination": {"airtable": destination | dict(airtable or {})},
             "key": ["SKU"],
         }

@@ -31,6 +31,11 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// With `place` before the message.
+    pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
     /// A failure to `action` (such as "read") the file at `path`.
     pub(crate) fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
         Self::new(format!("cannot {action} {}: {cause}", path.display()))

@@ -44,3 +44,4 @@ mod text;
 pub use engine::{Approval, Engine, Options, Prepared, Report, Stored};
 pub use error::{Error, Result};
 pub use journal::Pruned;
+pub use text::parse_span;

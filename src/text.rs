@@ -107,3 +107,9 @@ pub fn clock(seconds: f64) -> CompactString {
         format_compact!("{clock}.{:03}", millis % 1000)
     }
 }
+
+/// A length of time as the config and the command line write it, such as `90d` or `12h`.
+pub fn parse_span(text: &str) -> Option<std::time::Duration> {
+    let span: jiff::Span = text.parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}

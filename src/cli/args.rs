@@ -142,8 +142,5 @@ impl Common {
 }
 
 fn age(text: &str) -> Result<Duration, &'static str> {
-    let span = text.parse::<jiff::Span>().ok();
-    let time =
-        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    time.and_then(|time| time.try_into().ok()).ok_or("write it in weeks, days or hours, as 90d")
+    rowplan::parse_span(text).ok_or("write it in weeks, days or hours, as 90d")
 }

@@ -23,6 +23,8 @@ impl Progress {
         let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
         let (template, sync, done, total) = match event {
             Event::Reading { table, records } => (READING, table, records, 0),
+            Event::Fetching { rows } => (READING, "the source", rows, 0),
+            Event::Asking { done, total } => (APPLYING, "Asking", done, total),
             Event::Applying { sync, done, total } => (APPLYING, sync, done, total),
             Event::Waiting { reason, time } => {
                 let time = time

@@ -49,7 +49,7 @@ impl Place {
             )
         })?;
         tree.apply_merge().map_err(|cause| root.error(cause.to_string()))?;
-        Ok((root, scalars_as_text(tree)))
+        Ok((root, scalars_as_text(tree, "")))
     }
 
     /// The place of a key, or of a list's index, below this one.
@@ -71,7 +71,10 @@ impl Place {
         let steps: Vec<&str> = self.steps.iter().map(String::as_str).collect();
         matches!(
             steps[..],
-            [.., "fields", _, "value"] | [.., "fields", _, "map", _] | [.., "mark_missing", _]
+            [.., "fields", _, "value"]
+                | [.., "fields", _, "map", _]
+                | [.., "mark_missing", _]
+                | [_, _, "source", "http", "body", _, ..]
         )
     }
 
@@ -96,12 +99,17 @@ impl Place {
                 "view" | "table" | "base_id" | "token" | "typecast" => {
                     "put it under `destination.airtable`".to_owned()
                 }
-                "key" | "fields" | "mode" | "delete_missing" | "guardrails" => {
+                "key" | "fields" | "for_each" | "mode" | "delete_missing" | "guardrails" => {
                     "put it directly under the sync's name, beside `source`".to_owned()
                 }
                 _ => suggest(name, quoted),
             };
             self.error(format!("unknown setting `{name}`")).hint(hint)
+        } else if setting == "auth" {
+            // What stands here may be the token itself.
+            self.error("`auth` is not one of its forms").hint(
+                "write {bearer: TOKEN}, {basic: {username, password}} or {oauth2: {token_url, client_id, client_secret}}",
+            )
         } else if message.starts_with("unknown variant") {
             self.error(format!("`{setting}` cannot be `{name}`")).hint(suggest(name, quoted))
         } else if message.starts_with("missing field") {
@@ -130,7 +138,7 @@ impl Document {
         let before = self.text.get(..offset.min(self.text.trim_end().len()))?;
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line = self.text[start..].lines().next()?;
-        let line = mask(&mask(line, &SECRET_SETTING), &TOKEN_SHAPE);
+        let line = mask(&mask(&mask(line, &LOGIN), &SECRET_SETTING), &TOKEN_SHAPE);
         let column = before.len() - start;
         let rest = line.get(column..)?;
         let width = rest.find([':', ',', ']', '}']).unwrap_or(rest.len());
@@ -145,18 +153,19 @@ impl Document {
 /// Each pattern has what stays in group 1 and the secret in group 2. They allow for a misspelt
 /// setting, because that is when its line is shown.
 static SECRET_SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let name = r"\w*(?:t[oken]{2,5}\b|token|secret|passw|api_?key|auth|bearer|\bpat\b)\w*";
-    Regex::new(&format!(r#"(?i)({name}["']?\s*[:= ]\s*["']?|://)([^\s,}}$"'/][^,}}"'/]*@?)"#)).ok()
+    let name =
+        r"\w*(?:t[oken]{2,5}\b|token|secret|passw|[-_?&]key|apikey|cookie|auth|bearer|\bpat\b)\w*";
+    Regex::new(&format!(r#"(?i)({name}["']?\s*[:= ]\s*["']?)([^\s,}}$"'][^,}}"']*)"#)).ok()
 });
+static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://)(\S*@)").ok());
 static TOKEN_SHAPE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\b(pat)(\w{8,}\.\w+)").ok());
 
 /// Stars out secrets byte for byte, so that columns stay where they were.
 fn mask(text: &str, pattern: &Option<Regex>) -> String {
     let Some(pattern) = pattern else { return String::new() };
-    let starred = pattern.replace_all(text, |found: &Captures<'_>| match (&found[1], &found[2]) {
-        ("://", host) if !host.contains('@') => found[0].to_owned(),
-        (kept, secret) => format!("{kept}{}", "*".repeat(secret.len())),
+    let starred = pattern.replace_all(text, |found: &Captures<'_>| {
+        format!("{}{}", &found[1], "*".repeat(found[2].len()))
     });
     starred.into_owned()
 }
@@ -173,15 +182,20 @@ pub(super) fn read_small(path: &Path) -> std::io::Result<String> {
     }
 }
 
-/// With every scalar as text, a column can be called `2026` and a number can be `${NAME}`.
-fn scalars_as_text(tree: Value) -> Value {
+/// With every scalar as text, a column can be called `2026` and a number can be `${NAME}`. Only a
+/// request's body keeps its types.
+fn scalars_as_text(tree: Value, parent: &str) -> Value {
+    let entry = |(key, value): (Value, Value)| {
+        let name = key.as_str().unwrap_or_default();
+        let value =
+            if (parent, name) == ("http", "body") { value } else { scalars_as_text(value, name) };
+        (scalars_as_text(key, ""), value)
+    };
     match tree {
         Value::Bool(truth) => truth.to_string().into(),
         Value::Number(number) => number.to_string().into(),
-        Value::Sequence(items) => items.into_iter().map(scalars_as_text).collect(),
-        Value::Mapping(entries) => Value::Mapping(
-            entries.into_iter().map(|(k, v)| (scalars_as_text(k), scalars_as_text(v))).collect(),
-        ),
+        Value::Sequence(items) => items.into_iter().map(|item| scalars_as_text(item, "")).collect(),
+        Value::Mapping(entries) => Value::Mapping(entries.into_iter().map(entry).collect()),
         other => other,
     }
 }

@@ -1,8 +1,12 @@
 //! YAML to typed settings that remember their line. The only user of `serde_yaml`.
 
 mod document;
+mod each;
 mod field;
+mod http;
+mod layout;
 mod locate;
+mod secrets;
 mod settings;
 mod shapes;
 mod source;
@@ -12,12 +16,17 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde_yaml::Value;
 
 pub use document::Place;
+pub use each::{ForEach, record_fields};
 pub use field::{Decimal, FieldSettings, Percent, Write};
+pub use http::{Auth, Http, OAuth2, Paginate};
+pub use layout::{Format, Layout};
+pub use secrets::Secrets;
 pub use settings::{Airtable, Guardrails, Mode, OnInvalid, OnRejected, SyncSettings, Unlisted};
 pub use shapes::Constant;
-pub use source::{Format, Source, SourceFile};
+pub use source::{Command, Postgres, Source, SourceFile, Sqlite};
 
 use crate::error::{Error, Result};
 use crate::text::suggest;
@@ -36,6 +45,8 @@ pub struct Config {
 pub struct SyncConfig {
     pub name: String,
     pub place: Place,
+    /// Equal among the syncs whose sources have the same settings.
+    pub source_id: usize,
     /// A mistake inside one sync is that sync's alone.
     pub settings: Result<SyncSettings>,
 }
@@ -43,7 +54,7 @@ pub struct SyncConfig {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "settings, starting with `syncs:`")]
 struct TopLevel {
-    syncs: IndexMap<String, serde_yaml::Value>,
+    syncs: IndexMap<String, Value>,
     sandbox: Option<String>,
 }
 
@@ -59,23 +70,12 @@ impl Config {
         let sandbox = top.sandbox.map(|file| variables.expand(&file, &root.at("sandbox")));
         let sandbox = sandbox.transpose()?.map(|file| folder.join(file));
 
-        let sync = |(name, mut tree): (String, serde_yaml::Value)| {
+        let sources: Vec<Value> = top.syncs.values().map(|tree| tree["source"].clone()).collect();
+        let sync = |(name, tree): (String, Value)| {
             let place = root.at("syncs").at(&name);
-            let settings = variables.expand_tree(&mut tree, &place).and_then(|()| {
-                let mut settings: SyncSettings = place.parse(tree)?;
-                if !settings.source.file.is_stdin() {
-                    settings.source.file.path = folder.join(&settings.source.file.path);
-                }
-                for field in settings.fields.iter_mut().flat_map(IndexMap::values_mut) {
-                    field.0.files_dir = field.files_dir.as_ref().map(|files| folder.join(files));
-                }
-                settings.destination.airtable.token.get_or_insert_with(|| {
-                    variables.get("AIRTABLE_TOKEN").unwrap_or_default().into()
-                });
-                settings.check(&place)?;
-                Ok(settings)
-            });
-            SyncConfig { name, place, settings }
+            let source_id = sources.iter().take_while(|other| **other != tree["source"]).count();
+            let settings = settings_of(tree, &place, &folder, &variables);
+            SyncConfig { name, place, source_id, settings }
         };
         let syncs = top.syncs.into_iter().map(sync).collect();
         Ok(Self { folder, sandbox, syncs })
@@ -92,6 +92,34 @@ impl Config {
             None => Ok(()),
         }
     }
+}
+
+fn settings_of(
+    mut tree: Value,
+    place: &Place,
+    folder: &Path,
+    variables: &Variables,
+) -> Result<SyncSettings> {
+    // As they are written, so with no variable's value in them.
+    let [source, fields, condition] =
+        ["source", "fields", "where"].map(|it| format!("{:?}", tree[it]));
+    variables.expand_tree(&mut tree, place)?;
+    let mut settings: SyncSettings = place.parse(tree)?;
+    settings.source.anchor(folder);
+    for field in settings.fields.iter_mut().flat_map(IndexMap::values_mut) {
+        field.0.files_dir = field.files_dir.as_ref().map(|files| folder.join(files));
+    }
+    let usual_token = || variables.get("AIRTABLE_TOKEN").unwrap_or_default().into();
+    settings.destination.airtable.token.get_or_insert_with(usual_token);
+    if let Source::Airtable(airtable) = &mut settings.source {
+        airtable.token.get_or_insert_with(usual_token);
+    }
+    settings.secrets = Secrets::of(&settings.source, &variables.used_in(&source));
+    if let Some(each) = &mut settings.for_each {
+        each.recipe = source + &fields + &condition;
+    }
+    settings.check(place)?;
+    Ok(settings)
 }
 
 fn folder_of(config: &Path) -> PathBuf {

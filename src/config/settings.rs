@@ -7,8 +7,8 @@ use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
-use super::shapes::{Constant, Short, flag, millis, names, percent, some_count, whole};
-use super::{FieldSettings, Place, Source};
+use super::shapes::{Constant, Short, flag, millis, ms, names, number, percent, some_count, whole};
+use super::{FieldSettings, ForEach, Place, Secrets, Source};
 use crate::error::Result;
 use crate::model::KeyCase;
 
@@ -43,6 +43,10 @@ pub struct SyncSettings {
     pub max_rejected_batches: u32,
     #[serde(default)]
     pub guardrails: Guardrails,
+    pub for_each: Option<ForEach>,
+    /// Those of the source.
+    #[serde(skip)]
+    pub secrets: Secrets,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -148,32 +152,40 @@ impl Default for Guardrails {
     }
 }
 
-impl SyncSettings {
-    /// The checks that need no schema.
+impl Airtable {
     pub(super) fn check(&self, place: &Place) -> Result<()> {
-        self.check_mode(place)?;
-        let (airtable, place) =
-            (&self.destination.airtable, place.at("destination").at("airtable"));
-        let base_id = &airtable.base_id;
+        let base_id = &self.base_id;
         if !base_id.starts_with("app") || !base_id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         {
             return Err(place.at("base_id").error("`base_id` is not the id of a base").hint(
                 "copy the part that starts with `app` from the base's address in the browser",
             ));
         }
-        if airtable.api_base_url.path().trim_end_matches('/').ends_with("/v0") {
+        if self.api_base_url.path().trim_end_matches('/').ends_with("/v0") {
             return Err(place
                 .at("api_base_url")
                 .error("`api_base_url` ends in /v0")
                 .hint("leave that out"));
         }
-        if airtable.batch_size == Some(0) {
+        if self.batch_size == Some(0) {
             return Err(place.at("batch_size").error("`batch_size` must be at least 1"));
         }
-        if airtable.timeout.is_zero() {
+        if self.timeout.is_zero() {
             return Err(place.at("timeout_ms").error("`timeout_ms` must be at least 1"));
         }
         Ok(())
+    }
+}
+
+impl SyncSettings {
+    /// The checks that need no schema.
+    pub(super) fn check(&self, place: &Place) -> Result<()> {
+        self.source.check(&place.at("source"))?;
+        self.check_for_each(place)?;
+        if self.for_each.is_none() {
+            self.check_mode(place)?;
+        }
+        self.destination.airtable.check(&place.at("destination").at("airtable"))
     }
 
     fn check_mode(&self, place: &Place) -> Result<()> {
@@ -220,14 +232,6 @@ impl SyncSettings {
         };
         Err(place.at(setting).error(message).hint(hint))
     }
-}
-
-fn ms<const MILLIS: u64>() -> Duration {
-    Duration::from_millis(MILLIS)
-}
-
-fn number<const NUMBER: u32>() -> u32 {
-    NUMBER
 }
 
 fn airtable_api() -> Url {

@@ -73,14 +73,6 @@ impl<T> std::ops::Deref for Short<T> {
     }
 }
 
-pub fn short<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + From<String>,
-{
-    Short::deserialize(deserializer).map(|Short(settings)| settings)
-}
-
 impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for Short<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Either<T>(PhantomData<T>);
@@ -137,4 +129,23 @@ pub fn some_constant<'de, D: Deserializer<'de>>(
 
 pub fn some_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
     flag(deserializer).map(Some)
+}
+
+pub fn some_millis<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    millis(deserializer).map(Some)
+}
+
+pub fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    crate::parse_span(&String::deserialize(deserializer)?)
+        .ok_or_else(|| de::Error::custom("must be in weeks, days or hours, such as 30d"))
+}
+
+pub fn ms<const MILLIS: u64>() -> Duration {
+    Duration::from_millis(MILLIS)
+}
+
+pub fn number<const NUMBER: u32>() -> u32 {
+    NUMBER
 }

@@ -1,46 +1,127 @@
 //! Where a sync's rows come from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use encoding_rs::Encoding;
-use serde::{Deserialize, Deserializer, de};
+use indexmap::IndexMap;
+use secrecy::SecretString;
+use serde::Deserialize;
 
-use super::shapes::{short, some_count};
+use super::layout::with_layout;
+use super::shapes::{Short, millis, ms};
+use super::{Airtable, Http, Place};
+use crate::error::Result;
 
 #[derive(Debug, Deserialize)]
+#[serde(try_from = "Kinds")]
+pub enum Source {
+    File(SourceFile),
+    Http(Box<Http>),
+    Command(Command),
+    Sqlite(Sqlite),
+    Postgres(Postgres),
+    Airtable(Airtable),
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a kind of source, such as {file: items.csv}")]
-pub struct Source {
-    #[serde(deserialize_with = "short")]
-    pub file: SourceFile,
+struct Kinds {
+    file: Option<Short<SourceFile>>,
+    http: Option<Short<Http>>,
+    command: Option<Command>,
+    sqlite: Option<Sqlite>,
+    postgres: Option<Postgres>,
+    airtable: Option<Airtable>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SourceFile {
+with_layout! {
+    #[derive(Debug, Clone, Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    pub struct SourceFile {
+        pub path: PathBuf,
+    }
+}
+
+with_layout! {
+    #[derive(Debug, Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "settings, such as {run: [program, argument]}")]
+    pub struct Command {
+        /// The program, then its arguments.
+        pub run: Vec<String>,
+        #[serde(default)]
+        pub env: IndexMap<String, SecretString>,
+        #[serde(rename = "timeout_ms", default = "ms::<600_000>", deserialize_with = "millis")]
+        pub timeout: Duration,
+        #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
+        pub request_interval: Duration,
+        /// Where it runs.
+        #[serde(skip)]
+        pub folder: PathBuf,
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings: `path` and `query`")]
+pub struct Sqlite {
     pub path: PathBuf,
-    pub format: Option<Format>,
-    pub sheet: Option<String>,
-    /// From 1.
-    #[serde(default, deserialize_with = "some_count")]
-    pub header_row: Option<usize>,
-    #[serde(default, deserialize_with = "delimiter")]
-    pub delimiter: Option<u8>,
-    #[serde(default, deserialize_with = "encoding")]
-    pub encoding: Option<&'static Encoding>,
-    /// The way to the rows inside JSON or XML.
-    pub rows: Option<String>,
+    pub query: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Format {
-    #[serde(alias = "tsv")]
-    Csv,
-    Json,
-    #[serde(alias = "ndjson")]
-    Jsonl,
-    Xlsx,
-    Xml,
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings: `url` and `query`")]
+pub struct Postgres {
+    pub url: SecretString,
+    pub query: String,
+    #[serde(rename = "timeout_ms", default = "ms::<600_000>", deserialize_with = "millis")]
+    pub timeout: Duration,
+    /// What the path of a root certificate is relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl TryFrom<Kinds> for Source {
+    type Error = &'static str;
+
+    fn try_from(kinds: Kinds) -> Result<Self, Self::Error> {
+        let given = [
+            kinds.file.map(|Short(file)| Self::File(file)),
+            kinds.http.map(|Short(http)| Self::Http(http.into())),
+            kinds.command.map(Self::Command),
+            kinds.sqlite.map(Self::Sqlite),
+            kinds.postgres.map(Self::Postgres),
+            kinds.airtable.map(Self::Airtable),
+        ];
+        let mut given = given.into_iter().flatten();
+        given.next().filter(|_| given.next().is_none()).ok_or(
+            "must have exactly one of `file`, `http`, `command`, `sqlite`, `postgres` and `airtable`",
+        )
+    }
+}
+
+impl Source {
+    /// Makes its paths relative to the config's folder.
+    pub(super) fn anchor(&mut self, config_folder: &Path) {
+        match self {
+            Self::File(file) if file.is_stdin() => {}
+            Self::File(SourceFile { path, .. })
+            | Self::Sqlite(Sqlite { path, .. })
+            | Self::Command(Command { folder: path, .. })
+            | Self::Postgres(Postgres { folder: path, .. }) => *path = config_folder.join(&*path),
+            Self::Http(_) | Self::Airtable(_) => {}
+        }
+    }
+
+    pub(super) fn check(&self, place: &Place) -> Result<()> {
+        match self {
+            Self::Http(http) => http.check(&place.at("http")),
+            Self::Airtable(airtable) => airtable.check(&place.at("airtable")),
+            Self::Command(command) if command.run.first().is_none_or(|it| it.contains("{{")) => {
+                let error = place.at("command").at("run").error("`run` must start with a program");
+                Err(error.hint("write it as [program, argument, argument]"))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 impl SourceFile {
@@ -53,20 +134,4 @@ impl From<String> for SourceFile {
     fn from(path: String) -> Self {
         Self { path: path.into(), ..Self::default() }
     }
-}
-
-fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
-    match String::deserialize(deserializer)?.as_bytes() {
-        b"tab" | b"\\t" => Ok(Some(b'\t')),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(Some(*byte)),
-        _ => Err(de::Error::custom("must be one character, such as \";\", or `tab`")),
-    }
-}
-
-fn encoding<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<&'static Encoding>, D::Error> {
-    Encoding::for_label_no_replacement(String::deserialize(deserializer)?.as_bytes())
-        .map(Some)
-        .ok_or_else(|| de::Error::custom("must name an encoding, such as utf-8 or windows-1252"))
 }

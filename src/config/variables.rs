@@ -36,6 +36,12 @@ impl Variables {
         set.or_else(|| self.from_file.get(name).cloned())
     }
 
+    /// The name and value of each variable that `text` names.
+    pub fn used_in(&self, text: &str) -> Vec<(String, String)> {
+        let names = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        names.filter_map(|name| Some((name.to_owned(), self.get(name)?))).collect()
+    }
+
     /// Replaces each `${NAME}` once: a value is never searched for further names.
     pub fn expand(&self, text: &str, place: &Place) -> Result<String> {
         let mut expanded = String::new();

@@ -30,6 +30,9 @@ pub trait Destination: Send + Sync {
     /// The records, page by page and each once. Ends in an error unless all of them were read.
     fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>>;
 
+    /// As [`Self::read`], each record with its cells as a source would give them, computed ones too.
+    fn export<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Exported>>>;
+
     /// Waits until a write may go. Apart from [`Self::write`], so that a run that stops meanwhile
     /// can drop this and know that nothing was sent.
     async fn turn(&self) -> Result<Turn>;
@@ -49,6 +52,12 @@ pub trait Destination: Send + Sync {
     async fn read_all(&self, query: Query<'_>) -> Result<Vec<Record>> {
         self.read(query).try_concat().await
     }
+}
+
+pub struct Exported {
+    pub record: Record,
+    /// Plain JSON for each of the query's fields, in order. A link is its record's id.
+    pub values: Vec<serde_json::Value>,
 }
 
 /// Ops of one action, with every record that they refer to under its id.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::each;
 use super::session::Session;
 use crate::apply::{Context, Known, Shared, apply};
 use crate::error::{Error, Result};
@@ -112,16 +113,15 @@ impl Prepared<'_> {
             reverts: self.plan.reverts.as_ref(),
             known: Known::new(created),
         };
-        let mut contexts = Vec::new();
+        let (mut contexts, mut asking) = (Vec::new(), Vec::new());
         for (plan, target) in
             due.iter().filter_map(|sync| Some((*sync, sync.destination.as_ref()?)))
         {
             let connection = self.session.connection_to(&plan.name, &target.address)?;
-            let rules = if self.plan.reverts.is_none() {
-                connection.job().await?.rules
-            } else {
-                Vec::new()
-            };
+            let job =
+                if self.plan.reverts.is_none() { Some(connection.job().await?) } else { None };
+            let (rules, each) = job.map(|job| (job.rules, job.each)).unwrap_or_default();
+            asking.extend(each.map(|each| (plan, each)));
             contexts.push(Context {
                 shared,
                 plan,
@@ -137,6 +137,7 @@ impl Prepared<'_> {
                 found_empty: self.found_empty.get(&plan.name).copied(),
             });
         }
+        asking.iter().try_for_each(|(plan, each)| each::note_applied(journal, plan, each))?;
         let run = journal.begin_run(&self.plan)?;
         let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
         Ok(Some((run, error)))

@@ -2,11 +2,14 @@
 
 mod apply;
 mod archive;
+mod each;
 mod lock;
 mod plan;
+mod reading;
 mod revert;
 mod saved;
 mod session;
+mod sources;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

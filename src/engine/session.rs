@@ -51,10 +51,6 @@ impl Connection<'_> {
     pub fn address(&self) -> &Address {
         self.destination.address()
     }
-
-    fn token(&self) -> Option<&str> {
-        self.settings.destination.airtable.token.as_ref().map(ExposeSecret::expose_secret)
-    }
 }
 
 impl<'a> Session<'a> {
@@ -137,26 +133,14 @@ impl<'a> Session<'a> {
         join_all(self.connections().map(|connection| connection.limiter.drain())).await;
     }
 
-    fn connections(&self) -> impl DoubleEndedIterator<Item = &Connection<'a>> {
+    pub fn connections(&self) -> impl DoubleEndedIterator<Item = &Connection<'a>> {
         self.syncs.iter().filter_map(|(_, connection)| connection.as_ref().ok())
     }
 
     async fn connect(&self, sync: &'a SyncConfig) -> Result<Connection<'a>> {
         let engine = self.engine;
         let settings = sync.settings.as_ref().map_err(Error::clone)?;
-        let mut airtable = settings.destination.airtable.clone();
-        let server = match engine.config.sandbox {
-            Some(_) => self.point_at_sandbox(&mut airtable).await.map(|()| EMBEDDED.to_owned())?,
-            None => airtable.api_base_url.as_str().trim_end_matches('/').to_owned(),
-        };
-        let address = Address { server, base: airtable.base_id.clone() };
-        let limiter = {
-            let mut limiters = engine.limiters.lock().unwrap_or_else(PoisonError::into_inner);
-            Arc::clone(limiters.entry(address.clone()).or_default())
-        };
-        limiter.reopen();
-        let destination =
-            Airtable::new(address, airtable, Arc::clone(&limiter), Arc::clone(&engine.events))?;
+        let (destination, limiter) = self.reach(&settings.destination.airtable).await?;
         let mut limits = destination.limits();
         if engine.journal.needs_small_batches(destination.address())? {
             limits.creates_per_call = limits.writes_per_call;
@@ -169,12 +153,38 @@ impl<'a> Session<'a> {
             limiter,
             schema: Arc::default(),
         };
-        if let Some(twin) =
-            self.connections().find(|it| it.address() == new.address() && it.token() == new.token())
-        {
+        if let Some(twin) = self.twin(new.address(), &settings.destination.airtable) {
             new.schema = Arc::clone(&twin.schema);
         }
         Ok(new)
+    }
+
+    /// A connection that reaches `address` with the token of `settings`, and so sees the same schema.
+    pub fn twin(&self, address: &Address, settings: &config::Airtable) -> Option<&Connection<'a>> {
+        fn token(settings: &config::Airtable) -> Option<&str> {
+            settings.token.as_ref().map(ExposeSecret::expose_secret)
+        }
+        self.connections().find(|it| {
+            it.address() == address && token(&it.settings.destination.airtable) == token(settings)
+        })
+    }
+
+    /// A client for the base, with the limiter that all of them share.
+    pub async fn reach(&self, settings: &config::Airtable) -> Result<(Airtable, Arc<Limiter>)> {
+        let (engine, mut airtable) = (self.engine, settings.clone());
+        let server = match engine.config.sandbox {
+            Some(_) => self.point_at_sandbox(&mut airtable).await.map(|()| EMBEDDED.to_owned())?,
+            None => airtable.api_base_url.as_str().trim_end_matches('/').to_owned(),
+        };
+        let address = Address { server, base: airtable.base_id.clone() };
+        let limiter = {
+            let mut limiters = engine.limiters.lock().unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(limiters.entry(address.clone()).or_default())
+        };
+        limiter.reopen();
+        let client =
+            Airtable::new(address, airtable, Arc::clone(&limiter), Arc::clone(&engine.events))?;
+        Ok((client, limiter))
     }
 
     async fn point_at_sandbox(&self, airtable: &mut config::Airtable) -> Result<()> {

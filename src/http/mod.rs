@@ -4,14 +4,17 @@ mod limiter;
 
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
-use reqwest::{Method, RequestBuilder, redirect};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{ClientBuilder, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 pub use limiter::{Limiter, Turn};
 
 use crate::error::{Error, Result};
+
+/// The most that a server's `Retry-After` is obeyed for.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// Talks to one service. Its token goes only to roots that the config or the code names, never to
 /// one from data, and redirects are not followed.
@@ -40,13 +43,47 @@ pub fn is_private(url: &Url) -> bool {
     url.scheme() == "https" || is_loopback(url)
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     }
+}
+
+/// For calls to `root`. It follows no redirect, since that would take the headers along.
+pub fn builder(root: &Url, timeout: Duration) -> ClientBuilder {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("rowplan/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        // Shorter than the whole, so that a host that never answers is known not to have written.
+        .connect_timeout((timeout / 2).min(Duration::from_secs(10)));
+    if is_loopback(root) {
+        // A proxy from the environment would be handed the token in the clear.
+        builder = builder.no_proxy();
+        if root.scheme() == "http" {
+            // Loading the system's certificates is slow, and fails where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder
+}
+
+pub fn build(builder: ClientBuilder) -> Result<reqwest::Client> {
+    builder
+        .build()
+        .map_err(|cause| Error::new(format!("cannot set up HTTP: {}", root_cause(&cause))))
+}
+
+/// How long the server asks to be left alone, in seconds or until a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until = || {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        time.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
 }
 
 impl Client {
@@ -63,23 +100,7 @@ impl Client {
                 Error::new("the token holds characters that no token has").hint("copy it again")
             })?;
         bearer.set_sensitive(true);
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("rowplan/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            // Shorter than the whole, so that a host that never answers is known not to have written.
-            .connect_timeout((timeout / 2).min(Duration::from_secs(10)))
-            .timeout(timeout);
-        if is_loopback(root) {
-            // A proxy from the environment would be handed the token in the clear.
-            builder = builder.no_proxy();
-        }
-        if root.scheme() == "http" {
-            // Loading the system's certificates is slow, and fails where there are none.
-            builder = builder.tls_certs_only([]);
-        }
-        let inner = builder
-            .build()
-            .map_err(|cause| Error::new(format!("cannot set up HTTP: {}", root_cause(&cause))))?;
+        let inner = build(builder(root, timeout).timeout(timeout))?;
         Ok(Self { inner, root: root.clone(), token, bearer })
     }
 
@@ -109,9 +130,7 @@ impl Client {
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, NoReply> {
         let exchange = async {
             let response = request.send().await?;
-            let seconds =
-                response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-            let retry_after = seconds.map(|seconds: u64| Duration::from_secs(seconds.min(300)));
+            let retry_after = retry_after(response.headers()).map(|time| time.min(LONGEST_WAIT));
             let status = response.status().as_u16();
             Ok(Reply { status, retry_after, body: response.bytes().await?.into() })
         };
@@ -131,6 +150,6 @@ impl Client {
     }
 }
 
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

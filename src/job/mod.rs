@@ -2,15 +2,19 @@
 //!
 //! Every mode is lowered here, so that there is one planner.
 
+mod each;
 mod policy;
 mod rule;
 
+pub use each::Each;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
 
-use crate::config::{Constant, FieldSettings, Mode, OnInvalid, Place, SyncSettings, Unlisted};
+use crate::config::{
+    Airtable, Constant, FieldSettings, Mode, OnInvalid, Place, SyncSettings, Unlisted,
+};
 use crate::error::Result;
-use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable};
+use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable, View};
 use crate::text::{find_named, suggest};
 
 #[derive(Debug, Clone)]
@@ -24,33 +28,31 @@ pub struct Job {
     pub explode: Option<String>,
     pub condition: Option<String>,
     pub policy: Policy,
+    pub each: Option<Each>,
     pub on_invalid: OnInvalid,
     pub place: Place,
 }
 
 impl Job {
     pub fn resolve(settings: &SyncSettings, place: &Place, schema: &Schema) -> Result<Job> {
-        let airtable = &settings.destination.airtable;
-        let at = place.at("destination").at("airtable");
-        let table = lookup(&schema.tables, &airtable.table, |it| (it.id.as_str(), &it.name))
-            .map_err(|hint| {
-                at.at("table")
-                    .error(format!("the base has no table `{}`", airtable.table))
-                    .hint(hint)
-            })?;
-        let view = airtable.view.as_ref().map(|name| {
-            lookup(&table.views, name, |it| (it.id.as_str(), &it.name)).cloned().map_err(|hint| {
-                at.at("view").error(format!("table {} has no view `{name}`", table.name)).hint(hint)
-            })
-        });
-        let view = view.transpose()?;
-
+        let (table, view) = table_of(
+            &settings.destination.airtable,
+            &place.at("destination").at("airtable"),
+            schema,
+        )?;
         let policy = Policy::lower(settings);
-        let key = key_fields(settings, &policy, &place.at("key"), table)?;
-        let builder = Rules { settings, place, schema, table, key: &key };
+        let mut key = key_fields(settings, &policy, &place.at("key"), table)?;
+        let each = Each::resolve(settings, place, table, view.as_ref())?;
+        let builder =
+            Rules { settings, place, schema, table, key: if each.is_some() { &[] } else { &key } };
+        let (mut rules, marks) = (builder.of_rows()?, builder.of_missing()?);
+        if let Some(each) = &each {
+            each.adapt(&mut key, &mut rules, settings.fields.is_some());
+        }
         Ok(Job {
-            rules: builder.of_rows()?,
-            marks: builder.of_missing()?,
+            rules,
+            marks,
+            each,
             target: TargetTable {
                 table: table.clone(),
                 key: Identity { fields: key, case: settings.key_case },
@@ -87,7 +89,35 @@ impl Job {
             .chain(primary)
             .chain(files)
             .map(|field| field.id)
+            .chain(self.each.iter().flat_map(Each::fields))
+            .chain(self.target.key.fields.iter().copied())
     }
+}
+
+/// The table and the view that the settings at `place` name.
+pub fn table_of<'a>(
+    settings: &Airtable,
+    place: &Place,
+    schema: &'a Schema,
+) -> Result<(&'a Table, Option<View>)> {
+    let table = lookup(&schema.tables, &settings.table, |it| (it.id.as_str(), &it.name)).map_err(
+        |hint| {
+            place
+                .at("table")
+                .error(format!("the base has no table `{}`", settings.table))
+                .hint(hint)
+        },
+    )?;
+    Ok((table, view_of(table, settings.view.as_deref(), place)?))
+}
+
+fn view_of(table: &Table, name: Option<&str>, place: &Place) -> Result<Option<View>> {
+    let view = |name| {
+        lookup(&table.views, name, |it| (it.id.as_str(), &it.name)).cloned().map_err(|hint| {
+            place.at("view").error(format!("table {} has no view `{name}`", table.name)).hint(hint)
+        })
+    };
+    name.map(view).transpose()
 }
 
 fn key_fields(

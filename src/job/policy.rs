@@ -29,6 +29,8 @@ pub enum Identify {
     Key,
     /// By the id in this column.
     RecordId(String),
+    /// It is the answer about one.
+    Asked,
     /// By all of its cells. Equal rows pair off with equal records.
     Content,
     /// It does not: every row is new.
@@ -77,6 +79,7 @@ impl Policy {
     pub(super) fn lower(settings: &SyncSettings) -> Self {
         let is_truncate = settings.mode == Mode::Truncate;
         let identify = match &settings.record_id {
+            _ if settings.for_each.is_some() => Identify::Asked,
             Some(column) => Identify::RecordId(column.clone()),
             None if !settings.key.is_empty() => Identify::Key,
             None if is_truncate => Identify::Content,
@@ -84,7 +87,9 @@ impl Policy {
         };
         let intent = match settings.mode {
             // A record cannot be created under an id of our choosing.
-            Mode::Upsert if settings.record_id.is_some() => Some(Intent::UPDATE),
+            Mode::Upsert if matches!(identify, Identify::RecordId(_) | Identify::Asked) => {
+                Some(Intent::UPDATE)
+            }
             Mode::Upsert | Mode::Truncate => Some(Intent::UPSERT),
             Mode::Update => Some(Intent::UPDATE),
             Mode::Create => Some(Intent::INSERT),

@@ -107,3 +107,13 @@ CREATE TABLE small_batches (
     learned_at TEXT NOT NULL,
     PRIMARY KEY (server, base)
 ) STRICT;
+
+-- When `for_each` last asked about a record.
+CREATE TABLE asked (
+    sync TEXT NOT NULL,
+    record TEXT NOT NULL,
+    asked_at TEXT NOT NULL,
+    -- The hash of the question, if the answer had no data.
+    unanswered TEXT,
+    PRIMARY KEY (sync, record)
+) STRICT, WITHOUT ROWID;

@@ -1,5 +1,6 @@
 //! The SQLite journal: plans, runs, and every change with what it replaced.
 
+mod asked;
 mod entries;
 mod files;
 mod memory;
@@ -18,6 +19,7 @@ use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
+pub use asked::Asked;
 pub use entries::Doubt;
 pub use prune::Pruned;
 pub use records::Recent;

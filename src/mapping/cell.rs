@@ -193,6 +193,10 @@ impl<'a> Reader<'a> {
                 {
                     file.name = name.into_owned();
                 }
+                let id = item.member("id").map(Datum::to_string).filter(|id| id.starts_with("att"));
+                if let (Some(id), Some(FileSource::Url(url))) = (id, &file.source) {
+                    file.source = Some(FileSource::Expiring { url: url.clone(), id });
+                }
                 Ok((file.into(), false))
             }
         }

@@ -68,7 +68,7 @@ impl<'a> Mapper<'a> {
                 });
             }
         }
-        if columns.is_empty() && job.policy.intent != Some(Intent::DELETE) {
+        if columns.is_empty() && job.each.is_none() && job.policy.intent != Some(Intent::DELETE) {
             return Err(job
                 .place
                 .error("no column of the source has the name of a field")
@@ -78,7 +78,7 @@ impl<'a> Mapper<'a> {
             Bound::new(
                 Template::of_condition(engines.with(None), text, &at("where"))?,
                 &names,
-                false,
+                job.each.is_some(),
                 "for `where`",
                 &at("where"),
             )

@@ -11,6 +11,10 @@ pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 pub enum Event<'a> {
     /// So many records of the table have been read.
     Reading { table: &'a str, records: usize },
+    /// So many rows of an API have been read.
+    Fetching { rows: usize },
+    /// So many of the requests of `for_each` have ended.
+    Asking { done: usize, total: usize },
     /// So many of the sync's changes have been dealt with.
     Applying { sync: &'a str, done: usize, total: usize },
     /// Nothing will happen for a while, or until someone else is done.

@@ -72,6 +72,8 @@ pub struct File {
 pub enum FileSource {
     /// The server fetches it.
     Url(String),
+    /// Likewise, from a URL that changes with each read of the attachment `id` of another table.
+    Expiring { url: String, id: String },
     /// Under the field's `files_dir`, with the blake3 hash of its bytes.
     Local { path: String, hash: String },
     /// In the journal, under the blake3 hash of its bytes.
@@ -132,7 +134,7 @@ impl File {
 
     /// Whether its bytes have to be sent, in a call of their own.
     pub fn needs_upload(&self) -> bool {
-        self.id.is_none() && !matches!(self.source, Some(FileSource::Url(_)))
+        self.id.is_none() && self.source.as_ref().and_then(FileSource::url).is_none()
     }
 }
 
@@ -143,10 +145,20 @@ impl From<File> for Value {
 }
 
 impl FileSource {
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Url(url) | Self::Expiring { url, .. } => Some(url),
+            Self::Local { .. } | Self::Saved(_) => None,
+        }
+    }
+
     /// Changes when the source does.
     pub fn fingerprint(&self) -> &str {
         match self {
-            Self::Url(text) | Self::Local { hash: text, .. } | Self::Saved(text) => text,
+            Self::Url(text)
+            | Self::Expiring { id: text, .. }
+            | Self::Local { hash: text, .. }
+            | Self::Saved(text) => text,
         }
     }
 }

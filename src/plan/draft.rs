@@ -81,7 +81,7 @@ impl<'a> Draft<'a> {
         let part = |Work { mut plan, job, mut desired, largest_upload }: Work<'a>| {
             pools.entry(job.target.table.id).or_default();
             plan.problems.append(&mut desired.problems);
-            if desired.rows.is_empty() {
+            if desired.rows.is_empty() && job.each.is_none() {
                 let cause = if desired.filtered > 0 {
                     "no row passes `where`"
                 } else {

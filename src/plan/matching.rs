@@ -82,7 +82,7 @@ impl Matcher {
                     Some(self.identity.key_of(&held.cells)).filter(|key| !key.is_blank())
                 }
                 Identify::Content => Some(self.identity.key_of(&held.cells)),
-                Identify::RecordId(_) => held.id.id().map(id_key),
+                Identify::RecordId(_) | Identify::Asked => held.id.id().map(id_key),
                 Identify::Never => None,
             };
             self.states.push(match key {
@@ -109,7 +109,7 @@ impl Matcher {
             (Identify::Key | Identify::Content, _) => {
                 self.identity.matching(&self.key_of(row, memory))
             }
-            (Identify::RecordId(_), Some(id)) => {
+            (Identify::RecordId(_) | Identify::Asked, Some(id)) => {
                 match memory.deleted.get(id).filter(|_| !self.records.contains_key(&id_key(id))) {
                     Some(Some(restored)) => id_key(restored),
                     // Deleted by an earlier run, as this row asks.

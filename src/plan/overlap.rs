@@ -81,7 +81,8 @@ fn over_keys(draft: &Draft<'_>) -> Vec<Quarrel> {
         let is_written = |field: &FieldId| {
             writing.desired.fields.contains(field) && !writing.job.target.key.fields.contains(field)
         };
-        if writer == finder || !identity.fields.iter().any(is_written) {
+        if writer == finder || finding.job.each.is_some() || !identity.fields.iter().any(is_written)
+        {
             continue;
         }
         let rows = finding.desired.rows.iter().filter(|row| row.is_valid());

@@ -109,6 +109,23 @@ impl SheetBuilder {
         self.push(Row { number, data: data.into(), defect })
     }
 
+    /// Adds the rows of another sheet with the same wanted columns. `number` gives each its number.
+    pub fn append(&mut self, other: Sheet, number: impl Fn(usize) -> u32) -> Result<()> {
+        other.other_columns.iter().for_each(|name| _ = self.slot(name));
+        let slots: Vec<Option<Slot>> = other.columns.iter().map(|name| self.slot(name)).collect();
+        self.sheet.has_decimal_point |= other.has_decimal_point;
+        for row in other.rows {
+            let mut data = vec![Datum::Absent; self.width()];
+            for (slot, datum) in slots.iter().zip(row.data) {
+                if let Some(slot) = slot {
+                    data[slot.index] = datum;
+                }
+            }
+            self.push(Row { number: number(self.sheet.rows.len()), data: data.into(), ..row })?;
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> Sheet {
         self.sheet
     }
@@ -116,4 +133,12 @@ impl SheetBuilder {
 
 pub fn too_deep() -> Error {
     Error::new("values are nested deeper than the limit of 100")
+}
+
+pub fn check_bytes(bytes: usize) -> Result<()> {
+    if bytes as u64 > MAX_BYTES {
+        return Err(Error::new("the source is larger than the limit of 2 GB")
+            .hint("ask for fewer rows or columns"));
+    }
+    Ok(())
 }

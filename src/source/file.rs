@@ -1,27 +1,27 @@
-//! A file on disk, or standard input: its size, its encoding and its format.
+//! A file on disk, or standard input.
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::OnceLock;
 
-use encoding_rs::Encoding;
-
-use super::builder::{MAX_BYTES, SheetBuilder};
-use super::{delimited, json, workbook, xml};
+use super::builder::MAX_BYTES;
+use super::format::Document;
 use crate::config::{Format, SourceFile};
 use crate::error::{Error, Result};
-use crate::model::Sheet;
 
-/// Reads the file's rows, keeping the `wanted` columns. Blocks.
-pub fn read(file: &SourceFile, wanted: &[String]) -> Result<Sheet> {
-    let name = if file.is_stdin() { "stdin".into() } else { file.path.to_string_lossy() };
+/// Blocks.
+pub fn read(file: &SourceFile) -> Result<Document> {
+    let name = if file.is_stdin() { "stdin".into() } else { file.path.display().to_string() };
     let bytes = read_bytes(file).map_err(|cause| {
         Error::new(format!("cannot read the source {name}: {cause}"))
             .hint("check `source.file`; a path is relative to the config")
     })?;
-    parse(&bytes, file, SheetBuilder::new(wanted))
-        .map_err(|error| Error { message: format!("{name}: {}", error.message), ..error })
+    let mut layout = file.layout();
+    if layout.format.is_none() && !file.is_stdin() {
+        layout.format = Some(format_of(file).map_err(|error| error.within(&name))?);
+    }
+    Ok(Document { name, bytes, layout })
 }
 
 fn read_bytes(file: &SourceFile) -> io::Result<Cow<'static, [u8]>> {
@@ -44,54 +44,7 @@ fn read_capped(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn parse(bytes: &[u8], file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet> {
-    let format = file.format.map_or_else(|| format_of(file, bytes), Ok)?;
-    let is_grid = matches!(format, Format::Csv | Format::Xlsx);
-    let uses = [
-        ("sheet", file.sheet.is_some(), format == Format::Xlsx),
-        ("header_row", file.header_row.is_some(), is_grid),
-        ("delimiter", file.delimiter.is_some(), format == Format::Csv),
-        ("rows", file.rows.is_some(), !is_grid),
-    ];
-    if let Some((setting, ..)) = uses.into_iter().find(|(_, is_set, fits)| *is_set && !fits) {
-        return Err(Error::new(format!("`{setting}` means nothing for this format"))
-            .hint("remove it, or check `format`"));
-    }
-    match format {
-        Format::Xlsx => workbook::parse(bytes, file, sheet),
-        Format::Csv => delimited::parse(&decode(bytes, file.encoding)?, file, sheet),
-        Format::Json | Format::Jsonl => {
-            json::parse(&decode(bytes, file.encoding)?, format, file.rows.as_deref(), sheet)
-        }
-        Format::Xml => xml::parse(
-            &decode(bytes, file.encoding.or_else(|| xml::declared_encoding(bytes)))?,
-            file.rows.as_deref(),
-            sheet,
-        ),
-    }
-}
-
-fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {
-    let (text, encoding, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
-    if is_malformed {
-        let line = text.chars().take_while(|it| *it != '\u{fffd}').filter(|it| *it == '\n').count();
-        return Err(Error::new(format!("line {} is not {} text", line + 1, encoding.name()))
-            .hint("save the file as UTF-8, or name its encoding: `file: {path: …, encoding: windows-1252}`"));
-    }
-    Ok(text)
-}
-
-fn format_of(file: &SourceFile, bytes: &[u8]) -> Result<Format> {
-    if file.is_stdin() {
-        return Ok(
-            match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
-                [b'P', b'K', 3, 4, ..] => Format::Xlsx,
-                [b'[' | b'{', ..] => Format::Json,
-                [b'<', ..] => Format::Xml,
-                _ => Format::Csv,
-            },
-        );
-    }
+fn format_of(file: &SourceFile) -> Result<Format> {
     match file.path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "csv" | "tsv" | "tab" | "txt" => Ok(Format::Csv),
         "json" => Ok(Format::Json),

@@ -3,16 +3,23 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod airtable;
+mod api;
 mod attachments;
+mod commands;
 mod config;
+mod credentials;
+mod databases;
 mod drift;
 mod example;
 mod files;
+mod for_each;
 mod formats;
 mod guardrails;
 mod journal;
 mod links;
 mod modes;
+mod other_tables;
+mod paging;
 mod properties;
 mod recordings;
 mod recovery;

@@ -115,8 +115,8 @@ fn encode_value(kind: Option<Kind>, value: &Value) -> Json {
         Value::Set(items) => items.iter().map(|item| encode_value(kind, item)).collect(),
         Value::Barcode(barcode) => json!(barcode),
         Value::Link(link) => json!(link.to),
-        Value::File(file) => match (&file.id, &file.source) {
-            (None, Some(FileSource::Url(url))) => json!({ "url": url, "filename": file.name }),
+        Value::File(file) => match (&file.id, file.source.as_ref().and_then(FileSource::url)) {
+            (None, Some(url)) => json!({ "url": url, "filename": file.name }),
             (id, _) => json!({ "id": id }),
         },
         Value::Text(who) if matches!(kind, Some(Kind::Collaborator | Kind::Collaborators)) => {

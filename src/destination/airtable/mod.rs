@@ -2,6 +2,7 @@
 
 mod cell;
 mod comments;
+mod export;
 mod fault;
 mod files;
 mod formula;
@@ -22,7 +23,7 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Batch, Destination, Download, Outcome, Query};
+use super::{Batch, Destination, Download, Exported, Outcome, Query};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::http::{Client, Limiter, Turn};
@@ -179,7 +180,11 @@ impl Destination for Airtable {
     }
 
     fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>> {
-        Box::pin(self.pages(query))
+        Box::pin(self.pages(query, cell::WireRecord::decode))
+    }
+
+    fn export<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Exported>>> {
+        Box::pin(self.pages(query, export::export))
     }
 
     async fn turn(&self) -> Result<Turn> {

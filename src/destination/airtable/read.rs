@@ -13,7 +13,7 @@ use super::fault::Cause;
 use super::{Airtable, formula};
 use crate::destination::Query;
 use crate::error::{Error, Result};
-use crate::model::{Field, FieldId, Record, ViewId};
+use crate::model::{Field, FieldId, ViewId};
 
 const MAX_RESTARTS: usize = 3;
 const MAX_PAGES: usize = 100_000;
@@ -41,10 +41,11 @@ pub struct Page {
 
 impl Airtable {
     /// A walk is no snapshot: it can repeat a record, and starts again when its offset expires.
-    pub(super) fn pages<'a>(
+    pub(super) fn pages<'a, T: 'a>(
         &'a self,
         query: Query<'a>,
-    ) -> impl Stream<Item = Result<Vec<Record>>> + 'a {
+        decode: fn(WireRecord, &[&Field]) -> Result<T>,
+    ) -> impl Stream<Item = Result<Vec<T>>> + 'a {
         let Query { table, select, view, fields, count_comments } = query;
         try_stream! {
             let typed: Vec<&Field> = fields.iter().filter_map(|id| table.field(*id)).collect();
@@ -62,7 +63,7 @@ impl Airtable {
                 let mut walk = Walk::default();
                 while let Some(records) = self.next_page(&query, &mut request, &mut walk).await? {
                     let fresh = records.into_iter().filter(|record| seen.insert(record.id.clone()));
-                    yield fresh.map(|record| record.decode(&typed)).collect::<Result<Vec<_>>>()?;
+                    yield fresh.map(|record| decode(record, &typed)).collect::<Result<Vec<_>>>()?;
                 }
             }
         }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::builder::SheetBuilder;
 use crate::error::{Error, Result};
 use crate::model::{Datum, Defect, Row, Sheet};
+use crate::source::builder::SheetBuilder;
 use crate::text::{count, fold, tidy};
 
 pub trait Cell {

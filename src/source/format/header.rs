@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::builder::SheetBuilder;
 use crate::error::{Error, Result};
+use crate::source::builder::SheetBuilder;
 
 /// How many rows may stand above the header.
 pub const MAX_TITLE_ROWS: usize = 100;

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::builder::{MAX_NESTING, SheetBuilder, too_deep};
 use crate::error::{Error, Result};
 use crate::model::{Datum, Sheet};
+use crate::source::builder::{MAX_NESTING, SheetBuilder, too_deep};
 use crate::text::{fold, list, path_steps, suggest};
 
 /// The name under which an element that also has attributes or children keeps its text.
@@ -202,7 +202,7 @@ impl Outline {
                 "the rows could be any of {}",
                 list(several.iter().map(|at| self.spell(*at)))
             ))
-            .hint(format!("name them: `file: {{path: …, rows: {}}}`", self.spell(several[0])))),
+            .hint(format!("name them: `rows: {}`", self.spell(several[0])))),
         }
     }
 

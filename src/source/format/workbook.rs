@@ -5,12 +5,12 @@ use std::io::{self, Cursor, Read};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
 use compact_str::{ToCompactString, format_compact};
 
-use super::builder::{MAX_BYTES, SheetBuilder};
 use super::grid::{Cell, Grid};
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
-use crate::config::SourceFile;
+use crate::config::Layout;
 use crate::error::{Error, Result};
 use crate::model::{Datum, Sheet};
+use crate::source::builder::{MAX_BYTES, SheetBuilder};
 use crate::text::{clock, find_named, list, significant_digits, suggest};
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
@@ -18,10 +18,10 @@ type Header = Candidate<Vec<String>>;
 
 const MAX_COLUMNS: usize = 16_384;
 
-pub fn parse(bytes: &[u8], file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet> {
+pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> {
     check_unpacked_size(bytes)?;
     let mut workbook = Workbook::new(Cursor::new(bytes)).map_err(broken)?;
-    let Some((name, header)) = choose_sheet(&mut workbook, file, &sheet)? else {
+    let Some((name, header)) = choose_sheet(&mut workbook, layout, &sheet)? else {
         return Ok(sheet.finish());
     };
     let mut grid = Grid::new(header.found, sheet)?;
@@ -124,11 +124,11 @@ fn check_unpacked_size(bytes: &[u8]) -> Result<()> {
 /// The named sheet or else, of the visible ones, the one with the most wanted columns.
 fn choose_sheet(
     workbook: &mut Workbook<'_>,
-    file: &SourceFile,
+    layout: &Layout,
     sheet: &SheetBuilder,
 ) -> Result<Option<(String, Header)>> {
     let all = workbook.sheets_metadata();
-    let names: Vec<String> = match &file.sheet {
+    let names: Vec<String> = match &layout.sheet {
         Some(name) => {
             let found = find_named(all, name, |it| &it.name).ok_or_else(|| {
                 Error::new(format!("there is no sheet `{name}`"))
@@ -147,11 +147,11 @@ fn choose_sheet(
     for name in names {
         let mut candidates = Vec::new();
         each_row(workbook, &name, |row, cells| {
-            if file.header_row.is_none_or(|header| header == row) {
+            if layout.header_row.is_none_or(|header| header == row) {
                 let names = cells.iter().map(|cell| cell.text().to_owned()).collect();
                 candidates.push(Candidate::new(row, cells.iter().map(Cell::text), sheet, names));
             }
-            Ok(file.header_row.map_or(candidates.len() <= MAX_TITLE_ROWS, |header| row < header))
+            Ok(layout.header_row.map_or(candidates.len() <= MAX_TITLE_ROWS, |header| row < header))
         })?;
         if let Some(most) = candidates.iter().map(|it| it.wanted).max() {
             found.push((most, name, candidates));
@@ -164,10 +164,10 @@ fn choose_sheet(
             "the rows could be in any of the sheets {}",
             list(found.iter().map(|it| &it.1))
         ))
-        .hint(format!("name one: `file: {{path: …, sheet: {}}}`", found[0].1)));
+        .hint(format!("name one: `sheet: {}`", found[0].1)));
     }
     let (_, name, candidates) = found.into_iter().next().unwrap_or_default();
-    Ok(header::choose(candidates, file.header_row)?.map(|header| (name, header)))
+    Ok(header::choose(candidates, layout.header_row)?.map(|header| (name, header)))
 }
 
 /// Gives each row that has a value, with its number from 1, while `visit` returns true.

@@ -2,21 +2,21 @@
 
 use std::borrow::Cow;
 
-use super::builder::SheetBuilder;
 use super::grid::Grid;
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
-use crate::config::SourceFile;
+use crate::config::Layout;
 use crate::error::{Error, Result};
 use crate::model::Sheet;
+use crate::source::builder::SheetBuilder;
 
-pub fn parse(text: &str, file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet> {
+pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> {
     let text: Cow<'_, str> = if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n").into()
     } else {
         text.into()
     };
     let Some(Candidate { row: line, found: (offset, delimiter), .. }) =
-        find_header(&text, file, &sheet)?
+        find_header(&text, layout, &sheet)?
     else {
         return Ok(sheet.finish());
     };
@@ -52,14 +52,14 @@ pub fn parse(text: &str, file: &SourceFile, sheet: SheetBuilder) -> Result<Sheet
 /// The header's offset and its separator, each line being tried with each usual separator.
 fn find_header(
     text: &str,
-    file: &SourceFile,
+    layout: &Layout,
     sheet: &SheetBuilder,
 ) -> Result<Option<Candidate<(usize, u8)>>> {
     let declared = match text.lines().next().map(|line| line.trim_matches('"').as_bytes()) {
         Some([b's', b'e', b'p', b'=', byte]) => Some(*byte),
         _ => None,
     };
-    let delimiters = file.delimiter.or(declared).map_or(b",;\t|".to_vec(), |byte| vec![byte]);
+    let delimiters = layout.delimiter.or(declared).map_or(b",;\t|".to_vec(), |byte| vec![byte]);
     let lines = text.split_inclusive('\n').scan(0, |end, line| {
         *end += line.len();
         Some((*end - line.len(), line))
@@ -67,7 +67,7 @@ fn find_header(
     let candidates = lines
         .zip(1..)
         .skip(usize::from(declared.is_some()))
-        .filter(|(_, row)| file.header_row.is_none_or(|header| header == *row))
+        .filter(|(_, row)| layout.header_row.is_none_or(|header| header == *row))
         .filter(|((_, line), _)| {
             line.contains(|it: char| !it.is_whitespace() && !",;|\"".contains(it))
         })
@@ -79,7 +79,7 @@ fn find_header(
                 Candidate::new(row, cells, sheet, (offset, *delimiter))
             })
         });
-    header::choose(candidates.collect(), file.header_row)
+    header::choose(candidates.collect(), layout.header_row)
 }
 
 /// Refuses a quote that is not closed where its cell ends, which the CSV reader would let swallow

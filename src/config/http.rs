@@ -1,0 +1,154 @@
+//! The settings of `source.http`.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use secrecy::SecretString;
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+use super::Place;
+use super::layout::with_layout;
+use super::shapes::{millis, names, number, some_count, some_millis, whole};
+use crate::error::Result;
+
+with_layout! {
+    #[derive(Debug, Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    pub struct Http {
+        /// Not yet a [`Url`], since it may hold templates.
+        pub url: String,
+        pub method: Option<String>,
+        #[serde(default)]
+        pub headers: IndexMap<String, String>,
+        #[serde(default)]
+        pub query: IndexMap<String, Values>,
+        /// Text is sent as it is.
+        pub body: Option<serde_json::Value>,
+        #[serde(default, deserialize_with = "variant")]
+        pub auth: Option<Auth>,
+        #[serde(default, deserialize_with = "statuses")]
+        pub no_data_statuses: Vec<u16>,
+        #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
+        pub request_interval: Duration,
+        #[serde(rename = "timeout_ms", default, deserialize_with = "some_millis")]
+        timeout: Option<Duration>,
+        #[serde(default, deserialize_with = "variant")]
+        pub paginate: Option<Paginate>,
+        pub has_more: Option<String>,
+        pub total: Option<String>,
+    }
+}
+
+/// A parameter's value, or its several.
+#[derive(Debug, Deserialize)]
+pub struct Values(#[serde(deserialize_with = "names")] pub Vec<String>);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Auth {
+    Bearer(SecretString),
+    Basic {
+        #[serde(alias = "user")]
+        username: String,
+        #[serde(default)]
+        password: SecretString,
+    },
+    Oauth2(OAuth2),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings: `token_url`, `client_id` and `client_secret`")]
+pub struct OAuth2 {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: SecretString,
+    #[serde(default, alias = "scopes", deserialize_with = "names")]
+    pub scope: Vec<String>,
+    /// Whatever else the token's request needs, such as `audience`.
+    #[serde(default)]
+    pub params: IndexMap<String, String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Paginate {
+    None,
+    LinkHeader,
+    NextUrl(String),
+    Cursor {
+        path: String,
+        param: String,
+    },
+    Offset {
+        param: String,
+        limit_param: Option<String>,
+        #[serde(default, deserialize_with = "some_count")]
+        limit: Option<usize>,
+    },
+    Page {
+        param: String,
+        #[serde(default = "number::<1>", deserialize_with = "whole")]
+        first: u32,
+    },
+}
+
+impl Http {
+    /// How long the server may be silent.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    /// The scheme, host and port of `url`; `None` unless they are plainly there.
+    pub fn root(&self) -> Option<Url> {
+        let (scheme, rest) = self.url.trim().split_once("://")?;
+        let authority = rest.split(['/', '?', '#']).next().filter(|it| !it.contains(['{', '@']))?;
+        Url::parse(&format!("{scheme}://{authority}"))
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    pub fn is_paged(&self) -> bool {
+        !matches!(self.paginate, None | Some(Paginate::None))
+    }
+
+    pub(super) fn check(&self, place: &Place) -> Result<()> {
+        let (setting, message, hint) = match &self.paginate {
+            _ if self.root().is_none() => (
+                "url",
+                "`url` must start with http:// or https:// and a host",
+                "a login goes under `auth.basic`, and a record's value cannot choose the host",
+            ),
+            Some(Paginate::Offset { limit_param, limit, .. })
+                if limit_param.is_some() != limit.is_some() || *limit == Some(0) =>
+            {
+                (
+                    "paginate",
+                    "`limit_param` and a `limit` above 0 go together",
+                    "set both, or neither",
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(place.at(setting).error(message).hint(hint))
+    }
+}
+
+impl From<String> for Http {
+    fn from(url: String) -> Self {
+        Self { url, ..Self::default() }
+    }
+}
+
+/// An enum written as `name` or as `{name: settings}`.
+fn variant<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    serde_yaml::with::singleton_map::deserialize(deserializer).map(Some)
+}
+
+fn statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
+    let status = |text: &String| text.parse().ok().filter(|status| (200..600).contains(status));
+    let statuses: Option<Vec<u16>> = names(deserializer)?.iter().map(status).collect();
+    statuses.ok_or_else(|| de::Error::custom("must be a list of statuses, such as [404]"))
+}

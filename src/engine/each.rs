@@ -1,0 +1,222 @@
+//! `for_each`: which records are asked about, and what is remembered of that.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde_json::Value as Json;
+
+use super::session::Connection;
+use super::{Engine, sources};
+use crate::destination::{Exported, Query, Select};
+use crate::error::{Error, Result};
+use crate::job::{Each, Intent, Job};
+use crate::journal::{Asked, Journal};
+use crate::mapping::{self, Desired, DesiredRow};
+use crate::model::{Cells, FieldId, Record, RecordId, Severity, Status, SyncPlan};
+use crate::source::airtable::Names;
+use crate::source::each::{self as asking, Answers, Inputs};
+use crate::text::{count, list, tidy};
+
+/// The records of one plan, each with its [`Asked::unanswered`] should the plan not change it.
+#[derive(Default)]
+pub struct Round(Vec<(Record, Option<String>)>);
+
+impl Round {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.0.iter().map(|(record, _)| record)
+    }
+
+    /// A record that the plan changes counts as asked only once that is applied, so that a plan that
+    /// was only looked at costs it no turn.
+    pub fn note_unchanged(&self, journal: &Journal, plan: &SyncPlan) -> Result<()> {
+        if self.0.is_empty() || plan.status == Status::Blocked {
+            return Ok(());
+        }
+        let changed: HashSet<&RecordId> =
+            plan.changes.iter().filter_map(|op| op.change.record()?.id()).collect();
+        let unchanged = self.0.iter().filter(|(record, _)| !changed.contains(&record.id));
+        let unchanged: Vec<_> =
+            unchanged.map(|(record, unanswered)| (&record.id, unanswered.clone())).collect();
+        journal.note_asked(&plan.name, &unchanged)
+    }
+}
+
+/// An answer that fills none of `only_if_empty` waits like one with no data, or every run would ask again.
+pub fn note_applied(journal: &Journal, plan: &SyncPlan, each: &Each) -> Result<()> {
+    let mut asked: HashMap<&RecordId, Option<String>> = HashMap::new();
+    for op in &plan.changes {
+        let Some(record) = op.change.record().and_then(|record| record.id()) else { continue };
+        let unanswered = asked.entry(record).or_insert_with(|| Some(each.question(&op.key)));
+        if each.only_if_empty.is_empty() || fills(each, op.change.cells()) {
+            *unanswered = None;
+        }
+    }
+    journal.note_asked(&plan.name, &Vec::from_iter(asked))
+}
+
+fn fills(each: &Each, cells: &Cells) -> bool {
+    let counts = |field| each.only_if_empty.is_empty() || each.only_if_empty.contains(&field);
+    cells.iter().any(|(field, value)| counts(field) && !value.is_empty())
+}
+
+/// Reads the `fields` of the records that are due, and asks about each.
+pub async fn ask(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    job: &Job,
+    each: &Each,
+    fields: &[FieldId],
+) -> Result<(Desired, Round)> {
+    let wanted = mapping::wanted_columns(job)?;
+    let (records, inputs, tally) = choose(engine, connection, job, each, fields).await?;
+    let settings = connection.settings;
+    let Answers { sheet, failures } =
+        asking::ask(&settings.source, &settings.secrets, &inputs, &wanted, &engine.events).await?;
+    let mut desired = sources::map(engine, connection, job, || Ok(sheet)).await?;
+    desired.problems.extend(never_given(job, &desired).map(|note| Severity::Note.problem(note)));
+
+    let answered: HashSet<u32> = desired.rows.iter().map(|row| row.number).collect();
+    let without_data = records.len() - answered.len() - failures.len();
+    desired.problems.insert(0, Severity::Note.problem(tally.describe(records.len(), without_data)));
+    desired.rows.extend(failures.into_iter().map(failed));
+    desired.rows.sort_by_key(|row| row.number);
+
+    let question = |record: &Record| Some(each.question(&job.target.key.key_of(&record.cells)));
+    let mut round: Vec<_> = records.into_iter().map(|record| (question(&record), record)).collect();
+    for row in &mut desired.rows {
+        let (unanswered, record) = &mut round[row.number as usize - 1];
+        row.record = Some(record.id.clone());
+        if !row.is_valid() {
+            // For its name in the plan.
+            row.cells = record.cells.pick(job.target.key.fields.iter().copied());
+        }
+        if !row.is_valid() || fills(each, &row.cells) {
+            *unanswered = None;
+        }
+    }
+    Ok((
+        desired,
+        Round(round.into_iter().map(|(unanswered, record)| (record, unanswered)).collect()),
+    ))
+}
+
+fn failed((number, error): (u32, Error)) -> DesiredRow {
+    let (cells, casts) = (Cells::default(), Vec::new());
+    let mut row =
+        DesiredRow { number, intent: Intent::UPDATE, record: None, cells, casts, left_out: None };
+    let hint = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+    row.leave_out(Severity::Invalid, error.message + &hint, false);
+    row
+}
+
+/// With every column optional, a misspelt one would go unnoticed.
+fn never_given(job: &Job, desired: &Desired) -> Option<String> {
+    let valid = || desired.rows.iter().filter(|row| row.is_valid());
+    let is_missing = |field: FieldId| valid().all(|row| row.cells.get(field).is_none());
+    let missing: Vec<&String> = job
+        .rules
+        .iter()
+        .filter(|rule| is_missing(rule.field.id))
+        .map(|rule| &rule.field.name)
+        .collect();
+    let is_telling = job.lists_fields || missing.len() == job.rules.len();
+    (is_telling && !missing.is_empty() && valid().next().is_some())
+        .then(|| format!("no answer has a value for {}; check `fields` and `rows`", list(missing)))
+}
+
+/// Why records were not asked about.
+#[derive(Default)]
+struct Tally {
+    blank: usize,
+    waiting: usize,
+    later: usize,
+}
+
+impl Tally {
+    fn describe(&self, asked: usize, without_data: usize) -> String {
+        let others = [
+            (without_data, "gave no data"),
+            (self.later, "left for later runs"),
+            (self.waiting, "waiting for `retry_after`"),
+            (self.blank, "with a blank input"),
+        ];
+        let others = others.into_iter().filter(|(number, _)| *number > 0);
+        others.fold(format!("asked about {}", count(asked, "record")), |text, (number, why)| {
+            format!("{text}; {number} {why}")
+        })
+    }
+}
+
+/// The records that are due, the longest unasked first, with their inputs.
+async fn choose(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    job: &Job,
+    each: &Each,
+    fields: &[FieldId],
+) -> Result<(Vec<Record>, Vec<Inputs>, Tally)> {
+    let asked = engine.journal.asked(&connection.sync.name)?;
+    let view = each.view.as_ref().map(|view| view.id);
+    let mut pages = connection
+        .destination
+        .export(Query { view, ..Query::new(&job.target.table, Select::All, fields) });
+    let (mut due, mut tally) = (Vec::new(), Tally::default());
+    while let Some(page) = pages.try_next().await? {
+        for Exported { record, values } in page {
+            let value = |id: FieldId| {
+                fields.iter().zip(&values).find(|it| *it.0 == id).map_or(&Json::Null, |it| it.1)
+            };
+            if !each.only_if_empty.iter().all(|id| is_blank(value(*id)) || *value(*id) == false) {
+                continue;
+            }
+            let inputs: Inputs = each
+                .inputs
+                .iter()
+                .map(|(name, field)| (name.clone(), input(value(field.id))))
+                .collect();
+            let question = || each.question(&job.target.key.key_of(&record.cells));
+            // A record whose inputs were mended starts afresh.
+            let last = asked
+                .get(&record.id)
+                .filter(|it| it.unanswered.as_ref().is_none_or(|old| *old == question()));
+            match last {
+                _ if inputs.values().any(is_blank) => tally.blank += 1,
+                Some(Asked { at, unanswered: Some(_) }) if age(*at) < each.retry_after => {
+                    tally.waiting += 1
+                }
+                _ => due.push((last.map(|last| last.at), record, inputs)),
+            }
+        }
+    }
+    due.sort_by_key(|(last, ..)| *last);
+    tally.later = due.len().saturating_sub(each.max_records);
+    let (records, mut inputs): (Vec<Record>, Vec<Inputs>) =
+        due.into_iter().take(each.max_records).map(|(_, record, inputs)| (record, inputs)).unzip();
+    let mut names = Names::new(&*connection.destination, connection.schema().await?);
+    for (name, field) in &each.inputs {
+        names
+            .put_in(field, inputs.iter_mut().filter_map(|inputs| inputs.get_mut(name)).collect())
+            .await?;
+    }
+    Ok((records, inputs, tally))
+}
+
+fn input(value: &Json) -> Json {
+    value.as_str().map_or_else(|| value.clone(), |text| tidy(text).into())
+}
+
+/// A formula's error counts as blank.
+fn is_blank(value: &Json) -> bool {
+    match value {
+        Json::Null => true,
+        Json::String(text) => text.trim().is_empty(),
+        Json::Array(items) => items.iter().all(is_blank),
+        other => other.get("error").or(other.get("specialValue")).is_some(),
+    }
+}
+
+fn age(time: Timestamp) -> Duration {
+    Timestamp::now().duration_since(time).try_into().unwrap_or_default()
+}

@@ -1,0 +1,137 @@
+//! Reads what the syncs of one base need: their sources and their tables, side by side and each once.
+
+use std::collections::{HashMap, HashSet};
+
+use futures_util::future::{join_all, try_join_all};
+use indexmap::IndexSet;
+use tokio::sync::OnceCell;
+
+use super::Engine;
+use super::each::{self, Round};
+use super::session::Connection;
+use super::sources::Share;
+use crate::current;
+use crate::destination::{Query, Select};
+use crate::error::{Error, Result};
+use crate::job::{Identify, Job};
+use crate::mapping::Desired;
+use crate::model::{Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
+
+pub struct Read {
+    pub plan: SyncPlan,
+    pub desired: Desired,
+    /// The records that `for_each` asked about.
+    pub round: Round,
+}
+
+/// A table that some sync needs, to be read once for all of them.
+struct Reading<'a> {
+    table: &'a Table,
+    fields: IndexSet<FieldId>,
+    count_comments: bool,
+    records: OnceCell<Result<Vec<Record>>>,
+}
+
+/// The tables that a job matches rows in or links to, with the fields that it needs of each.
+fn needs(job: &Job) -> impl Iterator<Item = (&Table, Vec<FieldId>)> {
+    let own = (!matches!(job.policy.identify, Identify::Never | Identify::Asked))
+        .then(|| (&job.target.table, job.fields().collect()));
+    let links = job.rules.iter().filter_map(|rule| rule.link.as_ref());
+    own.into_iter().chain(links.map(|link| (&link.table, vec![link.by.id])))
+}
+
+/// Each sync's source, read while the tables are. A table is given up on once no sync waits for it.
+pub async fn read_all(
+    engine: &Engine,
+    jobs: &[(&Connection<'_>, Job)],
+    sources: Vec<Share<'_>>,
+) -> (Vec<Result<Read>>, HashMap<TableId, Vec<Record>>) {
+    let mut readings: HashMap<TableId, Reading<'_>> = HashMap::new();
+    for (table, fields) in jobs.iter().flat_map(|(_, job)| needs(job)) {
+        let reading = readings.entry(table.id).or_insert_with(|| Reading {
+            table,
+            fields: IndexSet::new(),
+            count_comments: false,
+            records: OnceCell::new(),
+        });
+        reading.fields.extend(fields.into_iter().chain(asked_fields(jobs, table.id)));
+        reading.count_comments =
+            jobs.iter().any(|(_, job)| job.target.table.id == table.id && job.policy.may_delete());
+    }
+    let mut tasks = Vec::new();
+    for ((connection, job), source) in jobs.iter().zip(sources) {
+        let needed: Vec<&Reading<'_>> = needs(job).map(|(table, _)| &readings[&table.id]).collect();
+        let fields = asked_fields(jobs, job.target.table.id);
+        tasks.push(read_sync(engine, connection, job, source, needed, fields));
+    }
+    let read = join_all(tasks).await;
+    let mut tables: HashMap<TableId, Vec<Record>> = readings
+        .into_iter()
+        .filter_map(|(id, reading)| Some((id, reading.records.into_inner()?.ok()?)))
+        .collect();
+    for ((_, job), read) in jobs.iter().zip(&read).filter(|((_, job), _)| job.each.is_some()) {
+        let table = tables.entry(job.target.table.id).or_default();
+        let there: HashSet<_> = table.iter().map(|record| record.id.clone()).collect();
+        let asked = read.iter().flat_map(|read| read.round.records());
+        table.extend(asked.filter(|record| !there.contains(&record.id)).cloned());
+    }
+    (read, tables)
+}
+
+/// What the syncs with `for_each` need of the table. One may plan from a record that another read.
+fn asked_fields(jobs: &[(&Connection<'_>, Job)], table: TableId) -> Vec<FieldId> {
+    let jobs = jobs.iter().filter(|(_, job)| job.each.is_some() && job.target.table.id == table);
+    Vec::from_iter(jobs.flat_map(|(_, job)| job.fields()).collect::<IndexSet<_>>())
+}
+
+async fn read_sync(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    job: &Job,
+    source: Share<'_>,
+    needed: Vec<&Reading<'_>>,
+    asked_fields: Vec<FieldId>,
+) -> Result<Read> {
+    let (name, address) = (&connection.sync.name, connection.address());
+    let mut plan = SyncPlan::new(
+        name,
+        Some(Target { address: address.clone(), tables: vec![job.target.clone()] }),
+    );
+    // Before the table is read, so that a run that ends meanwhile outdates this plan.
+    plan.follows = engine.journal.last_write(name, address)?.map(|write| write.run);
+    if engine.journal.has_doubts(name, address)? {
+        let message = "an earlier run has writes that are not confirmed; `apply` settles them first, which may change this plan";
+        plan.problems.push(Severity::Note.problem(message));
+    }
+    let tables = try_join_all(
+        needed
+            .into_iter()
+            .map(|reading| read_table(engine, connection, reading))
+            .collect::<Vec<_>>(),
+    );
+    let rows = async {
+        match &job.each {
+            Some(each) => each::ask(engine, connection, job, each, &asked_fields).await,
+            None => Ok((source.desired(connection, job).await?, Round::default())),
+        }
+    };
+    let ((desired, round), _) = tokio::try_join!(rows, tables)?;
+    engine.journal.remember_formats(name, &desired.formats)?;
+    Ok(Read { plan, desired, round })
+}
+
+async fn read_table(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    reading: &Reading<'_>,
+) -> Result<()> {
+    let fields: Vec<FieldId> = reading.fields.iter().copied().collect();
+    let query = Query {
+        count_comments: reading.count_comments,
+        ..Query::new(reading.table, Select::All, &fields)
+    };
+    let progress =
+        |records| (engine.events)(Event::Reading { table: &reading.table.name, records });
+    let read = || current::all(&*connection.destination, query, progress);
+    reading.records.get_or_init(read).await.as_ref().map(drop).map_err(Error::clone)
+}

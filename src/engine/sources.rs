@@ -1,0 +1,112 @@
+//! Reads each source once, however many syncs have it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use super::Engine;
+use super::session::{Connection, Session};
+use crate::config::{self, Source};
+use crate::destination::Destination;
+use crate::error::{Error, Result};
+use crate::job::{self, Job};
+use crate::mapping::{self, Desired};
+use crate::model::Sheet;
+use crate::source::{self, Fetched};
+
+/// A sync's share in a source. What was read is freed when the last share is used.
+pub struct Share<'a> {
+    session: &'a Session<'a>,
+    fetched: Arc<OnceCell<Result<Arc<Fetched>>>>,
+}
+
+pub fn share<'a>(session: &'a Session<'a>) -> Vec<(&'a Connection<'a>, Share<'a>)> {
+    let mut cells: HashMap<usize, Arc<OnceCell<_>>> = HashMap::new();
+    let share = |connection: &'a Connection<'a>| {
+        let fetched = Arc::clone(cells.entry(connection.sync.source_id).or_default());
+        (connection, Share { session, fetched })
+    };
+    session.connections().map(share).collect()
+}
+
+impl Share<'_> {
+    pub async fn desired(self, connection: &Connection<'_>, job: &Job) -> Result<Desired> {
+        let wanted = mapping::wanted_columns(job)?;
+        let fetch = || async { self.fetch(connection, &wanted).await.map(Arc::new) };
+        let fetched = self.fetched.get_or_init(fetch).await.clone()?;
+        drop(self.fetched);
+        map(self.session.engine, connection, job, move || fetched.sheet(&wanted)).await
+    }
+
+    async fn fetch(&self, connection: &Connection<'_>, wanted: &[String]) -> Result<Fetched> {
+        let (secrets, events) = (&connection.settings.secrets, &self.session.engine.events);
+        match &connection.settings.source {
+            Source::File(file) => {
+                let file = file.clone();
+                apart(move || source::file::read(&file).map(Fetched::from)).await
+            }
+            Source::Sqlite(sqlite) => {
+                let sqlite = sqlite.clone();
+                apart(move || source::sqlite::read(&sqlite)).await
+            }
+            Source::Http(http) => source::http::read(http, secrets, wanted, events).await,
+            Source::Command(command) => source::command::read(command, secrets).await,
+            Source::Postgres(postgres) => source::postgres::read(postgres, secrets).await,
+            Source::Airtable(airtable) => self.table(connection, airtable).await,
+        }
+    }
+
+    /// Only the fields that are needed are read, so those of every sync that shares it.
+    async fn table(
+        &self,
+        connection: &Connection<'_>,
+        settings: &config::Airtable,
+    ) -> Result<Fetched> {
+        let mut wanted = Vec::new();
+        for other in
+            self.session.connections().filter(|it| it.sync.source_id == connection.sync.source_id)
+        {
+            // A sync that is at fault reports that itself.
+            wanted.extend(
+                other.job().await.and_then(|job| mapping::wanted_columns(&job)).unwrap_or_default(),
+            );
+        }
+        let (base, _) = self.session.reach(settings).await?;
+        let own;
+        let schema = match self.session.twin(base.address(), settings) {
+            Some(twin) => twin.schema().await?,
+            None => {
+                own = base.schema().await?;
+                &own
+            }
+        };
+        let table =
+            job::table_of(settings, &connection.sync.place.at("source").at("airtable"), schema)?;
+        source::airtable::read(&base, schema, table, &wanted).await
+    }
+}
+
+/// The cells that the rows of `sheet` ask for.
+pub async fn map(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    job: &Job,
+    sheet: impl FnOnce() -> Result<Sheet> + Send + 'static,
+) -> Result<Desired> {
+    let (job, most_bytes) = (job.clone(), connection.limits.largest_upload);
+    let formats = engine.journal.formats(&connection.sync.name)?;
+    apart(move || {
+        mapping::map(sheet()?, &job, &formats, &|folder, path| {
+            source::inspect_file(folder, path, most_bytes)
+        })
+    })
+    .await
+}
+
+/// On a thread of its own, so that the tables are read meanwhile.
+async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|cause| Error::new(format!("reading the source was cut short: {cause}")))?
+}

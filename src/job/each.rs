@@ -1,0 +1,81 @@
+//! `for_each`, resolved against the table.
+
+use std::time::Duration;
+
+use super::{Rule, field, view_of};
+use crate::config::{Place, SyncSettings};
+use crate::error::Result;
+use crate::model::{Field, FieldId, Key, Kind, Table, View};
+
+#[derive(Debug, Clone)]
+pub struct Each {
+    /// The fields that the request reads, each as its templates spell it.
+    pub inputs: Vec<(String, Field)>,
+    pub view: Option<View>,
+    pub only_if_empty: Vec<FieldId>,
+    pub max_records: usize,
+    pub retry_after: Duration,
+    recipe: String,
+}
+
+impl Each {
+    /// With no view of its own, it keeps to the destination's.
+    pub(super) fn resolve(
+        settings: &SyncSettings,
+        place: &Place,
+        table: &Table,
+        view: Option<&View>,
+    ) -> Result<Option<Self>> {
+        let Some(each) = &settings.for_each else { return Ok(None) };
+        let input =
+            |name: &str| Ok((name.to_owned(), field(table, name, &place.at("source"))?.clone()));
+        let at = place.at("for_each");
+        let must_be_empty = |name: &String| Ok(field(table, name, &at.at("only_if_empty"))?.id);
+        Ok(Some(Self {
+            inputs: settings
+                .source
+                .record_fields()
+                .into_iter()
+                .map(input)
+                .collect::<Result<_>>()?,
+            view: view_of(table, each.view.as_deref(), &at)?.or(view.cloned()),
+            only_if_empty: each.only_if_empty.iter().map(must_be_empty).collect::<Result<_>>()?,
+            max_records: each.max_records as usize,
+            retry_after: each.retry_after,
+            recipe: each.recipe.clone(),
+        }))
+    }
+
+    /// Makes the inputs the key: they then name a record in the plan, and its answer is not written
+    /// once they have changed. A few answers may all lack a value, so no column is required.
+    pub(super) fn adapt(&self, key: &mut Vec<FieldId>, rules: &mut Vec<Rule>, lists_fields: bool) {
+        for (_, input) in &self.inputs {
+            let can_be_key =
+                !matches!(input.kind, Kind::Checkbox | Kind::Attachments | Kind::RichText);
+            key.extend((can_be_key && !key.contains(&input.id)).then_some(input.id));
+        }
+        if lists_fields {
+            key.retain(|id| rules.iter().all(|rule| rule.field.id != *id));
+        } else {
+            rules.retain(|rule| !key.contains(&rule.field.id));
+        }
+        rules.iter_mut().for_each(|rule| rule.settings.optional = true);
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = FieldId> {
+        self.inputs.iter().map(|(_, field)| field.id).chain(self.only_if_empty.iter().copied())
+    }
+
+    /// Changes when the record's inputs or the config do, after which it is worth asking again.
+    pub fn question(&self, key: &Key) -> String {
+        let parts = key.parts().iter().flat_map(|part| part.items());
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.recipe.as_bytes());
+        for part in parts {
+            // A link goes by its id, since only some reads know its name.
+            let text = part.links().next().map_or_else(|| part.to_string(), ToString::to_string);
+            hasher.update(text.as_bytes()).update(&[0]);
+        }
+        hasher.finalize().to_hex()[..16].to_owned()
+    }
+}

@@ -1,0 +1,42 @@
+//! When `for_each` last asked about each record.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::{Journal, Text, optional_text, text};
+use crate::error::Result;
+use crate::model::RecordId;
+
+pub struct Asked {
+    pub at: Timestamp,
+    /// The hash of the question, if the answer had no data.
+    pub unanswered: Option<String>,
+}
+
+impl Journal {
+    pub fn asked(&self, sync: &str) -> Result<HashMap<RecordId, Asked>> {
+        let asked = |row: &rusqlite::Row<'_>| {
+            let (at, unanswered) = (text(row, "asked_at")?, optional_text(row, "unanswered")?);
+            Ok((text(row, "record")?, Asked { at, unanswered }))
+        };
+        self.read(|db| {
+            db.prepare("SELECT * FROM asked WHERE sync = ?")?.query_map([sync], asked)?.collect()
+        })
+    }
+
+    /// Takes each record with its [`Asked::unanswered`].
+    pub fn note_asked(&self, sync: &str, records: &[(&RecordId, Option<String>)]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let now = Timestamp::now();
+        self.write(|db| {
+            let mut insert = db.prepare("REPLACE INTO asked VALUES (?, ?, ?, ?)")?;
+            records.iter().try_for_each(|(record, unanswered)| {
+                insert.execute(params![sync, record.as_str(), Text(now), unanswered]).map(drop)
+            })
+        })
+    }
+}

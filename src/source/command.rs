@@ -1,0 +1,94 @@
+//! A program's output.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::Fetched;
+use super::builder::{MAX_BYTES, check_bytes};
+use super::format::Document;
+use crate::config::{Command, Secrets};
+use crate::error::{Error, Result};
+use crate::text::clip;
+
+/// How much of a program's complaints is kept.
+const MAX_COMPLAINT: u64 = 1 << 20;
+
+pub async fn read(settings: &Command, secrets: &Secrets) -> Result<Fetched> {
+    let document = run(settings, &settings.run, secrets).await?;
+    Ok(Fetched { secrets: secrets.clone(), ..document.into() })
+}
+
+/// `words` are the program and its arguments.
+pub(super) async fn run(
+    settings: &Command,
+    words: &[String],
+    secrets: &Secrets,
+) -> Result<Document> {
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::new("`run` is empty"))?;
+    let name = format!("the command `{}`", secrets.redact(program));
+    let ended = tokio::time::timeout(settings.timeout, output(settings, program, arguments)).await;
+    let (status, bytes, complaint) = ended
+        .map_err(|_| Error::new(format!("{name} took too long")).hint("raise `source.command.timeout_ms`"))?
+        .map_err(|cause| {
+            Error::new(format!("cannot run {name}: {cause}"))
+                .hint("check `source.command.run`: there is no shell, so each argument is an item of its own")
+        })?;
+    check_bytes(bytes.len()).map_err(|error| error.within(&name))?;
+    if !status.success() {
+        let complaint = secrets.redact(&String::from_utf8_lossy(&complaint));
+        let mut lines: Vec<&str> =
+            complaint.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
+        let last = lines.split_off(lines.len().saturating_sub(3)).join(" / ");
+        let said = if last.is_empty() { String::new() } else { format!(": {}", clip(&last, 400)) };
+        return Err(
+            Error::new(format!("{name} failed ({status}){said}")).hint("run it by hand to see why")
+        );
+    }
+    Ok(Document { name, bytes: bytes.into(), layout: settings.layout() })
+}
+
+async fn output(
+    settings: &Command,
+    program: &str,
+    arguments: &[String],
+) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+    let folder = std::path::absolute(Path::new(".").join(&settings.folder))?;
+    let is_path = program.contains(std::path::is_separator);
+    let mut child = tokio::process::Command::new(if is_path {
+        folder.join(program)
+    } else {
+        PathBuf::from(program)
+    })
+    .args(arguments)
+    .current_dir(folder)
+    .env_remove("AIRTABLE_TOKEN")
+    .envs(settings.env.iter().map(|(name, value)| (name, value.expose_secret())))
+    .stdin(Stdio::null())
+    .stdout(Stdio::piped())
+    .stderr(Stdio::piped())
+    .kill_on_drop(true)
+    .spawn()?;
+    let (stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
+    let complaint = async {
+        let kept = read_most(stderr.as_mut(), MAX_COMPLAINT).await?;
+        // A full pipe would stop the program.
+        if let Some(rest) = &mut stderr {
+            tokio::io::copy(rest, &mut tokio::io::sink()).await?;
+        }
+        Ok(kept)
+    };
+    // Past the limit the pipe is closed, which ends the program.
+    tokio::try_join!(child.wait(), read_most(stdout, MAX_BYTES + 1), complaint)
+}
+
+async fn read_most(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(most).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,66 @@
+//! An HTTP API, page by page.
+
+mod auth;
+mod page;
+mod paging;
+mod request;
+pub(super) mod signs;
+mod web;
+
+pub(super) use web::Web;
+
+use super::Fetched;
+use super::builder::check_bytes;
+use super::format::Document;
+use super::template::Filler;
+use crate::config::{Http, Secrets};
+use crate::error::Result;
+use crate::model::{Event, Events};
+use paging::Walk;
+use request::Request;
+
+/// `wanted` finds the rows of a page that is not JSON, to count them.
+pub async fn read(
+    settings: &Http,
+    secrets: &Secrets,
+    wanted: &[String],
+    events: &Events,
+) -> Result<Fetched> {
+    let web = Web::new(settings, secrets, events)?;
+    let documents = pages(&web, settings, wanted, events).await;
+    let secrets = web.secrets();
+    let documents = documents.map_err(|error| secrets.redact_error(error))?;
+    Ok(Fetched { documents, secrets, ..Fetched::default() })
+}
+
+async fn pages(
+    web: &Web<'_>,
+    settings: &Http,
+    wanted: &[String],
+    events: &Events,
+) -> Result<Vec<Document>> {
+    let mut walk = Walk::new(settings, wanted)?;
+    let mut next = Some(walk.first(Request::new(settings, Filler(None))?)?);
+    let (mut documents, mut bytes) = (Vec::new(), 0);
+    while let Some(request) = next {
+        let name = match walk.pages {
+            _ if !settings.is_paged() => request.name(),
+            before => format!("{} (page {})", request.name(), before + 1),
+        };
+        let turn = async {
+            let reply = web.send(&request).await?;
+            if walk.pages == 0 && settings.no_data_statuses.contains(&reply.status.as_u16()) {
+                return Ok(None);
+            }
+            bytes += reply.body.len();
+            check_bytes(bytes)?;
+            let (head, document) = web.accept(reply, &name)?;
+            let (kept, next) = walk.turn(request, &head, document)?;
+            documents.extend(kept);
+            Ok::<_, crate::error::Error>(next)
+        };
+        next = turn.await.map_err(|error| error.within(&name))?;
+        events(Event::Fetching { rows: walk.rows });
+    }
+    Ok(documents)
+}

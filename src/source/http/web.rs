@@ -1,0 +1,309 @@
+//! Sends a source's requests: paced, tried again, and with credentials for one host only.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use encoding_rs::Encoding;
+use reqwest::StatusCode;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use url::Url;
+
+use super::auth::Login;
+use super::request::Request;
+use crate::config::{Format, Http, Secrets};
+use crate::error::{Error, Result};
+use crate::http::{self, LONGEST_WAIT, Limiter};
+use crate::model::{Event, Events};
+use crate::source::builder::check_bytes;
+use crate::source::format::Document;
+use crate::source::template::Filler;
+use crate::text::clip;
+
+/// The waits before each new try, where the server names none.
+const RETRIES: [Duration; 4] = [
+    Duration::from_millis(250),
+    Duration::from_millis(750),
+    Duration::from_secs(2),
+    Duration::from_secs(5),
+];
+const MAX_REDIRECTS: usize = 10;
+
+pub struct Web<'a> {
+    pub(super) settings: &'a Http,
+    pub(super) login: Login,
+    root: Url,
+    client: reqwest::Client,
+    limiter: Limiter,
+    /// Grows by each token that is granted.
+    secrets: Mutex<Secrets>,
+    events: &'a Events,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub head: Head,
+    pub body: Vec<u8>,
+}
+
+pub struct Head {
+    /// After any redirects.
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// Whether the status says that the body is meant to be empty.
+    pub is_without_content: bool,
+}
+
+impl Head {
+    pub fn get(&self, name: impl reqwest::header::AsHeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+impl<'a> Web<'a> {
+    pub fn new(settings: &'a Http, secrets: &Secrets, events: &'a Events) -> Result<Self> {
+        let root = settings.root().ok_or_else(|| Error::new("`url` cannot be read"))?;
+        let has_credentials = secrets.has_credentials() || settings.auth.is_some();
+        Ok(Self {
+            client: client(&root, settings, has_credentials)
+                .map_err(|error| secrets.redact_error(error))?,
+            settings,
+            root,
+            login: Login::default(),
+            limiter: Limiter::default(),
+            secrets: Mutex::new(secrets.clone()),
+            events,
+        })
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn keep_secret(&self, credential: &str) {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner).add(credential);
+    }
+
+    /// The answer about one record; `None` if its status says that there is no data.
+    pub async fn answer(&self, filler: Filler<'_>) -> Result<Option<Document>> {
+        let request = Request::new(self.settings, filler)?;
+        let name = request.name();
+        let reply = self.send(&request).await.map_err(|error| error.within(&name))?;
+        if self.settings.no_data_statuses.contains(&reply.status.as_u16()) {
+            return Ok(None);
+        }
+        self.accept(reply, &name)
+            .map(|(_, document)| Some(document))
+            .map_err(|error| error.within(&name))
+    }
+
+    /// The last reply, whatever its status.
+    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+        let mut request = request.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let reply = self.authorised(&request).await?;
+            let location = reply.head.get(LOCATION).filter(|_| reply.status.is_redirection());
+            let Some(url) = location.and_then(|location| request.url.join(location).ok()) else {
+                return Ok(reply);
+            };
+            request = request.redirected(url, matches!(reply.status.as_u16(), 307 | 308));
+            if request.url.origin() != self.root.origin() {
+                self.check_elsewhere(&request)?;
+                request.headers.clear();
+            }
+        }
+        Err(Error::new("its redirects never end").hint("check `url` and the credentials"))
+    }
+
+    /// A download may be on another host, which gets nothing from the config.
+    fn check_elsewhere(&self, request: &Request) -> Result<()> {
+        let url = &request.url;
+        let is_safe = if http::is_loopback(url) {
+            http::is_loopback(&self.root)
+        } else {
+            url.scheme() == "https"
+        };
+        if is_safe && request.body().is_none() && !self.secrets().are_in(url.as_str()) {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "it is redirected to {}, which is not followed",
+            url.origin().ascii_serialization()
+        ))
+        .hint("if the data is there, put that address into `url`"))
+    }
+
+    async fn authorised(&self, request: &Request) -> Result<Reply> {
+        let send = async |authorization: Option<&HeaderValue>| {
+            let mut headers = request.headers.clone();
+            headers.extend(authorization.map(|value| (AUTHORIZATION, value.clone())));
+            let mut built = reqwest::Request::new(request.method.clone(), request.url.clone());
+            (*built.headers_mut(), *built.body_mut()) = (headers, request.body().map(Into::into));
+            self.persist(&self.client, &built).await
+        };
+        if request.url.origin() != self.root.origin() {
+            return send(None).await;
+        }
+        let authorization = self.authorization(None).await?;
+        let reply = send(authorization.as_ref()).await?;
+        if reply.status != StatusCode::UNAUTHORIZED {
+            return Ok(reply);
+        }
+        match self.authorization(authorization.as_ref()).await? {
+            renewed if renewed == authorization => Ok(reply),
+            renewed => send(renewed.as_ref()).await,
+        }
+    }
+
+    /// Tries again after a 429, a 5xx or a broken exchange.
+    pub(super) async fn persist(
+        &self,
+        client: &reqwest::Client,
+        request: &reqwest::Request,
+    ) -> Result<Reply> {
+        let mut waits = RETRIES.into_iter();
+        loop {
+            let _turn = self.limiter.turn(self.settings.request_interval).await?;
+            let copy = request
+                .try_clone()
+                .ok_or_else(|| Error::new("the request cannot be sent again"))?;
+            let (reply, usual) = match (exchange(client, copy).await?, waits.next()) {
+                (Ok(reply), Some(usual)) if self.may_pass(&reply) => (reply, usual),
+                (Ok(reply), _) => return Ok(reply),
+                (Err(cause), Some(usual)) if !cause.is_builder() => {
+                    tokio::time::sleep(usual).await;
+                    continue;
+                }
+                (Err(cause), _) => {
+                    let why = if cause.is_timeout() {
+                        "timed out".to_owned()
+                    } else {
+                        http::root_cause(&cause)
+                    };
+                    return Err(Error::new(format!("no whole reply came: {why}"))
+                        .hint("check `url`, or try again later"));
+                }
+            };
+
+            let asked = http::retry_after(&reply.head.headers);
+            let time = asked.unwrap_or(usual);
+            if time > LONGEST_WAIT {
+                return Ok(reply);
+            }
+            if time > Duration::from_secs(1) {
+                (self.events)(Event::Waiting {
+                    reason: "the source turned a request away",
+                    time: Some(time),
+                });
+            }
+            if asked.is_some() || reply.status == StatusCode::TOO_MANY_REQUESTS {
+                self.limiter.pause(time);
+            } else {
+                tokio::time::sleep(time).await;
+            }
+        }
+    }
+
+    /// Whether the reply tells of a trouble that time may mend. GitHub says so with a 403.
+    fn may_pass(&self, Reply { status, head, .. }: &Reply) -> bool {
+        let is_limited = *status == StatusCode::TOO_MANY_REQUESTS
+            || (*status == StatusCode::FORBIDDEN && http::retry_after(&head.headers).is_some());
+        (is_limited || status.is_server_error())
+            && !self.settings.no_data_statuses.contains(&status.as_u16())
+    }
+
+    /// Fails unless the reply is whole data.
+    pub(super) fn accept(&self, reply: Reply, name: &str) -> Result<(Head, Document)> {
+        if !matches!(reply.status.as_u16(), 200 | 201 | 203 | 204) {
+            return Err(self.refusal(&reply));
+        }
+        let kind = reply.head.get(CONTENT_TYPE).unwrap_or_default().to_lowercase();
+        let mut layout = self.settings.layout();
+        let charset =
+            kind.split_once("charset=").map(|(_, name)| name.trim_matches(['"', ' ', ';']));
+        layout.encoding =
+            layout.encoding.or_else(|| Encoding::for_label_no_replacement(charset?.as_bytes()));
+        layout.format = layout.format.or(match () {
+            () if kind.contains("ndjson") || kind.contains("jsonl") => Some(Format::Jsonl),
+            () if kind.contains("json") => Some(Format::Json),
+            () if kind.contains("csv") || kind.contains("tab-separated") => Some(Format::Csv),
+            () => None,
+        });
+        let document = Document { name: name.to_owned(), bytes: reply.body.into(), layout };
+        if is_web_page(document.content(), &kind) {
+            return Err(Error::new("the reply is a web page, not data")
+                .hint("it may be a login page: check `url` and the credentials"));
+        }
+        Ok((reply.head, document))
+    }
+
+    pub(super) fn refusal(&self, Reply { status, body, head }: &Reply) -> Error {
+        let is_web_page =
+            is_web_page(body.trim_ascii_start(), head.get(CONTENT_TYPE).unwrap_or_default());
+        let said = if is_web_page {
+            String::new()
+        } else {
+            self.secrets().redact(&String::from_utf8_lossy(body))
+        };
+        let said = said.split_whitespace().take(300).collect::<Vec<_>>().join(" ");
+        let message = format!("the server answered {status}: {}", clip(&said, 300));
+        Error::new(message.trim_end_matches([':', ' '])).hint(match status.as_u16() {
+            401 | 403 => "check the credentials",
+            404 => {
+                "check `url`; if this means that there is no data, set `no_data_statuses: [404]`"
+            }
+            429 => "try again later, or set `request_interval_ms`",
+            500.. => "try again later",
+            _ => "check the request's settings",
+        })
+    }
+}
+
+pub(super) fn client(
+    root: &Url,
+    settings: &Http,
+    has_credentials: bool,
+) -> Result<reqwest::Client> {
+    if has_credentials && !http::is_private(root) {
+        let host = root.origin().ascii_serialization();
+        return Err(Error::new(format!(
+            "refusing to send credentials to {host} without encryption"
+        ))
+        .hint("use https; plain http is for 127.0.0.1 and localhost only"));
+    }
+    http::build(http::builder(root, settings.timeout()).read_timeout(settings.timeout()))
+}
+
+/// The outer error is a reply past the limit, which no new try would mend.
+async fn exchange(
+    client: &reqwest::Client,
+    request: reqwest::Request,
+) -> Result<reqwest::Result<Reply>> {
+    let mut response = match client.execute(request).await {
+        Ok(response) => response,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    check_bytes(response.content_length().unwrap_or(0) as usize)?;
+    let mut body = Vec::new();
+    loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+            Ok(None) => break,
+            Err(cause) => return Ok(Err(cause)),
+        }
+        check_bytes(body.len())?;
+    }
+    let head = Head {
+        url: response.url().clone(),
+        headers: std::mem::take(response.headers_mut()),
+        is_without_content: response.status() == StatusCode::NO_CONTENT,
+    };
+    Ok(Ok(Reply { status: response.status(), head, body }))
+}
+
+/// Servers also label data as HTML, and XML as anything.
+fn is_web_page(content: &[u8], kind: &str) -> bool {
+    let start = String::from_utf8_lossy(&content[..content.len().min(512)]).to_lowercase();
+    let is_labelled = kind.contains("html") && !start.starts_with("<?xml");
+    start.starts_with('<')
+        && (is_labelled || start.contains("<!doctype html") || start.contains("<html"))
+}

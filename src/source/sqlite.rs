@@ -1,0 +1,77 @@
+//! A query on a SQLite file.
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags};
+use serde::{Serialize, Serializer, ser};
+use serde_json::value::RawValue;
+
+use super::Fetched;
+use super::listing::Listing;
+use crate::config::Sqlite;
+use crate::error::{Error, Result};
+
+/// Blocks.
+pub fn read(settings: &Sqlite) -> Result<Fetched> {
+    let name = settings.path.display().to_string();
+    Ok(rows(settings).map_err(|error| error.within(&name))?.finish(&name))
+}
+
+fn rows(Sqlite { path, query }: &Sqlite) -> Result<Listing> {
+    let failed =
+        |hint: &'static str| move |cause: rusqlite::Error| Error::new(cause.to_string()).hint(hint);
+    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .map_err(failed("check `source.sqlite.path`; it is relative to the config"))?;
+    // Otherwise a misspelt "column" is taken for a string, and written to every record.
+    db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)
+        .map_err(failed("check `source.sqlite.path`"))?;
+    let mut statement = db.prepare(query).map_err(failed("check `source.sqlite.query`"))?;
+    if !statement.readonly() || statement.column_count() == 0 {
+        return Err(Error::new("the query does more than read rows").hint("write one SELECT"));
+    }
+    let column = |column: rusqlite::Column<'_>| {
+        let is_json = column.decl_type().is_some_and(|it| it.to_uppercase().starts_with("JSON"));
+        (column.name().to_owned(), is_json)
+    };
+    let columns: Vec<(String, bool)> = statement.columns().map(column).collect();
+    let mut rows = statement.query([]).map_err(failed("check `source.sqlite.query`"))?;
+    let mut listing = Listing::new();
+    while let Some(row) = rows.next().map_err(failed("mend the query or the file, or try again"))? {
+        listing.push(columns.iter().enumerate().map(|(at, (name, is_json))| {
+            (name.as_str(), Cell { value: row.get_ref_unwrap(at), name, is_json: *is_json })
+        }))?;
+    }
+    Ok(listing)
+}
+
+struct Cell<'a> {
+    value: ValueRef<'a>,
+    name: &'a str,
+    /// Whether the column was declared to hold JSON.
+    is_json: bool,
+}
+
+impl Serialize for Cell<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.value {
+            ValueRef::Null => out.serialize_none(),
+            ValueRef::Integer(number) => out.serialize_i64(number),
+            ValueRef::Real(number) if number.is_finite() => out.serialize_f64(number),
+            // As JSON's null it would clear its cell.
+            ValueRef::Real(number) => out.collect_str(&number),
+            ValueRef::Text(bytes) => {
+                let text = str::from_utf8(bytes).map_err(|_| {
+                    ser::Error::custom(format!("column `{}` is not UTF-8 text", self.name))
+                })?;
+                match self.is_json.then(|| serde_json::from_str::<&RawValue>(text)) {
+                    Some(Ok(json)) => json.serialize(out),
+                    _ => out.serialize_str(text),
+                }
+            }
+            // As PostgreSQL writes its bytes.
+            ValueRef::Blob(bytes) => {
+                let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+                out.collect_str(&format_args!("\\x{digits}"))
+            }
+        }
+    }
+}
