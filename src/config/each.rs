@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::shapes::{names, number, span, whole};
-use super::{Mode, Place, Source, SyncSettings, Unlisted};
+use super::{Mode, OnInvalid, Place, Source, SyncSettings, Unlisted};
 use crate::error::Result;
 
 #[derive(Debug, Deserialize)]
@@ -98,6 +98,7 @@ impl SyncSettings {
             ("delete_missing", self.delete_missing),
             ("mark_missing", self.mark_missing.is_some()),
             ("unlisted_fields", self.unlisted_fields == Unlisted::Clear),
+            ("on_invalid", self.on_invalid == OnInvalid::Fail),
             ("explode", self.explode.is_some()),
             ("paginate", matches!(&self.source, Source::Http(http) if http.is_paged())),
         ];

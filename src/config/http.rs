@@ -85,6 +85,8 @@ pub enum Paginate {
         limit_param: Option<String>,
         #[serde(default, deserialize_with = "some_count")]
         limit: Option<usize>,
+        #[serde(default, deserialize_with = "whole")]
+        first: u32,
     },
     Page {
         param: String,

@@ -12,8 +12,9 @@ use url::Url;
 use super::{Auth, Source};
 use crate::error::Error;
 
-/// A shorter one turns up in honest data.
+/// A shorter one turns up in honest data, and so does a plain word.
 const SHORTEST_IN_DATA: usize = 8;
+const LONGEST_WORD: usize = 15;
 const SHORTEST_IN_MESSAGES: usize = 4;
 
 #[derive(Clone, Default)]
@@ -33,7 +34,7 @@ impl Secrets {
         }
         for (name, value) in variables {
             secrets.hide(value, &format!("${{{name}}}"));
-            if Self::is_secret_name(name) && !value.contains("://") {
+            if is_secret(name, value) && !value.contains("://") {
                 secrets.add(value);
             }
         }
@@ -43,6 +44,17 @@ impl Secrets {
                 let query =
                     http.query.iter().flat_map(|(name, it)| it.0.iter().map(move |it| (name, it)));
                 query.chain(&http.headers).for_each(|(name, value)| secrets.note(name, value));
+                for (name, value) in variables.iter().filter(|(_, value)| looks_issued(value)) {
+                    let is_in_query =
+                        http.url.split_once('?').is_some_and(|(_, query)| query.contains(value));
+                    let mut values =
+                        http.headers.values().chain(http.query.values().flat_map(|it| &it.0));
+                    if !name.to_lowercase().ends_with("id")
+                        && (is_in_query || values.any(|it| it.contains(value)))
+                    {
+                        secrets.add(value);
+                    }
+                }
                 http.body.iter().for_each(|body| secrets.note_body("", body));
                 match &http.auth {
                     Some(Auth::Bearer(token)) => secrets.add(token.expose_secret()),
@@ -60,25 +72,24 @@ impl Secrets {
             Source::Postgres(postgres) => secrets.note_url(postgres.url.expose_secret()),
             Source::Command(command) => {
                 command.run.iter().for_each(|argument| secrets.note_url(argument));
-                command
-                    .env
-                    .iter()
-                    .for_each(|(name, value)| secrets.note(name, value.expose_secret()));
+                for (name, value) in &command.env {
+                    secrets.note(name, value.expose_secret());
+                    secrets.note_url(value.expose_secret());
+                }
+                // It inherits these, and may quote them when it fails.
+                for (name, value) in std::env::vars_os() {
+                    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+                    if is_secret(&name, &value) {
+                        secrets.hide(&value, &format!("${{{name}}}"));
+                    }
+                    if let Some(password) = password_in(&value) {
+                        secrets.hide(&password, "[secret]");
+                    }
+                }
             }
             _ => {}
         }
         secrets
-    }
-
-    /// Whether a variable, header or parameter of this name holds a credential.
-    pub fn is_secret_name(name: &str) -> bool {
-        static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            let words = "token|secret|passw|pwd|cookie|credential|signature|authoriz|bearer";
-            let keys =
-                "(api|app|access|auth|private|subscription|license|user).?key|^(key|sig|appid)$";
-            Regex::new(&format!("(?i){words}|{keys}|(^|[-_])(auth|pat|pass)$")).ok()
-        });
-        NAME.as_ref().is_none_or(|pattern| pattern.is_match(name))
     }
 
     pub fn add(&mut self, credential: &str) {
@@ -90,10 +101,18 @@ impl Secrets {
         !self.credentials.is_empty()
     }
 
+    pub fn is_credential(&self, value: &str) -> bool {
+        self.credentials.iter().any(|it| it == value)
+    }
+
     /// Whether data holds a credential.
     pub fn are_in(&self, text: &str) -> bool {
         let fits = SHORTEST_IN_DATA..=text.len();
-        self.credentials.iter().any(|it| fits.contains(&it.len()) && text.contains(it.as_str()))
+        let is_word =
+            |it: &str| it.len() <= LONGEST_WORD && it.bytes().all(|it| it.is_ascii_lowercase());
+        self.credentials
+            .iter()
+            .any(|it| fits.contains(&it.len()) && text.contains(it) && !is_word(it))
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -111,30 +130,64 @@ impl Secrets {
     }
 
     fn note(&mut self, name: &str, value: &str) {
-        match value.split_whitespace().last().filter(|it| !it.contains("}}")) {
-            // The word before it is a scheme, such as `Bearer`.
-            Some(credential) if Self::is_secret_name(name) => self.add(credential),
-            // It may be one under a name that nobody could guess.
-            Some(word) if word.len() >= SHORTEST_IN_DATA && word.contains(char::is_numeric) => {
-                self.hide(word, "[secret]");
+        let pieces: Vec<&str> = match name.eq_ignore_ascii_case("cookie") {
+            true => value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1)).collect(),
+            // A word before the last is a scheme, such as `Bearer`.
+            false => value.split(',').filter_map(|piece| piece.split_whitespace().last()).collect(),
+        };
+        for piece in pieces.into_iter().filter(|it| !it.contains("}}")) {
+            if is_secret(name, piece) {
+                self.add(piece);
+            } else if looks_random(piece) {
+                // It may be one under a name that nobody could guess.
+                self.hide(piece, "[secret]");
             }
-            _ => {}
         }
     }
 
     fn note_url(&mut self, url: &str) {
+        password_in(url).inspect(|password| self.add(password));
         let Ok(url) = Url::parse(url) else { return };
-        url.password().inspect(|it| self.add(&percent_decode_str(it).decode_utf8_lossy()));
         url.query_pairs().for_each(|(name, value)| self.note(&name, &value));
     }
 
     fn note_body(&mut self, name: &str, json: &Json) {
         match json {
-            Json::String(text) if Self::is_secret_name(name) => self.note(name, text),
+            // The whole body, as text.
+            Json::String(text) if name.is_empty() => match serde_json::from_str(text) {
+                Ok(json @ Json::Object(_)) => self.note_body("", &json),
+                _ => form_urlencoded::parse(text.as_bytes())
+                    .for_each(|(name, it)| self.note(&name, &it)),
+            },
+            Json::String(text) if is_secret(name, text) => self.note(name, text),
             Json::Object(members) => members.iter().for_each(|(name, it)| self.note_body(name, it)),
             _ => {}
         }
     }
+}
+
+fn password_in(url: &str) -> Option<String> {
+    Some(percent_decode_str(Url::parse(url).ok()?.password()?).decode_utf8_lossy().into())
+}
+
+/// Whether a variable, header or parameter holds a credential. Many a `key` is only a name.
+fn is_secret(name: &str, value: &str) -> bool {
+    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let words = "token|secret|passw|pwd|cookie|credential|signature|authoriz|bearer";
+        let keys = "(api|app|access|auth|private|subscription|license).?key|^(sig|appid)$";
+        Regex::new(&format!("(?i){words}|{keys}|(^|[-_])(auth|pat|pass)$")).ok()
+    });
+    NAME.as_ref().is_none_or(|pattern| pattern.is_match(name))
+        || (name.to_lowercase().ends_with("key") && looks_random(value))
+}
+
+/// Like a key that a service has issued, and unlike a date, a name or an address.
+fn looks_issued(value: &str) -> bool {
+    looks_random(value) && value.len() >= 16 && !value.contains([':', ' ', '@', ','])
+}
+
+fn looks_random(value: &str) -> bool {
+    value.len() >= 12 && value.contains(char::is_numeric) && value.contains(char::is_alphabetic)
 }
 
 /// The value as it is, and as a URL or JSON would carry it back.

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::layout::with_layout;
-use super::shapes::{Short, millis, ms};
+use super::shapes::{Short, millis, ms, names};
 use super::{Airtable, Http, Place};
 use crate::error::Result;
 
@@ -47,6 +47,7 @@ with_layout! {
     #[serde(deny_unknown_fields, expecting = "settings, such as {run: [program, argument]}")]
     pub struct Command {
         /// The program, then its arguments.
+                #[serde(deserialize_with = "names")]
         pub run: Vec<String>,
         #[serde(default)]
         pub env: IndexMap<String, SecretString>,

@@ -70,10 +70,11 @@ pub async fn ask(
     fields: &[FieldId],
 ) -> Result<(Desired, Round)> {
     let wanted = mapping::wanted_columns(job)?;
-    let (records, inputs, tally) = choose(engine, connection, job, each, fields).await?;
+    let (mut records, inputs, mut tally) = choose(engine, connection, job, each, fields).await?;
     let settings = connection.settings;
-    let Answers { sheet, failures } =
+    let Answers { asked, sheet, failures } =
         asking::ask(&settings.source, &settings.secrets, &inputs, &wanted, &engine.events).await?;
+    tally.later += records.drain(asked..).len();
     let mut desired = sources::map(engine, connection, job, || Ok(sheet)).await?;
     desired.problems.extend(never_given(job, &desired).map(|note| Severity::Note.problem(note)));
 

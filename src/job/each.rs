@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Rule, field, view_of};
 use crate::config::{Place, SyncSettings};
 use crate::error::Result;
-use crate::model::{Field, FieldId, Key, Kind, Table, View};
+use crate::model::{Field, FieldId, Key, Table, View};
 
 #[derive(Debug, Clone)]
 pub struct Each {
@@ -50,15 +50,9 @@ impl Each {
     /// once they have changed. A few answers may all lack a value, so no column is required.
     pub(super) fn adapt(&self, key: &mut Vec<FieldId>, rules: &mut Vec<Rule>, lists_fields: bool) {
         for (_, input) in &self.inputs {
-            let can_be_key =
-                !matches!(input.kind, Kind::Checkbox | Kind::Attachments | Kind::RichText);
-            key.extend((can_be_key && !key.contains(&input.id)).then_some(input.id));
+            key.extend((!key.contains(&input.id)).then_some(input.id));
         }
-        if lists_fields {
-            key.retain(|id| rules.iter().all(|rule| rule.field.id != *id));
-        } else {
-            rules.retain(|rule| !key.contains(&rule.field.id));
-        }
+        rules.retain(|rule| lists_fields || !key.contains(&rule.field.id));
         rules.iter_mut().for_each(|rule| rule.settings.optional = true);
     }
 

@@ -90,7 +90,7 @@ impl Differ<'_> {
             // A key's cells match already, and stay as the table spells them. What another sync
             // puts into a new record has been checked to agree.
             if wanted == now
-                || part.job.target.key.fields.contains(&field)
+                || (part.job.each.is_none() && part.job.target.key.fields.contains(&field))
                 || (held.maker.is_some() && !now.is_empty())
             {
                 continue;

@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::Fetched;
 use super::builder::{MAX_BYTES, check_bytes};
 use super::format::Document;
+use super::http::signs;
 use crate::config::{Command, Secrets};
 use crate::error::{Error, Result};
 use crate::text::clip;
@@ -19,6 +20,8 @@ const MAX_COMPLAINT: u64 = 1 << 20;
 
 pub async fn read(settings: &Command, secrets: &Secrets) -> Result<Fetched> {
     let document = run(settings, &settings.run, secrets).await?;
+    signs::check_output(&document)
+        .map_err(|error| secrets.redact_error(error.within(&document.name)))?;
     Ok(Fetched { secrets: secrets.clone(), ..document.into() })
 }
 

@@ -1,5 +1,8 @@
 //! One request for each record, side by side.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use futures_util::{StreamExt, stream};
 
 use super::builder::SheetBuilder;
@@ -18,8 +21,12 @@ use crate::model::{Event, Events, Sheet};
 use crate::text::count;
 
 const AT_ONCE: usize = 8;
+/// After so many failures in a row, the fault is taken to be the service's.
+const MAX_FAILURES: usize = 16;
 
 pub struct Answers {
+    /// How many of the records were asked about: all, or the first ones.
+    pub asked: usize,
     /// A row for each answer with data, numbered by its record's place from 1.
     pub sheet: Sheet,
     /// By that number.
@@ -60,13 +67,17 @@ pub async fn ask(
     }
     // Unordered, so that one slow answer holds up no other.
     let numbered = |at| async move { (at as u32 + 1, ask(at).await) };
-    let mut asked = stream::iter(0..records.len()).map(numbered).buffer_unordered(AT_ONCE);
+    let failures = AtomicUsize::new(0);
+    let due = (0..records.len()).take_while(|_| failures.load(Relaxed) < MAX_FAILURES);
+    let mut asked = stream::iter(due).map(numbered).buffer_unordered(AT_ONCE);
     let mut answers: Vec<(u32, Result<Sheet>)> = Vec::new();
     while let Some(answer) = asked.next().await {
+        failures.store(if answer.1.is_ok() { 0 } else { failures.load(Relaxed) + 1 }, Relaxed);
         answers.push(answer);
         events(Event::Asking { done: answers.len(), total: records.len() });
     }
     answers.sort_by_key(|(number, _)| *number);
+    let asked = answers.len();
 
     let secrets = web.map_or_else(|| secrets.clone(), Web::secrets);
     let (mut sheet, mut failures) = (SheetBuilder::new(wanted), Vec::new());
@@ -78,7 +89,7 @@ pub async fn ask(
     }
     let mut sheet = sheet.finish();
     withhold(&mut sheet, &secrets);
-    Ok(Answers { sheet, failures })
+    Ok(Answers { asked, sheet, failures })
 }
 
 /// Of one row or none.

@@ -28,7 +28,8 @@ pub async fn read(settings: &Postgres, secrets: &Secrets) -> Result<Fetched> {
     let listing = tokio::time::timeout(settings.timeout, query(settings))
         .await
         .unwrap_or_else(|_| Err(slow()));
-    Ok(listing.map_err(|error| secrets.redact_error(error.within(NAME)))?.finish(NAME))
+    let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
+    Ok(Fetched { secrets: secrets.clone(), ..listing.finish(NAME) })
 }
 
 async fn query(settings: &Postgres) -> Result<Listing> {

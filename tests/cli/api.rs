@@ -92,7 +92,7 @@ pub fn configure(env: &Env, lines: &str) {
         format!("key: [SKU]\n{DELETING}\n")
     };
     env.configure_all(&[("items", "Items", &(usual + lines.trim_end()))]);
-    env.write(".env", format!("API_TOKEN={SECRET}\n"));
+    env.write(".env", format!("API_TOKEN={SECRET}\nOTHER={SECRET}\n"));
 }
 
 /// The first config under a heading of `docs/sources.md`.

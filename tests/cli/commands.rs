@@ -1,7 +1,7 @@
 //! A program's output as a source.
 
 use crate::api::{configure, documented};
-use crate::support::Env;
+use crate::support::{Env, Output};
 
 #[test]
 fn a_command_runs_beside_the_config_with_its_own_variables_and_not_our_token() {
@@ -39,4 +39,24 @@ fn a_command_that_does_not_end_well_writes_nothing_whatever_it_printed() {
         configure(&env, &format!("source: {{command: {{{settings}}}}}"));
         env.run_dry("apply --yes").fails(message);
     }
+}
+
+#[test]
+fn an_apis_reply_that_a_command_prints_is_checked_as_one() {
+    for (more, message) in
+        [(r#""has_more": true"#, "more pages"), (r#""ok": false"#, "`ok: false`")]
+    {
+        let env = Env::synced("SKU\nA1\n");
+        env.write("reply.json", format!(r#"{{"data": [{{"sku": "B2"}}], {more}}}"#));
+        configure(&env, "source: {command: {run: [cat, reply.json]}}");
+        env.run_dry("apply --yes").fails(message);
+    }
+}
+
+#[test]
+fn a_secret_that_a_command_inherits_is_not_quoted() {
+    let env = Env::new();
+    configure(&env, "source: {command: {run: [sh, -xc, 'false $SHOP_TOKEN']}}");
+    let output = env.command("plan").env("SHOP_TOKEN", "inherited-1").output().unwrap();
+    Output::from(output).fails("false ${SHOP_TOKEN}").lacks("inherited");
 }

@@ -24,7 +24,11 @@ fn apply_without_leak(env: &Env, trace: &str) -> Output {
     output
 }
 
-const PLACES: [&str; 7] = [
+const PLACES: [&str; 11] = [
+    "url: API/items, headers: {X-Vendor-Access: '${OTHER}'}",
+    r#"url: API/items, body: '{"api_key": "SECRET"}'"#,
+    "url: API/items, headers: {X-Shop-Key: 'SECRET'}",
+    "url: API/items, headers: {Cookie: 'sid=SECRET; lang=en'}",
     "url: API/items, auth: {bearer: '${API_TOKEN}'}",
     "url: API/items, auth: {bearer: 'SECRET'}",
     "url: API/items, headers: {X-Api-Key: 'SECRET'}",

@@ -217,3 +217,29 @@ fn a_config_that_lets_a_record_choose_the_host_or_that_would_delete_is_refused()
         env.run_dry("apply --yes").fails(message);
     }
 }
+
+#[test]
+fn a_service_that_only_fails_is_left_alone_and_the_next_run_starts_with_other_records() {
+    let env = companies((0..60).map(|number| format!("c{number}")));
+    let api = Api::start(&env, |_| ok(json!({ "results": [], "error_message": "Over the limit" })));
+    api.configure(&env, documented("One request for each record"));
+    env.run("plan").says("Over the limit").says("left for later runs");
+    env.run("plan");
+    let targets = targets(&api, 0);
+    assert!(targets.len() < 48 && targets.windows(2).all(|pair| pair[0] != pair[1]), "{targets:?}");
+}
+
+#[test]
+fn an_answer_may_rewrite_its_input_unless_someone_has_changed_that() {
+    let env = companies(["A.example", "b.example"]);
+    let api = Api::start(&env, |asked| {
+        ok(json!({ "domain": asked.target[1..].to_lowercase(), "industry": "Tools" }))
+    });
+    api.configure(&env, "source: {http: 'API/{{record.Domain}}'}\nfor_each: {}\nfields: {Domain: domain, Industry: industry}");
+    env.run("plan --out plan.json").exits(0).says("a.example");
+    env.edit("C1", json!({ "Domain": "other.example" }));
+    env.run("apply plan.json --yes").exits(4);
+    assert_eq!(env.items("Domain,Industry"), "a.example|Tools; other.example|");
+    env.run("revert last --yes").exits(0);
+    assert_eq!(env.items("Domain,Industry"), "A.example|; other.example|");
+}

@@ -49,7 +49,9 @@ fn a_table_gives_its_ids_links_files_and_computed_values_and_its_empty_cells_cle
 fn a_table_that_cannot_be_read_to_its_end_writes_nothing() {
     let env = with_catalogue(Options::default());
     (0..250).for_each(|number| _ = env.add_to("Catalogue", json!({ "SKU": format!("A{number}") })));
-    env.fail(Operation::Read, 4, 9, Effect::Refuse(403, "INVALID_PERMISSIONS".into()));
+    env.replace("sync.yaml", "key: [SKU]", "mode: create\n    fields: {SKU: SKU}");
+    env.replace("sync.yaml", "delete_missing: true", "");
+    env.fail(Operation::Read, 2, 9, Effect::Refuse(403, "INVALID_PERMISSIONS".into()));
     env.run_dry("apply --yes").fails("cannot read table Catalogue");
     assert_eq!(env.calls(Operation::Schema).len(), 1, "one base has one schema");
 }

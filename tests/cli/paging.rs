@@ -281,3 +281,70 @@ fn syncs_with_one_source_share_one_read() {
     assert_eq!((env.items("SKU,Stock"), env.records("Shops").len()), (ALL_ROWS.into(), ROWS));
     assert_eq!(api.asked().len(), 3);
 }
+
+#[test]
+fn an_end_that_the_reply_itself_contradicts_fails() {
+    let numbers = documented("Page numbers");
+    let counting = |asked: &Asked| ok(json!({ "items": numbered(asked), "total": ROWS + 1 }));
+    fails(numbers, "`$.total` shows", counting);
+    syncs(&format!("{numbers}    total: none"), 4, counting);
+    fails(numbers, "`$.has_more` shows", |asked| {
+        ok(json!({ "items": (asked.after == 0).then(|| rows(0)), "has_more": true }))
+    });
+    let misspelt = "source: {http: {url: API/, paginate: {cursor: {path: aftr, param: c}}}}";
+    fails(misspelt, "`$.after` shows", |_| ok(json!({ "items": rows(0), "after": "x" })));
+    fails(numbers, "the columns of the first page", |asked| match asked.after {
+        0 => reply(200, &[], "<items><item><sku>A0</sku></item></items>"),
+        _ => reply(200, &[], "<error>Slow down</error>"),
+    });
+}
+
+#[test]
+fn a_null_node_is_not_taken_for_a_deleted_row() {
+    let answer =
+        |_: &Asked| ok(json!({ "edges": [{ "node": { "sku": "A0" } }, { "node": null }] }));
+    fails(
+        "source: {http: {url: API/, rows: '$.edges[*].node'}}",
+        "finds nothing in some items",
+        answer,
+    );
+    let env = Env::new();
+    Api::start(&env, answer)
+        .configure(&env, "source: {http: {url: API/, rows: '$.edges[?@.node != null].node'}}");
+    env.run("plan").exits(0).says("1 to create");
+}
+
+#[test]
+fn the_last_line_of_unlabelled_json_lines_is_a_row() {
+    syncs(documented("Page numbers"), 4, |asked| {
+        let line = |row: &Json| {
+            format!("{}\n", json!({ "sku": row["sku"], "stock": row["stock"], "tags": [] }))
+        };
+        reply(200, &[], numbered(asked).iter().map(line).collect::<String>())
+    });
+}
+
+#[test]
+fn a_total_that_a_full_page_reaches_is_confirmed_by_one_more_request_which_may_fail() {
+    let config = documented("Offset");
+    syncs(config, 4, |asked| ok(json!({ "total": 3, "items": rows(asked.number("offset")) })));
+    syncs(config, 2, |asked| match asked.after {
+        0 => ok(json!({ "total": ROWS, "items": ([0, 3, 6].map(rows).concat()) })),
+        _ => reply(400, &[], "past the end"),
+    });
+}
+
+#[test]
+fn a_total_or_a_cursor_can_be_in_a_header_and_offsets_can_start_at_1() {
+    let config = "source: {http: {url: API/, total: 'header:X-WP-Total', paginate: {offset: {param: start, first: 1}}}}";
+    syncs(config, 3, |asked| {
+        reply(200, &[("x-wp-total", "7")], json!(rows(asked.number("start") - 1)))
+    });
+    let config =
+        "source: {http: {url: API/, paginate: {cursor: {path: 'header:X-Cursor', param: c}}}}";
+    syncs(config, 3, |asked| {
+        let from = asked.number("c");
+        let next = if from + 3 < ROWS { (from + 3).to_string() } else { String::new() };
+        reply(200, &[("x-cursor", &next)], json!(rows(from)))
+    });
+}

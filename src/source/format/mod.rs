@@ -46,6 +46,10 @@ impl Document {
         decode(&self.bytes, self.layout.encoding)
     }
 
+    pub fn root_element(&self) -> Option<String> {
+        xml::root_name(&String::from_utf8_lossy(&self.bytes))
+    }
+
     /// Its rows, with the `wanted` columns.
     pub fn sheet(&self, wanted: &[String]) -> Result<Sheet> {
         parse(self, SheetBuilder::new(wanted))

@@ -18,6 +18,10 @@ pub struct Path {
     setting: &'static str,
     pub steps: Vec<String>,
     rest: Option<JsonPath>,
+    /// Whether the rest has a filter.
+    pub filters: bool,
+    /// Whether the rest takes one value from each item of a list, as `[*].node` does.
+    maps: bool,
 }
 
 impl Path {
@@ -38,10 +42,14 @@ impl Path {
         if rest.split(['\'', '"']).step_by(2).any(|code| code.contains('$')) {
             return Err(malformed("a filter cannot refer to `$`".to_owned()));
         }
+        let filters = rest.contains('?');
+        let maps = rest
+            .strip_prefix("[*]")
+            .is_some_and(|tail| !tail.contains(['*', '?', ':', ',']) && !tail.contains(".."));
         let rest =
             (!matches!(rest, "" | "." | "[*]")).then(|| JsonPath::parse(&format!("${rest}")));
         let rest = rest.transpose().map_err(|cause| malformed(cause.message().to_owned()))?;
-        Ok(Self { setting, steps, rest })
+        Ok(Self { setting, steps, rest, filters, maps })
     }
 
     /// What the plain steps lead to.
@@ -82,7 +90,13 @@ impl Path {
             return items(start);
         }
         let spread = |value| if is_list(value) { items(value) } else { Ok(vec![value]) };
-        Ok(self.select(start)?.into_iter().map(spread).collect::<Result<Vec<_>>>()?.concat())
+        let mut selected = self.select(start)?;
+        selected.retain(|value| value.get() != "null");
+        if self.maps && is_list(start) && selected.len() < items(start)?.len() {
+            return Err(Error::new("`rows` finds nothing in some items of its list")
+                .hint("check the path; to pass over such items, filter them, as in $.edges[?@.node != null].node"));
+        }
+        Ok(selected.into_iter().map(spread).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Whether the rest can find rows in a start that is not a list.

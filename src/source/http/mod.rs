@@ -3,8 +3,10 @@
 mod auth;
 mod page;
 mod paging;
+mod reply;
 mod request;
 pub(super) mod signs;
+mod spot;
 mod web;
 
 pub(super) use web::Web;
@@ -14,7 +16,7 @@ use super::builder::check_bytes;
 use super::format::Document;
 use super::template::Filler;
 use crate::config::{Http, Secrets};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Event, Events};
 use paging::Walk;
 use request::Request;
@@ -39,7 +41,8 @@ async fn pages(
     wanted: &[String],
     events: &Events,
 ) -> Result<Vec<Document>> {
-    let mut walk = Walk::new(settings, wanted)?;
+    let secrets = web.secrets();
+    let mut walk = Walk::new(settings, &secrets, wanted)?;
     let mut next = Some(walk.first(Request::new(settings, Filler(None))?)?);
     let (mut documents, mut bytes) = (Vec::new(), 0);
     while let Some(request) = next {
@@ -54,12 +57,19 @@ async fn pages(
             }
             bytes += reply.body.len();
             check_bytes(bytes)?;
+            if walk.pages > 0 && matches!(reply.status.as_u16(), 400 | 404 | 416) {
+                let hint = "if this is how the API ends its pages, set `has_more` or `total`, or page by its links";
+                return Err(web.refusal(&reply).hint(hint));
+            }
             let (head, document) = web.accept(reply, &name)?;
             let (kept, next) = walk.turn(request, &head, document)?;
             documents.extend(kept);
-            Ok::<_, crate::error::Error>(next)
+            Ok::<_, Error>(next)
         };
-        next = turn.await.map_err(|error| error.within(&name))?;
+        next = match turn.await {
+            Err(_) if walk.is_probing => None,
+            other => other.map_err(|error| error.within(&name))?,
+        };
         events(Event::Fetching { rows: walk.rows });
     }
     Ok(documents)

@@ -21,13 +21,14 @@ pub struct Shape<'a> {
     pub format: Option<Format>,
     /// The path to the rows, which the first page shows if the config does not.
     pub rows: Option<String>,
-    columns: Option<Vec<String>>,
+    /// The columns of a CSV, or the root element of XML.
+    outline: Option<Vec<String>>,
 }
 
 impl<'a> Shape<'a> {
     pub fn new(settings: &Http, wanted: &'a [String]) -> Self {
         let rows = settings.layout().rows;
-        Self { wanted, is_paged: settings.is_paged(), format: None, rows, columns: None }
+        Self { wanted, is_paged: settings.is_paged(), format: None, rows, outline: None }
     }
 
     pub fn of_json(&mut self, root: &RawValue, is_first: bool) -> Result<Page> {
@@ -54,17 +55,26 @@ impl<'a> Shape<'a> {
         };
         let rows = match start.get() {
             "null" if !is_first => 0,
+            object if object.starts_with('{') && path.filters && self.is_paged => {
+                return Err(Error::new("the rows before the filter in `rows` cannot be counted")
+                    .hint("lead to their list by plain steps, as in $.data.items[?…], or filter by `where`"));
+            }
             object if object.starts_with('{') && path.selects() => path.rows(start)?.len(),
             _ => raw::items(start)?.len(),
         };
         Ok(Page { rows: Some(rows), hash: blake3::hash(start.get().as_bytes()) })
     }
 
-    /// A line of text in place of a later page would pass for a header with no rows.
+    /// A message in place of a later page would pass for a page with no rows.
     pub fn of_other(&mut self, document: &Document) -> Result<Page> {
         let sheet = document.sheet(self.wanted)?;
-        if document.format() == Format::Csv
-            && *self.columns.get_or_insert_with(|| sheet.columns.clone()) != sheet.columns
+        let outline = match document.format() {
+            Format::Csv => Some(sheet.columns.clone()),
+            Format::Xml => Some(Vec::from_iter(document.root_element())),
+            _ => None,
+        };
+        if outline
+            .is_some_and(|outline| *self.outline.get_or_insert_with(|| outline.clone()) != outline)
         {
             return Err(Error::new("it does not have the columns of the first page")
                 .hint("try again later"));

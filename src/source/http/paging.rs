@@ -6,13 +6,14 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::page::{Page, Shape};
+use super::reply::Head;
 use super::request::Request;
 use super::signs;
-use super::web::Head;
+use super::spot::Spot;
 use crate::config::{Format, Http, Paginate, Secrets};
 use crate::error::{Error, Result};
 use crate::source::builder::SheetBuilder;
-use crate::source::format::path::Path;
+
 use crate::source::format::{Document, raw};
 use crate::text::count;
 
@@ -22,13 +23,20 @@ const MAX_EMPTY_IN_A_ROW: usize = 10;
 
 pub struct Walk<'a> {
     settings: &'a Http,
+    secrets: &'a Secrets,
     shape: Shape<'a>,
-    /// The paths to the next page's link or cursor, to `has_more` and to `total`.
-    pointer: Option<Path>,
-    has_more: Option<Path>,
-    total: Option<Path>,
+    /// Of the next page's link or cursor.
+    pointer: Option<Spot>,
+    has_more: Option<Spot>,
+    total: Option<Spot>,
     pub pages: usize,
     pub rows: usize,
+    /// Whether `total` was reached by a full page. It may be a cap, or the size of a page, so one
+    /// more is asked for, which may fail.
+    pub is_probing: bool,
+    /// Whether the last page had as many rows as any before it.
+    was_full: bool,
+    largest_page: usize,
     empty_in_a_row: usize,
     /// The largest so far: a row that goes while we read can move another onto a page already read.
     promised: usize,
@@ -37,9 +45,9 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(settings: &'a Http, wanted: &'a [String]) -> Result<Self> {
+    pub fn new(settings: &'a Http, secrets: &'a Secrets, wanted: &'a [String]) -> Result<Self> {
         let path = |setting, text: Option<&String>| {
-            text.map(|text| Path::parse(setting, text)).transpose()
+            text.map(|text| Spot::parse(setting, text)).transpose()
         };
         let pointer = match &settings.paginate {
             Some(Paginate::NextUrl(text)) => path("next_url", Some(text))?,
@@ -48,12 +56,16 @@ impl<'a> Walk<'a> {
         };
         Ok(Self {
             settings,
+            secrets,
             shape: Shape::new(settings, wanted),
             pointer,
             has_more: path("has_more", settings.has_more.as_ref())?,
-            total: path("total", settings.total.as_ref())?,
+            total: path("total", settings.total.as_ref().filter(|it| *it != "none"))?,
             pages: 0,
             rows: 0,
+            is_probing: false,
+            was_full: false,
+            largest_page: 0,
             empty_in_a_row: 0,
             promised: 0,
             asked: HashSet::new(),
@@ -75,7 +87,9 @@ impl<'a> Walk<'a> {
     /// Sets the offset or the page's number, if the API goes by one.
     fn number(&self, request: &mut Request) -> Result<()> {
         match &self.settings.paginate {
-            Some(Paginate::Offset { param, .. }) => request.set(param, self.rows.into()),
+            Some(Paginate::Offset { param, first, .. }) => {
+                request.set(param, (*first as usize + self.rows).into())
+            }
             Some(Paginate::Page { param, first }) => {
                 request.set(param, (*first as usize + self.pages).into())
             }
@@ -97,18 +111,16 @@ impl<'a> Walk<'a> {
             (format == Format::Json).then(|| document.text()).transpose()?.unwrap_or_default();
         let root = match raw::documents(&text)?[..] {
             [(_, root)] => Some(root),
+            [_, _, ..] if is_first => {
+                self.shape.format = Some(Format::Jsonl);
+                None
+            }
             _ => None,
         };
         let page = match root {
             Some(root) => self.shape.of_json(root, is_first)?,
             None if is_blank && (format != Format::Json || head.is_without_content) => {
                 Page { rows: Some(0), hash: blake3::hash(&[]) }
-            }
-            None if [&self.pointer, &self.has_more, &self.total].iter().any(|it| it.is_some()) => {
-                return Err(Error::new(
-                    "the reply is not one JSON document, so no path can be read in it",
-                )
-                .hint("check `url`, or page by `link_header`, `offset` or `page`"));
             }
             None => self.shape.of_other(&document)?,
         };
@@ -120,6 +132,10 @@ impl<'a> Walk<'a> {
         }
         (self.pages, self.rows) = (self.pages + 1, self.rows + page.rows.unwrap_or(1));
         self.empty_in_a_row = if is_empty { self.empty_in_a_row + 1 } else { 0 };
+        self.largest_page = self.largest_page.max(page.rows.unwrap_or(1));
+        self.was_full = page.rows == Some(self.largest_page);
+        // A page that gets this far is data, so a fault from here on counts.
+        self.is_probing = false;
         SheetBuilder::check_size(self.rows)?;
 
         let next = self.next(request, head, root, &page)?;
@@ -147,25 +163,27 @@ impl<'a> Walk<'a> {
         page: &Page,
     ) -> Result<Option<Request>> {
         let is_empty = self.empty_in_a_row > 0;
-        let truth = |text: &str| match text {
-            "true" | "1" => Some(true),
-            "false" | "0" => Some(false),
-            _ => None,
-        };
-        let has_more = read(
-            self.has_more.as_ref(),
-            root,
-            truth,
-            "`has_more` finds no true or false",
-            !is_empty,
-        )?;
-        let is_needed = self.pages == 1 && !is_empty;
+        let read =
+            |spot: &Option<Spot>,
+             parse: fn(&str) -> Option<usize>,
+             is_needed: bool,
+             complaint: &str| {
+                let Some(spot) = spot else { return Ok(None) };
+                let found = spot.read(head, root)?;
+                match parse(found.to_string().trim_matches('"')) {
+                    None if is_needed => Err(Error::new(complaint)
+                        .hint("check the path; a header is written header:NAME")),
+                    value => Ok(value),
+                }
+            };
+        let truth = |text: &str| ["false", "true", "0", "1"].iter().position(|word| *word == text);
+        let has_more = read(&self.has_more, truth, !is_empty, "`has_more` finds no true or false")?
+            .map(|at| at % 2 == 1);
         let total = read(
-            self.total.as_ref(),
-            root,
-            |it| it.parse().ok(),
+            &self.total,
+            |text| text.parse().ok(),
+            self.pages == 1 && !is_empty,
             "`total` finds no count",
-            is_needed,
         )?;
         self.promised = self.promised.max(total.unwrap_or(0));
         if has_more == Some(false) {
@@ -175,13 +193,17 @@ impl<'a> Walk<'a> {
         let Some(next) = self.following(request, head, root, has_more)? else {
             return self.check_end(head, root, page, has_more).map(|()| None);
         };
+        self.is_probing = !has_more && self.is_at_total() && self.is_counted();
+        if self.is_probing {
+            self.check_end(head, root, page, false)?;
+        }
         let is_new = self.asked.insert(hash_of(&next));
         match () {
             () if is_empty
                 && !has_more
                 && (!is_new || self.empty_in_a_row >= MAX_EMPTY_IN_A_ROW) =>
             {
-                Ok(None)
+                self.check_end(head, root, page, false).map(|()| None)
             }
             () if is_new => Ok(Some(next)),
             () => Err(Error::new("its cursor or link leads to a page that was read already")
@@ -196,36 +218,37 @@ impl<'a> Walk<'a> {
         root: Option<&RawValue>,
         has_more: bool,
     ) -> Result<Option<Request>> {
-        let pointer = self
-            .pointer
-            .as_ref()
-            .zip(root)
-            .map(|(path, root)| path.last(root))
-            .transpose()?
-            .flatten();
-        let pointer = pointer.filter(|it| !matches!(it.get(), "null" | "false" | "\"\""));
+        let pointer = self.pointer.as_ref().map(|spot| spot.read(head, root)).transpose()?;
+        let pointer = pointer.filter(|it| !it.is_null() && *it != false && it != "");
         let link = match (&self.settings.paginate, pointer) {
             (Some(Paginate::LinkHeader), _) => signs::next_link(head)?,
             (Some(Paginate::NextUrl(_)), Some(pointer)) => {
-                Some(raw::scalar(pointer).ok_or_else(|| {
+                Some(pointer.as_str().map(str::to_owned).ok_or_else(|| {
                     Error::new("`next_url` finds something other than a link")
                         .hint("check the path")
                 })?)
             }
             (Some(Paginate::Cursor { param, .. }), Some(pointer)) => {
-                request.set(param, serde_json::from_str(pointer.get()).map_err(raw::broken)?)?;
+                request.set(param, pointer)?;
                 return Ok(Some(request));
             }
             (Some(Paginate::Offset { .. } | Paginate::Page { .. }), _) => {
-                let is_complete =
-                    self.empty_in_a_row > 0 || (self.promised > 0 && self.rows == self.promised);
+                let is_complete = self.empty_in_a_row > 0 || (self.is_at_total() && !self.was_full);
                 self.number(&mut request)?;
                 let is_stuck = self.empty_in_a_row >= MAX_EMPTY_IN_A_ROW;
                 return Ok(((has_more && !is_stuck) || !is_complete).then_some(request));
             }
             _ => None,
         };
-        link.map(|link| follow(request, &head.url, &link)).transpose()
+        link.map(|link| follow(request, &head.url, &link, self.secrets)).transpose()
+    }
+
+    fn is_counted(&self) -> bool {
+        matches!(self.settings.paginate, Some(Paginate::Offset { .. } | Paginate::Page { .. }))
+    }
+
+    fn is_at_total(&self) -> bool {
+        self.promised > 0 && self.rows == self.promised
     }
 
     /// Fails if the reply shows that there is more, though `paginate` finds no way to it.
@@ -236,42 +259,35 @@ impl<'a> Walk<'a> {
         page: &Page,
         has_more: bool,
     ) -> Result<()> {
+        let read = signs::Read {
+            rows_and_pages: self.settings.total.is_none().then_some((self.rows, self.pages)),
+            heeds_links: !self.is_counted()
+                && self.promised == 0
+                && (self.empty_in_a_row == 0 || self.pages == 1),
+            is_first: self.pages == 1,
+        };
         let sign = match &self.settings.paginate {
             _ if has_more => Some("`has_more`".to_owned()),
-            None => signs::of_more(head, root.filter(|_| page.rows.is_some()), page.rows)?,
-            Some(Paginate::None | Paginate::Offset { .. } | Paginate::Page { .. }) => None,
-            Some(_) if self.empty_in_a_row > 0 || self.promised > 0 => None,
-            Some(_) => signs::of_more(head, root, None)?,
+            Some(Paginate::None) => None,
+            _ => signs::of_more(head, root.filter(|_| page.rows.is_some()), read)?,
+        };
+        let hint = match self.settings.paginate {
+            None => "set `paginate`; `paginate: none` says that this one reply is all",
+            Some(_) => {
+                "check `paginate` and `has_more`; `total: none` says that the reply's totals do not count"
+            }
         };
         sign.map_or(Ok(()), |sign| {
             Err(Error::new(format!(
                 "{sign} shows that there are more pages, and `paginate` does not lead to them"
             ))
-            .hint(match self.settings.paginate {
-                None => "set `paginate`; `paginate: none` says that this one reply is all",
-                Some(_) => "check `paginate`, and `has_more`",
-            }))
+            .hint(hint))
         })
     }
 }
 
-/// The value at `path`, if there is a path.
-fn read<T>(
-    path: Option<&Path>,
-    root: Option<&RawValue>,
-    parse: impl Fn(&str) -> Option<T>,
-    complaint: &str,
-    is_needed: bool,
-) -> Result<Option<T>> {
-    let Some((path, root)) = path.zip(root) else { return Ok(None) };
-    match path.last(root)?.and_then(raw::scalar).and_then(|text| parse(&text)) {
-        None if is_needed => Err(Error::new(complaint).hint("check the path")),
-        value => Ok(value),
-    }
-}
-
 /// A link stays on the request's host, and gets the credentials in the query that it leaves out.
-fn follow(request: Request, base: &Url, link: &str) -> Result<Request> {
+fn follow(request: Request, base: &Url, link: &str, secrets: &Secrets) -> Result<Request> {
     let mut url = base
         .join(link)
         .map_err(|_| Error::new("its next link is not a URL").hint("check `paginate`"))?;
@@ -280,7 +296,7 @@ fn follow(request: Request, base: &Url, link: &str) -> Result<Request> {
         return Err(Error::new(format!("its next link leads to another host, {host}"))
             .hint("if the API is there, put that address into `url`; or page by `cursor`, `offset` or `page`"));
     }
-    for (name, value) in request.url.query_pairs().filter(|(name, _)| Secrets::is_secret_name(name))
+    for (name, value) in request.url.query_pairs().filter(|(_, value)| secrets.is_credential(value))
     {
         if url.query_pairs().all(|(other, _)| other != name) {
             url.query_pairs_mut().append_pair(&name, &value);

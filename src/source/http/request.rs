@@ -71,7 +71,7 @@ impl Request {
         self.headers
             .get(CONTENT_TYPE)
             .and_then(|it| it.to_str().ok())
-            .is_some_and(|it| it.contains(kind))
+            .is_some_and(|it| it.to_lowercase().contains(kind))
     }
 
     /// For messages, so without its query.

@@ -3,21 +3,19 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use encoding_rs::Encoding;
 use reqwest::StatusCode;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use url::Url;
 
 use super::auth::Login;
+use super::reply::{Reply, exchange};
 use super::request::Request;
-use crate::config::{Format, Http, Secrets};
+use crate::config::{Http, Secrets};
 use crate::error::{Error, Result};
 use crate::http::{self, LONGEST_WAIT, Limiter};
 use crate::model::{Event, Events};
-use crate::source::builder::check_bytes;
 use crate::source::format::Document;
 use crate::source::template::Filler;
-use crate::text::clip;
 
 /// The waits before each new try, where the server names none.
 const RETRIES: [Duration; 4] = [
@@ -37,26 +35,6 @@ pub struct Web<'a> {
     /// Grows by each token that is granted.
     secrets: Mutex<Secrets>,
     events: &'a Events,
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub head: Head,
-    pub body: Vec<u8>,
-}
-
-pub struct Head {
-    /// After any redirects.
-    pub url: Url,
-    pub headers: HeaderMap,
-    /// Whether the status says that the body is meant to be empty.
-    pub is_without_content: bool,
-}
-
-impl Head {
-    pub fn get(&self, name: impl reqwest::header::AsHeaderName) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
 }
 
 impl<'a> Web<'a> {
@@ -210,52 +188,6 @@ impl<'a> Web<'a> {
         (is_limited || status.is_server_error())
             && !self.settings.no_data_statuses.contains(&status.as_u16())
     }
-
-    /// Fails unless the reply is whole data.
-    pub(super) fn accept(&self, reply: Reply, name: &str) -> Result<(Head, Document)> {
-        if !matches!(reply.status.as_u16(), 200 | 201 | 203 | 204) {
-            return Err(self.refusal(&reply));
-        }
-        let kind = reply.head.get(CONTENT_TYPE).unwrap_or_default().to_lowercase();
-        let mut layout = self.settings.layout();
-        let charset =
-            kind.split_once("charset=").map(|(_, name)| name.trim_matches(['"', ' ', ';']));
-        layout.encoding =
-            layout.encoding.or_else(|| Encoding::for_label_no_replacement(charset?.as_bytes()));
-        layout.format = layout.format.or(match () {
-            () if kind.contains("ndjson") || kind.contains("jsonl") => Some(Format::Jsonl),
-            () if kind.contains("json") => Some(Format::Json),
-            () if kind.contains("csv") || kind.contains("tab-separated") => Some(Format::Csv),
-            () => None,
-        });
-        let document = Document { name: name.to_owned(), bytes: reply.body.into(), layout };
-        if is_web_page(document.content(), &kind) {
-            return Err(Error::new("the reply is a web page, not data")
-                .hint("it may be a login page: check `url` and the credentials"));
-        }
-        Ok((reply.head, document))
-    }
-
-    pub(super) fn refusal(&self, Reply { status, body, head }: &Reply) -> Error {
-        let is_web_page =
-            is_web_page(body.trim_ascii_start(), head.get(CONTENT_TYPE).unwrap_or_default());
-        let said = if is_web_page {
-            String::new()
-        } else {
-            self.secrets().redact(&String::from_utf8_lossy(body))
-        };
-        let said = said.split_whitespace().take(300).collect::<Vec<_>>().join(" ");
-        let message = format!("the server answered {status}: {}", clip(&said, 300));
-        Error::new(message.trim_end_matches([':', ' '])).hint(match status.as_u16() {
-            401 | 403 => "check the credentials",
-            404 => {
-                "check `url`; if this means that there is no data, set `no_data_statuses: [404]`"
-            }
-            429 => "try again later, or set `request_interval_ms`",
-            500.. => "try again later",
-            _ => "check the request's settings",
-        })
-    }
 }
 
 pub(super) fn client(
@@ -271,39 +203,4 @@ pub(super) fn client(
         .hint("use https; plain http is for 127.0.0.1 and localhost only"));
     }
     http::build(http::builder(root, settings.timeout()).read_timeout(settings.timeout()))
-}
-
-/// The outer error is a reply past the limit, which no new try would mend.
-async fn exchange(
-    client: &reqwest::Client,
-    request: reqwest::Request,
-) -> Result<reqwest::Result<Reply>> {
-    let mut response = match client.execute(request).await {
-        Ok(response) => response,
-        Err(cause) => return Ok(Err(cause)),
-    };
-    check_bytes(response.content_length().unwrap_or(0) as usize)?;
-    let mut body = Vec::new();
-    loop {
-        match response.chunk().await {
-            Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-            Ok(None) => break,
-            Err(cause) => return Ok(Err(cause)),
-        }
-        check_bytes(body.len())?;
-    }
-    let head = Head {
-        url: response.url().clone(),
-        headers: std::mem::take(response.headers_mut()),
-        is_without_content: response.status() == StatusCode::NO_CONTENT,
-    };
-    Ok(Ok(Reply { status: response.status(), head, body }))
-}
-
-/// Servers also label data as HTML, and XML as anything.
-fn is_web_page(content: &[u8], kind: &str) -> bool {
-    let start = String::from_utf8_lossy(&content[..content.len().min(512)]).to_lowercase();
-    let is_labelled = kind.contains("html") && !start.starts_with("<?xml");
-    start.starts_with('<')
-        && (is_labelled || start.contains("<!doctype html") || start.contains("<html"))
 }

@@ -1,0 +1,38 @@
+//! Where a reply tells of its paging: at a path in its JSON, or in a header.
+
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::reply::Head;
+use crate::error::{Error, Result};
+use crate::source::format::path::Path;
+use crate::source::format::raw;
+
+pub enum Spot {
+    Body(Path),
+    Header(String),
+}
+
+impl Spot {
+    pub fn parse(setting: &'static str, text: &str) -> Result<Self> {
+        match text.strip_prefix("header:") {
+            Some(name) => Ok(Self::Header(name.trim().to_lowercase())),
+            None => Path::parse(setting, text).map(Self::Body),
+        }
+    }
+
+    /// Null if there is nothing. `root` is the reply, if that is one JSON document.
+    pub fn read(&self, head: &Head, root: Option<&RawValue>) -> Result<Json> {
+        match (self, root) {
+            (Self::Header(name), _) => Ok(head.get(name).filter(|it| *it != "null").into()),
+            (Self::Body(path), Some(root)) => path
+                .last(root)?
+                .map_or(Ok(Json::Null), |it| serde_json::from_str(it.get()).map_err(raw::broken)),
+            (Self::Body(_), None) if head.is_without_content => Ok(Json::Null),
+            (Self::Body(_), None) => {
+                Err(Error::new("the reply is not one JSON document, so no path can be read in it")
+                    .hint("check `url`, or page by `link_header`, `offset`, `page` or a header"))
+            }
+        }
+    }
+}
