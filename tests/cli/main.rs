@@ -16,6 +16,7 @@ mod for_each;
 mod formats;
 mod guardrails;
 mod journal;
+mod library;
 mod links;
 mod modes;
 mod other_tables;
