@@ -3,6 +3,8 @@
 //! An [`Engine`] is a config and its journal. [`Engine::plan`] writes nothing and gives a
 //! [`model::Plan`]. [`Engine::prepare`], [`Engine::prepare_saved`] and [`Engine::prepare_revert`]
 //! take the lock of each base and give a [`Prepared`] plan, which can be reviewed and then applied.
+//! [`Engine::run`] is one unattended pass, and [`schedule::Daemon`] makes those on each sync's schedule.
+
 //!
 //! ```
 //! use rowplan::{Approval, Engine, Options};
@@ -34,14 +36,16 @@ mod job;
 mod journal;
 mod mapping;
 pub mod model;
+mod notify;
 mod plan;
 mod private;
 pub mod render;
 pub mod sandbox;
+pub mod schedule;
 mod source;
 mod text;
 
-pub use engine::{Approval, Engine, Options, Prepared, Report, Stored};
+pub use engine::{Approval, Engine, Options, Pass, Prepared, Report, Stored, SyncPass, SyncStatus};
 pub use error::{Error, Result};
 pub use journal::Pruned;
 pub use text::parse_span;

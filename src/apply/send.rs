@@ -3,7 +3,7 @@
 //! The re-read of the next ops, the journalling of the next batch and the replies to earlier ones
 //! all fit between two turns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +36,8 @@ pub struct Sender<'a, 'l> {
     upload: Vec<u8>,
     /// Deletes that a refused batch may have done, as they were sent.
     doubted: HashMap<OpId, Entry>,
+    /// The records with a comment in flight. Their next one waits, to keep its place.
+    commenting: HashSet<RecordId>,
     check: Option<Check<'a>>,
     writes: FuturesUnordered<Write<'a>>,
 }
@@ -61,6 +63,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             queue,
             upload: Vec::new(),
             doubted: HashMap::new(),
+            commenting: HashSet::new(),
             check: None,
             writes: FuturesUnordered::new(),
         }
@@ -80,7 +83,9 @@ impl<'a, 'l> Sender<'a, 'l> {
                 }
                 continue;
             }
-            let has_room = self.writes.len() < self.ledger.window;
+            let must_follow =
+                self.commented(&self.queue.staged).is_some_and(|it| self.commenting.contains(&it));
+            let has_room = self.writes.len() < self.ledger.window && !must_follow;
             tokio::select! {
                 biased;
                 () = context.shared.stop.cancelled(), if !self.ledger.has_failed() => {}
@@ -96,6 +101,10 @@ impl<'a, 'l> Sender<'a, 'l> {
 
     fn needs_no_look_up(&self) -> bool {
         self.action == Action::Create && self.ledger.is_first_load(self.target)
+    }
+
+    fn commented(&self, batch: &[Item<'_>]) -> Option<RecordId> {
+        batch.first().filter(|_| self.action == Action::Comment)?.entry.record().cloned()
     }
 
     fn batch_size(&self) -> usize {
@@ -205,6 +214,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             return self.retry(staged, context.limits.retries + 3, error);
         }
         let items = std::mem::take(&mut self.queue.staged);
+        self.commenting.extend(self.commented(&items));
         let batch = Batch {
             ops: items.iter().map(|item| item.entry.op.clone()).collect(),
             upload: std::mem::take(&mut self.upload),
@@ -227,6 +237,7 @@ impl<'a, 'l> Sender<'a, 'l> {
         took: Duration,
     ) -> Result<()> {
         let context = self.ledger.context;
+        self.commented(&batch).inspect(|record| _ = self.commenting.remove(record));
         match outcome {
             Outcome::Stored(records) => {
                 self.ledger.count_reply(took);

@@ -11,7 +11,7 @@ Exit codes:
   0  done
   1  error, bad usage or a blocked plan
   2  changes are pending (only with --detailed-exitcode)
-  3  a plan is held for approval
+  3  waits for a person: a held plan or a paused sync
   4  partly applied";
 
 /// Makes an Airtable table match a source. Shows what would change first, and can take a run back.
@@ -69,6 +69,16 @@ pub enum Command {
         #[arg(long, requires = "plan")]
         approve: bool,
     },
+    /// One unattended pass: apply what is routine, hold what is not, and alert
+    Run,
+    /// Make such passes on each sync's `schedule`, until stopped
+    Schedule,
+    /// Show how each sync stands, and what waits for a person
+    Status,
+    /// Stop the unattended runs of the syncs
+    Pause,
+    /// Start the unattended runs of the syncs again
+    Resume,
     /// Plan the inverse of a run, show it, ask, and apply it
     Revert {
         /// A run's id, or `last` for the last run that wrote

@@ -1,7 +1,7 @@
 //! Exit codes.
 
-use rowplan::model::{Plan, RunSync, Status};
-use rowplan::{Approval, Report};
+use rowplan::model::{Condition, Plan, RunSync, Status};
+use rowplan::{Approval, Pass, Report};
 
 /// From the mildest to the gravest, so that several syncs end with their `max`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +49,16 @@ impl Exit {
         let cut_short =
             report.error.as_ref().map(|_| if has_written { Self::Partial } else { Self::Failed });
         planned.chain(applied).chain(cut_short).max().unwrap_or(Self::Done)
+    }
+
+    pub fn of_pass(pass: &Pass) -> Self {
+        let ended = pass.syncs.iter().map(|sync| match sync.standing.state {
+            Condition::Ok => Self::Done,
+            Condition::Partial => Self::Partial,
+            Condition::Held | Condition::Paused if !sync.failed => Self::Waiting,
+            _ => Self::Failed,
+        });
+        ended.max().unwrap_or(if pass.interrupted { Self::Failed } else { Self::Done })
     }
 
     fn of_part(part: &RunSync) -> Self {

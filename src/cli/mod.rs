@@ -6,6 +6,7 @@ mod exit;
 mod output;
 mod progress;
 mod signals;
+mod unattended;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +44,9 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
     let mut options = Options::new(common.config);
     options.state = common.state;
     options.syncs = common.syncs;
+    if matches!(command, Command::Schedule) {
+        return unattended::schedule(options, output).await;
+    }
     options.events = Arc::new(move |event| progress.show(event));
     let engine = Engine::open(options)?;
 
@@ -67,8 +71,15 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
         }
         Command::Revert { run, yes, force } => {
             let prepared = engine.prepare_revert(&run, force).await?;
-            return confirm::apply(prepared, yes.then_some(Approval::ReadyOnly), output).await;
+            let exit = confirm::apply(prepared, yes.then_some(Approval::ReadyOnly), output).await?;
+            unattended::tell_pauses(&engine);
+            return Ok(exit);
         }
+        Command::Run => return unattended::run(&engine, output).await,
+        Command::Schedule => {}
+        Command::Status => return unattended::status(&engine, output),
+        Command::Pause => return unattended::switched("Paused", &engine.pause()?, output),
+        Command::Resume => return unattended::switched("Resumed", &engine.resume()?, output),
         Command::History { limit } => history(&engine, limit, output)?,
         Command::Prune { older_than } => {
             let pruned = engine.prune(older_than)?;

@@ -6,6 +6,8 @@ mod field;
 mod http;
 mod layout;
 mod locate;
+mod notify;
+mod schedule;
 mod secrets;
 mod settings;
 mod shapes;
@@ -23,8 +25,11 @@ pub use each::{ForEach, record_fields};
 pub use field::{Decimal, FieldSettings, Percent, Write};
 pub use http::{Auth, Http, OAuth2, Paginate};
 pub use layout::{Format, Layout};
+pub use notify::{Email, Notify};
 pub use secrets::Secrets;
-pub use settings::{Airtable, Guardrails, Mode, OnInvalid, OnRejected, SyncSettings, Unlisted};
+pub use settings::{
+    Airtable, Guardrails, Mode, OnInvalid, OnRejected, SyncSettings, USUAL_FAILURES, Unlisted,
+};
 pub use shapes::Constant;
 pub use source::{Command, Postgres, Source, SourceFile, Sqlite};
 
@@ -39,6 +44,8 @@ pub struct Config {
     /// The base that stands in for Airtable.
     pub sandbox: Option<PathBuf>,
     pub syncs: Vec<SyncConfig>,
+    /// A mistake here matters only to unattended runs.
+    pub notify: Result<Notify>,
 }
 
 #[derive(Debug)]
@@ -56,6 +63,7 @@ pub struct SyncConfig {
 struct TopLevel {
     syncs: IndexMap<String, Value>,
     sandbox: Option<String>,
+    notify: Option<Value>,
 }
 
 impl Config {
@@ -78,7 +86,14 @@ impl Config {
             SyncConfig { name, place, source_id, settings }
         };
         let syncs = top.syncs.into_iter().map(sync).collect();
-        Ok(Self { folder, sandbox, syncs })
+        let notify = top.notify.map_or_else(
+            || Ok(Notify::default()),
+            |mut tree| {
+                variables.expand_tree(&mut tree, &root.at("notify"))?;
+                root.at("notify").parse(tree)
+            },
+        );
+        Ok(Self { folder, sandbox, syncs, notify })
     }
 
     /// Fails unless each of `names` is a sync of this config.

@@ -92,6 +92,12 @@ impl Secrets {
         secrets
     }
 
+    pub fn of_url(url: &str) -> Self {
+        let mut secrets = Self::default();
+        secrets.note_url(url);
+        secrets
+    }
+
     pub fn add(&mut self, credential: &str) {
         self.credentials.extend(spellings(credential));
         self.hide(credential, "[secret]");

@@ -3,14 +3,20 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
+use super::schedule::{self, Schedule};
 use super::shapes::{Constant, Short, flag, millis, ms, names, number, percent, some_count, whole};
 use super::{FieldSettings, ForEach, Place, Secrets, Source};
 use crate::error::Result;
 use crate::model::KeyCase;
+
+/// After so many failed runs in a row, a sync is paused.
+pub const USUAL_FAILURES: u32 = 3;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "settings: `source`, `destination` and `key`")]
@@ -44,6 +50,12 @@ pub struct SyncSettings {
     #[serde(default)]
     pub guardrails: Guardrails,
     pub for_each: Option<ForEach>,
+    pub schedule: Option<Schedule>,
+    #[serde(default = "schedule::utc", deserialize_with = "schedule::zone")]
+    timezone: TimeZone,
+    /// 0 is never.
+    #[serde(default = "number::<USUAL_FAILURES>", deserialize_with = "whole")]
+    pub pause_after_failures: u32,
     /// Those of the source.
     #[serde(skip)]
     pub secrets: Secrets,
@@ -178,8 +190,18 @@ impl Airtable {
 }
 
 impl SyncSettings {
+    /// See [`Schedule::due`].
+    pub fn due(&self, last: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
+        self.schedule.as_ref()?.due(&self.timezone, last, now)
+    }
+
     /// The checks that need no schema.
     pub(super) fn check(&self, place: &Place) -> Result<()> {
+        if self.schedule.is_some() && matches!(&self.source, Source::File(file) if file.is_stdin())
+        {
+            let error = place.at("schedule").error("standard input can be read only once");
+            return Err(error.hint("use a `command` source"));
+        }
         self.source.check(&place.at("source"))?;
         self.check_for_each(place)?;
         if self.for_each.is_none() {

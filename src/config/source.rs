@@ -100,6 +100,16 @@ impl TryFrom<Kinds> for Source {
 }
 
 impl Source {
+    /// Whether a read can miss a row and not know it: a file may be half written, and pages can shift.
+    pub fn may_miss_rows(&self) -> bool {
+        match self {
+            Self::File(file) => !file.is_stdin(),
+            Self::Http(http) => http.is_paged(),
+            Self::Airtable(_) => true,
+            Self::Command(_) | Self::Sqlite(_) | Self::Postgres(_) => false,
+        }
+    }
+
     /// Makes its paths relative to the config's folder.
     pub(super) fn anchor(&mut self, config_folder: &Path) {
         match self {

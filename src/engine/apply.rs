@@ -138,6 +138,13 @@ impl Prepared<'_> {
             });
         }
         asking.iter().try_for_each(|(plan, each)| each::note_applied(journal, plan, each))?;
+        for sync in &due {
+            journal.release_hold(&sync.name)?;
+            // Or the next unattended run would undo it.
+            if let Some(run) = &self.plan.reverts {
+                journal.pause(&sync.name, &format!("run {run} was reverted"))?;
+            }
+        }
         let run = journal.begin_run(&self.plan)?;
         let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
         Ok(Some((run, error)))

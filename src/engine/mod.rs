@@ -4,21 +4,26 @@ mod apply;
 mod archive;
 mod each;
 mod lock;
+mod pass;
 mod plan;
 mod reading;
 mod revert;
 mod saved;
 mod session;
 mod sources;
+mod status;
+mod verdict;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
 
 pub use apply::{Approval, Prepared, Report};
 pub use archive::Stored;
+pub use pass::{Pass, SyncPass};
+pub use status::SyncStatus;
 
 use crate::config::{Config, SyncConfig};
 use crate::error::{Error, Result};
@@ -46,12 +51,14 @@ impl Options {
 
 /// A config and its journal.
 pub struct Engine {
-    config: Config,
+    pub(crate) config: Arc<Config>,
+    /// The start of a command that finds the same config and journal.
+    program: String,
     selected: Vec<String>,
     state: PathBuf,
-    journal: Journal,
+    journal: Arc<Journal>,
     events: Events,
-    limiters: Mutex<HashMap<Address, Arc<Limiter>>>,
+    limiters: Arc<Mutex<HashMap<Address, Arc<Limiter>>>>,
     /// With the token that it takes, made up so that other users of the machine cannot call it.
     embedded: OnceCell<(Sandbox, String)>,
 }
@@ -61,14 +68,21 @@ impl Engine {
     pub fn open(options: Options) -> Result<Self> {
         let config = Config::load(&options.config)?;
         config.check_names(&options.syncs)?;
+        let flag = |flag: &str, path: &Path| {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+            format!(" {flag} {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default())
+        };
+        let mut program = format!("rowplan{}", flag("-c", &options.config));
+        program.extend(options.state.as_ref().map(|state| flag("--state", state)));
         let state = options.state.unwrap_or_else(|| config.folder.join(".rowplan"));
         Ok(Self {
-            journal: Journal::open(&state)?,
-            config,
+            journal: Journal::open(&state)?.into(),
+            config: config.into(),
+            program,
             selected: options.syncs,
             state,
             events: options.events,
-            limiters: Mutex::default(),
+            limiters: Arc::default(),
             embedded: OnceCell::new(),
         })
     }
@@ -82,12 +96,33 @@ impl Engine {
         Sandbox::start(&Seed::load(file)?, sandbox::Options { state, ..options }).await
     }
 
+    /// The same engine, for these syncs.
+    pub(crate) fn narrowed(&self, selected: Vec<String>) -> Self {
+        Self {
+            config: Arc::clone(&self.config),
+            program: self.program.clone(),
+            selected,
+            state: self.state.clone(),
+            journal: Arc::clone(&self.journal),
+            events: Arc::clone(&self.events),
+            limiters: Arc::clone(&self.limiters),
+            embedded: OnceCell::new(),
+        }
+    }
+
+    /// The same engine, with its config as it is now.
+    pub(crate) fn reloaded(&self, path: &Path) -> Result<Self> {
+        let config = Config::load(path)?;
+        config.check_names(&self.selected)?;
+        Ok(Self { config: config.into(), ..self.narrowed(self.selected.clone()) })
+    }
+
     fn is_selected(&self, sync: &str) -> bool {
         self.selected.is_empty() || self.selected.iter().any(|name| name == sync)
     }
 
     /// In the order of the file.
-    fn syncs(&self) -> impl Iterator<Item = &SyncConfig> {
+    pub(crate) fn syncs(&self) -> impl Iterator<Item = &SyncConfig> {
         self.config.syncs.iter().filter(|sync| self.is_selected(&sync.name))
     }
 }

@@ -1,6 +1,7 @@
 //! Planning: reads sources and tables, and writes to neither.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use indexmap::IndexMap;
@@ -22,6 +23,16 @@ use crate::text::count;
 /// Keeps several bases within Airtable's 50 calls a second for one user.
 const BASES_AT_ONCE: usize = 8;
 
+/// Time for a file that is being written to grow.
+const BETWEEN_READS: Duration = Duration::from_secs(1);
+
+/// How often a source is read before a record counts as missing from it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reads {
+    Once,
+    Twice,
+}
+
 /// A sync's plan, and when its table was seen to have no records.
 type Planned = (SyncPlan, Option<Instant>);
 
@@ -30,20 +41,25 @@ impl Engine {
     /// A sync that cannot be planned is blocked in the plan, as are those that need its new records.
     pub async fn plan(&self) -> Result<Plan> {
         let session = Session::for_reading(self).await;
-        let planned = plan_all(&session).await;
+        let planned = plan_all(&session, Reads::Once).await;
         session.close().await;
-        Ok(planned?.0)
+        let (plan, _) = planned?;
+        self.journal.store_plan(&plan).map(|()| plan)
     }
 
     /// Plans as [`Self::plan`] does, but under the lock, so that the plan can be applied.
     pub async fn prepare(&self) -> Result<Prepared<'_>> {
         let session = Session::for_writing(self, "apply").await?;
-        let (plan, found_empty) = plan_all(&session).await?;
+        let (plan, found_empty) = plan_all(&session, Reads::Once).await?;
+        self.journal.store_plan(&plan)?;
         Ok(Prepared { session, plan, found_empty })
     }
 }
 
-async fn plan_all(session: &Session<'_>) -> Result<(Plan, HashMap<String, Instant>)> {
+pub async fn plan_all(
+    session: &Session<'_>,
+    reads: Reads,
+) -> Result<(Plan, HashMap<String, Instant>)> {
     let mut bases: IndexMap<&Address, Vec<(&Connection<'_>, Share<'_>)>> = IndexMap::new();
     for (connection, source) in sources::share(session) {
         bases.entry(connection.address()).or_default().push((connection, source));
@@ -54,7 +70,7 @@ async fn plan_all(session: &Session<'_>) -> Result<(Plan, HashMap<String, Instan
         planned.extend(error.map(|error| (SyncPlan::failed(&sync.name, error.clone()), None)));
     }
     let tasks: Vec<_> =
-        bases.into_values().map(|connections| plan_base(session.engine, connections)).collect();
+        bases.into_values().map(|connections| plan_base(session, connections, reads)).collect();
     for base in stream::iter(tasks).buffered(BASES_AT_ONCE).collect::<Vec<_>>().await {
         planned.extend(base?);
     }
@@ -63,14 +79,16 @@ async fn plan_all(session: &Session<'_>) -> Result<(Plan, HashMap<String, Instan
     let found_empty =
         planned.iter().filter_map(|(plan, seen)| Some((plan.name.clone(), (*seen)?))).collect();
     let plan = Plan::new(planned.into_iter().map(|(plan, _)| plan).collect(), None)?;
-    session.engine.journal.store_plan(&plan)?;
+
     Ok((plan, found_empty))
 }
 
 async fn plan_base(
-    engine: &Engine,
+    session: &Session<'_>,
     connections: Vec<(&Connection<'_>, Share<'_>)>,
+    reads: Reads,
 ) -> Result<Vec<Planned>> {
+    let engine = session.engine;
     let (mut planned, mut jobs): (Vec<Planned>, Vec<(&Connection<'_>, Job)>) = Default::default();
     let mut sources = Vec::new();
     for (connection, source) in connections {
@@ -124,6 +142,13 @@ async fn plan_base(
             )
             .await;
             draft.set_view(index, in_view);
+        }
+        if reads == Reads::Twice
+            && connection.settings.source.may_miss_rows()
+            && draft.removes_missing(index)
+        {
+            tokio::time::sleep(BETWEEN_READS).await;
+            draft.confirm_missing(index, Share::fresh(session).desired(connection, job).await);
         }
     }
     let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();

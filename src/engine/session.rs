@@ -53,6 +53,18 @@ impl Connection<'_> {
     }
 }
 
+/// However the session ends, its calls are counted. A count that is lost harms nothing.
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        for connection in self.connections().filter(|it| it.destination.calls() > 0) {
+            _ = self
+                .engine
+                .journal
+                .count_calls(&connection.sync.name, connection.destination.calls());
+        }
+    }
+}
+
 impl<'a> Session<'a> {
     pub async fn for_reading(engine: &'a Engine) -> Self {
         let mut session = Self { engine, syncs: Vec::new(), locks: Vec::new() };
@@ -72,13 +84,17 @@ impl<'a> Session<'a> {
 
     pub async fn locked(engine: &'a Engine, purpose: &str) -> Result<Self> {
         let mut session = Self::for_reading(engine).await;
-        for address in session.bases().into_keys() {
-            let is_shared = address.server != EMBEDDED;
-            session.locks.push(
-                Lock::take(&address, is_shared, &engine.state, purpose, &engine.events).await?,
-            );
-        }
+        session.lock(purpose).await?;
         Ok(session)
+    }
+
+    pub async fn lock(&mut self, purpose: &str) -> Result<()> {
+        let Engine { state, events, .. } = self.engine;
+        for address in self.bases().into_keys() {
+            let is_shared = address.server != EMBEDDED;
+            self.locks.push(Lock::take(&address, is_shared, state, purpose, events).await?);
+        }
+        Ok(())
     }
 
     /// A base that cannot be settled fails its syncs.

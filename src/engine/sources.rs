@@ -30,7 +30,12 @@ pub fn share<'a>(session: &'a Session<'a>) -> Vec<(&'a Connection<'a>, Share<'a>
     session.connections().map(share).collect()
 }
 
-impl Share<'_> {
+impl<'a> Share<'a> {
+    /// For a read of its own.
+    pub fn fresh(session: &'a Session<'a>) -> Self {
+        Self { session, fetched: Arc::default() }
+    }
+
     pub async fn desired(self, connection: &Connection<'_>, job: &Job) -> Result<Desired> {
         let wanted = mapping::wanted_columns(job)?;
         let fetch = || async { self.fetch(connection, &wanted).await.map(Arc::new) };
@@ -83,7 +88,9 @@ impl Share<'_> {
         };
         let table =
             job::table_of(settings, &connection.sync.place.at("source").at("airtable"), schema)?;
-        source::airtable::read(&base, schema, table, &wanted).await
+        let fetched = source::airtable::read(&base, schema, table, &wanted).await;
+        self.session.engine.journal.count_calls(&connection.sync.name, base.calls())?;
+        fetched
     }
 }
 

@@ -117,3 +117,35 @@ CREATE TABLE asked (
     unanswered TEXT,
     PRIMARY KEY (sync, record)
 ) STRICT, WITHOUT ROWID;
+
+-- What the last unattended pass found.
+CREATE TABLE standings (
+    sync TEXT PRIMARY KEY,
+    state TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    last_pass TEXT,
+    failures INTEGER NOT NULL,
+    plan TEXT,
+    announced TEXT
+) STRICT;
+
+CREATE TABLE pauses (
+    sync TEXT PRIMARY KEY,
+    reason TEXT NOT NULL
+) STRICT;
+
+-- The alerts that are not yet sent.
+CREATE TABLE alerts (
+    sync TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    alert TEXT NOT NULL,
+    claimed_at INTEGER,
+    PRIMARY KEY (sync, channel)
+) STRICT;
+
+CREATE TABLE calls (
+    sync TEXT NOT NULL,
+    month TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    PRIMARY KEY (sync, month)
+) STRICT;

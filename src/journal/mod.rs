@@ -8,6 +8,7 @@ mod plans;
 mod prune;
 mod records;
 mod runs;
+mod standings;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};

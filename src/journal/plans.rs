@@ -18,14 +18,15 @@ pub struct LastWrite {
 }
 
 impl Journal {
-    /// Keeps the newest plans only: each run has its own record of what it did.
+    /// Keeps only the newest plans and those that wait: each run has its own record of what it did.
     pub fn store_plan(&self, plan: &Plan) -> Result<()> {
         let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2, length(?3), ?3)
             ON CONFLICT DO UPDATE SET stored_at = ?2, size = length(?3), document = ?3";
         let evict = "DELETE FROM plans WHERE id IN (SELECT id FROM (
                 SELECT id, row_number() OVER newest AS place, sum(size) OVER newest AS total FROM plans
                 WINDOW newest AS (ORDER BY stored_at DESC))
-            WHERE place > 200 OR (place > 2 AND total > 100000000))";
+            WHERE place > 200 OR (place > 2 AND total > 100000000))
+            AND NOT EXISTS (SELECT 1 FROM standings WHERE id IN (plan, announced))";
         let now = format!("{:.6}", jiff::Timestamp::now());
         self.write(|db| {
             db.execute(insert, params![Text(&plan.id), now, Json(plan)])

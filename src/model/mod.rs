@@ -15,6 +15,7 @@ mod plan_file;
 mod run;
 mod schema;
 mod sheet;
+mod standing;
 mod value;
 
 pub use cells::{Cells, Record};
@@ -30,4 +31,6 @@ pub use plan::{
 pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Details, Field, Kind, Limits, Linked, Schema, Table, View};
 pub use sheet::{Datum, Defect, Row, Sheet};
+pub(crate) use standing::{Alert, Channel};
+pub use standing::{Condition, Standing};
 pub use value::Value;

@@ -50,6 +50,8 @@ pub(super) struct Part<'a> {
     /// The missing linked records that it creates, by table and place in the pool.
     pub stubs: Vec<(TableId, usize)>,
     pub in_view: Option<HashSet<RecordId>>,
+    /// The places in the pool that a second read of the source does not confirm as missing.
+    pub spared: HashSet<usize>,
 }
 
 /// What a row has been matched to.
@@ -100,6 +102,7 @@ impl<'a> Draft<'a> {
                 places,
                 stubs: Vec::new(),
                 in_view: None,
+                spared: HashSet::new(),
             }
         };
         let parts = work.into_iter().map(part).collect();
@@ -163,7 +166,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Returns whether any row was placed.
-    fn place_open_rows(&mut self, index: usize, stage: links::Stage) -> bool {
+    pub(super) fn place_open_rows(&mut self, index: usize, stage: links::Stage) -> bool {
         let ready = links::resolve_keys(self, index, stage);
         let table = self.parts[index].job.target.table.id;
         let is_watched = self.parts.iter().enumerate().any(|(at, other)| {
@@ -235,7 +238,7 @@ impl Part<'_> {
         let minds = self.job.policy.missing != OnMissing::Keep
             && !self.desired.rows.is_empty()
             && !self.is_blocked();
-        self.matcher.unclaimed().filter(move |_| minds)
+        self.matcher.unclaimed().filter(move |at| minds && !self.spared.contains(at))
     }
 
     /// A new record's view is not known until it exists.

@@ -15,6 +15,7 @@ mod matching;
 mod overlap;
 mod reconcile;
 mod remarks;
+mod second_read;
 mod sequence;
 
 pub use cost::cost;

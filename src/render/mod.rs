@@ -6,6 +6,7 @@
 mod changes;
 mod plan;
 mod run;
+mod status;
 mod words;
 
 use std::io::{self, Write};
@@ -15,7 +16,9 @@ use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
 pub use plan::{holds, plan};
+pub(crate) use run::tally;
 pub use run::{history, outcome, pruned, recovered, run};
+pub use status::{standing, timeline};
 
 use crate::error::Error;
 

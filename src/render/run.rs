@@ -88,7 +88,7 @@ fn parts(run: &Run, layout: &Layout) -> Vec<String> {
     run.syncs.iter().flat_map(part).collect()
 }
 
-fn tally(tally: &Tally) -> String {
+pub fn tally(tally: &Tally) -> String {
     let always =
         [(tally.created, "created"), (tally.updated, "updated"), (tally.deleted, "deleted")];
     let if_any = [

@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod airtable;
+mod alerts;
 mod api;
 mod attachments;
 mod commands;
 mod config;
 mod credentials;
+mod daemon;
 mod databases;
 mod drift;
 mod example;
@@ -37,4 +39,5 @@ mod syncs;
 #[cfg(target_os = "linux")]
 mod terminal;
 mod types;
+mod unattended;
 mod values;

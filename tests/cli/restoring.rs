@@ -173,3 +173,13 @@ fn a_revert_that_stopped_before_the_files_or_comments_is_finished_by_the_next() 
         env.run_dry(&revert).exits(0).says("No changes.");
     }
 }
+
+#[test]
+fn comments_come_back_in_their_order_even_if_the_first_is_slow() {
+    let env = with_belongings();
+    env.run("apply --yes").exits(0);
+    env.fail(Operation::Comment, 0, 1, Effect::Delay(200));
+    env.run("revert last --yes").exits(0);
+    let comments = comments(&env, "A1");
+    assert!(comments.find("Is it in stock").unwrap() < comments.find("Ask").unwrap(), "{comments}");
+}

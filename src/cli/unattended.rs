@@ -1,0 +1,100 @@
+//! `run`, `schedule`, `status`, `pause` and `resume`.
+
+use std::io;
+
+use rowplan::model::Condition;
+use rowplan::schedule::{Daemon, News, SystemClock};
+use rowplan::{Engine, Options, Result, SyncPass, SyncStatus, render};
+use tracing::{error, info, warn};
+
+use super::args::Format;
+use super::exit::Exit;
+use super::output::{Output, tell};
+use super::signals;
+
+pub async fn run(engine: &Engine, output: &Output) -> Result<Exit> {
+    let pass = engine.run(signals::interrupted(output)).await?;
+    let line = |sync: &SyncPass| {
+        let run = sync.run.as_ref().map(|run| format!("\n  run: {run}")).unwrap_or_default();
+        render::standing(&sync.name, &sync.standing, sync.command.as_deref()) + &run
+    };
+    output.result(&pass, |_| pass.syncs.iter().map(line).collect::<Vec<_>>().join("\n"))?;
+    pass.unsent_alerts.iter().for_each(|error| tell(&render::error(None, error)));
+    Ok(Exit::of_pass(&pass))
+}
+
+pub async fn schedule(options: Options, output: &Output) -> Result<Exit> {
+    let daemon = Daemon::open(options)?;
+    let logger = tracing_subscriber::fmt()
+        .with_writer(io::stdout)
+        .with_target(false)
+        .log_internal_errors(false);
+    match output.format {
+        Format::Json => logger.json().flatten_event(true).init(),
+        Format::Table => logger.init(),
+    }
+    daemon.run(SystemClock, signals::interrupted(output), log).await;
+    Ok(Exit::Done)
+}
+
+fn log(news: News) {
+    match news {
+        News::Loaded(syncs) => info!(syncs = syncs.join(", "), "scheduled"),
+        News::KeptConfig(cause) => {
+            error!(error = cause.to_string(), "the new config is broken, so the old one stays")
+        }
+        News::Failed(syncs, cause) => {
+            error!(syncs = syncs.join(", "), error = cause.to_string(), "pass failed")
+        }
+        News::Passed(pass) => {
+            for SyncPass { name: sync, standing, run, command, .. } in &pass.syncs {
+                let (state, detail) = (standing.state.name(), standing.detail.as_str());
+                let (run, command) = (run.as_ref().map(|run| run.as_str()), command.as_deref());
+                match standing.state {
+                    Condition::Ok => info!(sync, state, detail, run, "pass"),
+                    _ => warn!(sync, state, detail, run, command, "pass"),
+                }
+            }
+            pass.unsent_alerts
+                .iter()
+                .for_each(|cause| error!(error = cause.message, "alert not sent"));
+        }
+        _ => {}
+    }
+}
+
+pub fn status(engine: &Engine, output: &Output) -> Result<Exit> {
+    let all = engine.status()?;
+    let block = |sync: &SyncStatus| {
+        let counts = (sync.api_calls_this_month, sync.unsent_alerts);
+        render::standing(&sync.name, &sync.standing, sync.command.as_deref())
+            + &render::timeline(
+                sync.standing.last_pass,
+                sync.last_run.as_ref(),
+                sync.next_run,
+                counts,
+            )
+    };
+    output.result(&all, |_| all.iter().map(block).collect::<Vec<_>>().join("\n\n"))?;
+    let waits =
+        all.iter().any(|sync| matches!(sync.standing.state, Condition::Held | Condition::Paused));
+    Ok(if waits { Exit::Waiting } else { Exit::Done })
+}
+
+/// Tells which syncs were paused or resumed.
+pub fn switched(verb: &str, syncs: &[String], output: &Output) -> Result<Exit> {
+    let names =
+        if syncs.is_empty() { "nothing".to_owned() } else { render::safe(&syncs.join(", ")) };
+    output.result(&syncs, |_| format!("{verb} {names}."))?;
+    Ok(Exit::Done)
+}
+
+/// After a revert. Every reverted sync is paused, but only one that runs unattended needs the news.
+pub fn tell_pauses(engine: &Engine) {
+    let is_news = |sync: &SyncStatus| {
+        sync.standing.state == Condition::Paused && sync.standing.last_pass.is_some()
+    };
+    for sync in engine.status().into_iter().flatten().filter(is_news) {
+        tell(&render::standing(&sync.name, &sync.standing, sync.command.as_deref()));
+    }
+}

@@ -1,0 +1,23 @@
+//! Where alerts go.
+
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use super::shapes::names;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings: `email`, `webhook` or both")]
+pub struct Notify {
+    pub email: Option<Email>,
+    /// Whoever knows it can post.
+    pub webhook: Option<SecretString>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings: `smtp_url`, `from` and `to`")]
+pub struct Email {
+    pub smtp_url: SecretString,
+    pub from: String,
+    #[serde(deserialize_with = "names")]
+    pub to: Vec<String>,
+}

@@ -1,0 +1,213 @@
+//! One unattended pass: it applies what is routine, keeps what is drastic for a person, and says so once.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexSet;
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use super::apply::{Approval, Prepared, Report};
+use super::plan::{Reads, plan_all};
+use super::session::Session;
+use super::verdict::Verdict;
+use crate::config::{SyncConfig, USUAL_FAILURES};
+use crate::error::{Error, Result};
+use crate::model::{
+    Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Standing, Status, SyncPlan,
+};
+use crate::notify;
+use crate::text::count;
+
+/// What a pass came to.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Pass {
+    pub syncs: Vec<SyncPass>,
+    /// Whether it was stopped. It then leaves each sync's state as it was.
+    pub interrupted: bool,
+    /// Why alerts were not sent. That fails no sync.
+    pub unsent_alerts: Vec<Error>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct SyncPass {
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// Whether this pass failed; the state is `paused` if it was one too many.
+    pub failed: bool,
+    /// The run, if anything was sent.
+    pub run: Option<RunId>,
+    /// What to type next, unless all is well.
+    pub command: Option<String>,
+}
+
+impl Engine {
+    /// Plans and applies each sync that is not paused, with no prompt. A plan over a guardrail is
+    /// stored and waits. Sends an alert for each change of state. Once `stop` is ready, nothing
+    /// more is sent to a table.
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Pass> {
+        let (began, token) = (Timestamp::now(), CancellationToken::new());
+        let watch = async {
+            stop.await;
+            token.cancel();
+            std::future::pending().await
+        };
+        let report = tokio::select! { biased; never = watch => never, report = self.reconcile(&token) => report };
+        let mut pass = Pass { interrupted: token.is_cancelled(), ..Pass::default() };
+        for sync in self.syncs() {
+            let verdict = match &report {
+                Ok(report) => report.as_ref().and_then(|report| Verdict::of(report, &sync.name)),
+                Err(error) => Some(Verdict::failed(error)),
+            };
+            let plan = report.as_ref().ok().and_then(Option::as_ref).map(|report| &report.plan);
+            if !pass.interrupted {
+                pass.syncs.extend(self.judge(sync, verdict, plan, began)?);
+                pass.unsent_alerts.extend(self.deliver(&sync.name).await?);
+            } else if let Some(Verdict { state, detail, run: run @ Some(_), .. }) = verdict {
+                let standing = Standing { state, detail, ..Standing::default() };
+                pass.syncs.push(SyncPass {
+                    name: sync.name.clone(),
+                    standing,
+                    failed: false,
+                    run,
+                    command: None,
+                });
+            }
+        }
+        pass.unsent_alerts.extend(self.config.notify.as_ref().err().cloned());
+        Ok(pass)
+    }
+
+    /// `None` if it was stopped before it could write.
+    async fn reconcile(&self, stop: &CancellationToken) -> Result<Option<Report>> {
+        let is_running = |name: &str| !matches!(self.journal.pause_of(name), Ok(Some(_)));
+        let prepare = async {
+            let mut session = Session::for_reading(self).await;
+            session.syncs.retain(|(sync, _)| is_running(&sync.name));
+            session.lock("run").await?;
+            // It may have been a revert that held the lock.
+            session.syncs.retain(|(sync, _)| is_running(&sync.name));
+            session.settle().await;
+            let (plan, found_empty) = plan_all(&session, Reads::Twice).await?;
+            Ok::<_, Error>(Prepared { session, plan, found_empty })
+        };
+        let Some(prepared) = stop.run_until_cancelled(prepare).await.transpose()? else {
+            return Ok(None);
+        };
+        prepared.apply_until(Approval::ReadyOnly, stop.cancelled()).await.map(Some)
+    }
+
+    /// Writes down the sync's new state, and queues an alert if it is news.
+    fn judge(
+        &self,
+        sync: &SyncConfig,
+        verdict: Option<Verdict>,
+        plan: Option<&Plan>,
+        began: Timestamp,
+    ) -> Result<Option<SyncPass>> {
+        let (journal, name) = (&self.journal, sync.name.as_str());
+        let old = journal.standing(name)?;
+        let (mut new, failed, run) = match verdict {
+            Some(Verdict { state, detail, failed, run }) => {
+                let failures = if failed { old.failures + 1 } else { 0 };
+                (
+                    Standing {
+                        state,
+                        detail,
+                        failures,
+                        last_pass: Some(began),
+                        ..Standing::default()
+                    },
+                    failed,
+                    run,
+                )
+            }
+            None => (Standing { plan: None, announced: None, ..old.clone() }, false, None),
+        };
+        let most = sync.settings.as_ref().map_or(USUAL_FAILURES, |it| it.pause_after_failures);
+        if failed && most > 0 && new.failures >= most {
+            journal.pause(
+                name,
+                &format!(
+                    "{} in a row failed; the last: {}",
+                    count(new.failures as usize, "run"),
+                    new.detail
+                ),
+            )?;
+        }
+        match (journal.pause_of(name)?, plan.filter(|_| new.state == Condition::Held)) {
+            (Some(reason), _) => (new.state, new.detail) = (Condition::Paused, reason),
+            // It was resumed while this pass went on without it.
+            (None, _) if new.last_pass != Some(began) => return Ok(None),
+            (None, Some(plan)) => {
+                let held = held_part(plan, name)?;
+                journal.store_plan(&held)?;
+                new.announced =
+                    self.still_true(old.announced.as_ref(), &held)?.or(Some(held.id.clone()));
+                new.plan = Some(held.id);
+            }
+            (None, None) => {}
+        }
+
+        let command = self.next_command(name, &new, run.as_ref());
+        let alert =
+            Alert { sync: name.to_owned(), state: new.state, detail: new.detail.clone(), command };
+        let is_news =
+            new.state != old.state || (new.announced.is_some() && new.announced != old.announced);
+        // While `notify` is at fault, an alert waits on both channels.
+        let channels: Vec<_> = self
+            .config
+            .notify
+            .as_ref()
+            .map_or(Channel::ALL.to_vec(), |it| notify::channels(it).collect());
+        let alerts: Vec<_> =
+            channels.into_iter().filter(|_| is_news).map(|channel| (channel, &alert)).collect();
+        journal.set_standing(name, &new, &alerts)?;
+        let command = (new.state != Condition::Ok).then(|| alert.command.clone());
+        Ok(Some(SyncPass { name: name.to_owned(), standing: new, failed, run, command }))
+    }
+
+    /// An alert's plan stays approvable, with no new alert, while all that it removes is still to go.
+    fn still_true(&self, announced: Option<&PlanId>, held: &Plan) -> Result<Option<PlanId>> {
+        fn removed(plan: &Plan) -> HashSet<&Ref> {
+            let ops = plan.syncs.iter().flat_map(|sync| &sync.changes);
+            ops.filter(|op| op.action().removes()).filter_map(|op| op.change.record()).collect()
+        }
+        let old = announced.map(|id| self.journal.plan(id.as_str())).transpose()?.flatten();
+        Ok(old.filter(|old| removed(old).is_subset(&removed(held))).map(|old| old.id))
+    }
+
+    async fn deliver(&self, sync: &str) -> Result<Vec<Error>> {
+        let Ok(settings) = &self.config.notify else { return Ok(Vec::new()) };
+        let mut failures = Vec::new();
+        for (channel, alert) in self.journal.claim_alerts(sync)? {
+            let sent = notify::send(settings, channel, &alert).await;
+            self.journal.end_alert(channel, &alert, sent.is_ok())?;
+            failures.extend(sent.err());
+        }
+        Ok(failures)
+    }
+}
+
+/// The held sync with the held ones whose new records it needs, so that its id does not move with
+/// the other syncs. One that needs a record of this very pass can be found only in the whole plan.
+fn held_part(plan: &Plan, name: &str) -> Result<Plan> {
+    let by_name: HashMap<&str, &SyncPlan> =
+        plan.syncs.iter().map(|sync| (sync.name.as_str(), sync)).collect();
+    let (mut names, mut seen) = (IndexSet::from([name]), 0);
+    while let Some(sync) = names.get_index(seen).and_then(|name| by_name.get(name)) {
+        if sync.status != Status::Held {
+            return Ok(plan.clone());
+        }
+        names.extend(sync.needs());
+        seen += 1;
+    }
+    Plan::new(
+        plan.syncs.iter().filter(|sync| names.contains(sync.name.as_str())).cloned().collect(),
+        None,
+    )
+}

@@ -1,0 +1,123 @@
+//! What unattended runs keep from one pass to the next: states, pauses, alerts and counts of calls.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{Journal, Json, Text, json, number, optional_text, text};
+use crate::error::Result;
+use crate::model::{Alert, Channel, PlanId, Standing};
+
+impl Journal {
+    pub fn standing(&self, sync: &str) -> Result<Standing> {
+        let standing = |row: &rusqlite::Row<'_>| {
+            Ok(Standing {
+                state: text(row, "state")?,
+                detail: row.get("detail")?,
+                last_pass: optional_text(row, "last_pass")?,
+                failures: row.get("failures")?,
+                plan: optional_text(row, "plan")?,
+                announced: optional_text(row, "announced")?,
+            })
+        };
+        let select = "SELECT * FROM standings WHERE sync = ?";
+        self.read(|db| db.query_row(select, [sync], standing).optional())
+            .map(Option::unwrap_or_default)
+    }
+
+    /// Also queues the alerts, each in the place of any that was never sent, and removes the plans
+    /// that waited and no longer do, so that they cannot be approved.
+    pub fn set_standing(
+        &self,
+        sync: &str,
+        new: &Standing,
+        alerts: &[(Channel, &Alert)],
+    ) -> Result<()> {
+        let old = self.standing(sync)?;
+        let withdraw = "DELETE FROM plans WHERE id = ?1
+            AND NOT EXISTS (SELECT 1 FROM standings WHERE ?1 IN (plan, announced))";
+        self.write(|db| {
+            let Standing { state, detail, last_pass, failures, plan, announced } = new;
+            db.execute(
+                "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    sync,
+                    Text(state),
+                    detail,
+                    Text(last_pass),
+                    failures,
+                    Text(plan),
+                    Text(announced)
+                ],
+            )?;
+            for plan in [&old.plan, &old.announced].into_iter().flatten().map(PlanId::as_str) {
+                db.execute(withdraw, [plan])?;
+            }
+            alerts.iter().try_for_each(|(channel, alert)| {
+                let values = params![sync, Text(channel), Json(alert)];
+                db.execute("REPLACE INTO alerts VALUES (?, ?, ?, NULL)", values).map(drop)
+            })
+        })
+    }
+
+    /// The sync is writing, so nothing that waited can be applied afterwards.
+    pub fn release_hold(&self, sync: &str) -> Result<()> {
+        let update = "UPDATE standings SET plan = NULL, announced = NULL WHERE sync = ?";
+        self.write(|db| db.execute(update, [sync]).map(drop))
+    }
+
+    /// Why the sync is paused, if it is.
+    pub fn pause_of(&self, sync: &str) -> Result<Option<String>> {
+        let select = "SELECT reason FROM pauses WHERE sync = ?";
+        self.read(|db| db.query_row(select, [sync], |row| row.get(0)).optional())
+    }
+
+    pub fn pause(&self, sync: &str, reason: &str) -> Result<()> {
+        self.write(|db| db.execute("REPLACE INTO pauses VALUES (?, ?)", [sync, reason]).map(drop))
+    }
+
+    /// Returns whether it was paused.
+    pub fn resume(&self, sync: &str) -> Result<bool> {
+        self.write(|db| {
+            db.execute("UPDATE standings SET failures = 0 WHERE sync = ?", [sync])?;
+            Ok(db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0)
+        })
+    }
+
+    /// The sync's unsent alerts. No other process gets them until [`Self::end_alert`], or for 5 minutes.
+    pub fn claim_alerts(&self, sync: &str) -> Result<Vec<(Channel, Alert)>> {
+        if self.unsent_alerts(sync)? == 0 {
+            return Ok(Vec::new());
+        }
+        let claim = "UPDATE alerts SET claimed_at = unixepoch()
+            WHERE sync = ? AND coalesce(claimed_at, 0) < unixepoch() - 300 RETURNING channel, alert";
+        self.write(|db| {
+            db.prepare(claim)?
+                .query_map([sync], |row| Ok((text(row, "channel")?, json(row, "alert")?)))?
+                .collect()
+        })
+    }
+
+    pub fn end_alert(&self, channel: Channel, alert: &Alert, was_sent: bool) -> Result<()> {
+        let action =
+            if was_sent { "DELETE FROM alerts" } else { "UPDATE alerts SET claimed_at = NULL" };
+        let statement = format!("{action} WHERE sync = ? AND channel = ? AND alert = ?");
+        self.write(|db| {
+            db.execute(&statement, params![alert.sync, Text(channel), Json(alert)]).map(drop)
+        })
+    }
+
+    pub fn unsent_alerts(&self, sync: &str) -> Result<usize> {
+        let select = "SELECT count(*) AS number FROM alerts WHERE sync = ?";
+        self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
+    }
+
+    pub fn count_calls(&self, sync: &str, calls: usize) -> Result<()> {
+        let insert = "INSERT INTO calls VALUES (?1, strftime('%Y-%m'), ?2) ON CONFLICT DO UPDATE SET calls = calls + ?2";
+        self.write(|db| db.execute(insert, params![sync, calls as i64]).map(drop))
+    }
+
+    /// By the calendar in UTC.
+    pub fn calls_this_month(&self, sync: &str) -> Result<usize> {
+        let select = "SELECT coalesce(sum(calls), 0) AS number FROM calls WHERE sync = ? AND month = strftime('%Y-%m')";
+        self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
+    }
+}

@@ -1,0 +1,69 @@
+//! How a sync's unattended runs are going.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::PlanId;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    #[default]
+    Ok,
+    /// A plan waits for approval.
+    Held,
+    Failing,
+    /// Some rows were not written.
+    Partial,
+    Paused,
+}
+
+/// What the last unattended pass found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Standing {
+    pub state: Condition,
+    /// What happened, for a person.
+    pub detail: String,
+    /// When the last pass began that was not paused.
+    pub last_pass: Option<Timestamp>,
+    /// How many passes in a row have failed.
+    pub failures: u32,
+    /// The plan that waits.
+    pub plan: Option<PlanId>,
+    /// The plan that the last alert named, while it may still be approved.
+    #[serde(skip)]
+    pub announced: Option<PlanId>,
+}
+
+/// A change of a sync's state.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alert {
+    pub sync: String,
+    pub state: Condition,
+    pub detail: String,
+    /// What to type next.
+    pub command: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Email,
+    Webhook,
+}
+
+impl Channel {
+    pub const ALL: [Self; 2] = [Self::Email, Self::Webhook];
+}
+
+impl Condition {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Held => "held",
+            Self::Failing => "failing",
+            Self::Partial => "partly applied",
+            Self::Paused => "paused",
+        }
+    }
+}

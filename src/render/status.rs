@@ -1,0 +1,42 @@
+//! How the syncs stand.
+
+use jiff::Timestamp;
+
+use super::{BOLD, GREEN, RED, YELLOW, paint, safe, tally};
+use crate::model::{Condition, Run, Standing};
+use crate::text::count;
+
+/// A sync's state, and what to type next.
+pub fn standing(name: &str, standing: &Standing, command: Option<&str>) -> String {
+    let style = match standing.state {
+        Condition::Ok => GREEN,
+        Condition::Failing => RED,
+        _ => YELLOW,
+    };
+    let mut text = format!("{}: {}", paint(BOLD, &safe(name)), paint(style, standing.state.name()));
+    text.extend((!standing.detail.is_empty()).then(|| format!(": {}", safe(&standing.detail))));
+    text.extend(command.map(|command| format!("\n  next step: {}", safe(command))));
+    text
+}
+
+/// The lines below a sync's [`standing`].
+pub fn timeline(
+    last_pass: Option<Timestamp>,
+    last_run: Option<&Run>,
+    next_run: Option<Timestamp>,
+    (api_calls, unsent_alerts): (usize, usize),
+) -> String {
+    let time = |time: Timestamp| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
+    let run = |run: &Run| {
+        let tallies: String = run.syncs.iter().map(|part| tally(&part.summary)).collect();
+        format!("{}, {}: {tallies}", safe(run.id.as_str()), time(run.started_at))
+    };
+    let lines = [
+        ("last pass", Some(last_pass.map_or_else(|| "none yet".to_owned(), time))),
+        ("last run", last_run.map(run)),
+        ("next pass", next_run.map(time)),
+        ("this month", Some(count(api_calls, "API call"))),
+        ("not sent", (unsent_alerts > 0).then(|| count(unsent_alerts, "alert"))),
+    ];
+    lines.into_iter().filter_map(|(label, text)| Some(format!("\n  {label}: {}", text?))).collect()
+}
