@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::Either;
-use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
+use lettre::message::{Mailbox, MessageBuilder};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -63,43 +63,58 @@ fn next_step(alert: &Alert) -> &'static str {
     }
 }
 
-async fn mail(settings: &Email, alert: &Alert) -> Result<()> {
+pub fn check(settings: &Notify) -> Result<()> {
+    let email = settings.email.iter().try_for_each(|it| envelope(it).and(smtp_url(it)).map(drop));
+    let webhook = settings.webhook.iter().try_for_each(|it| hook_url(it.expose_secret()).map(drop));
+    email
+        .and(webhook)
+        .map_err(|error| error.within("notify").hint("no alert is sent until that is mended"))
+}
+
+fn envelope(settings: &Email) -> Result<MessageBuilder> {
     let address = |setting: &str, text: &str| {
         text.trim()
             .parse::<Mailbox>()
             .map_err(|_| Error::new(format!("`{setting}` is not an e-mail address")))
     };
-    let mut message =
-        Message::builder().from(address("from", &settings.from)?).subject(headline(alert));
-    for to in &settings.to {
-        message = message.to(address("to", to)?);
-    }
-    let body =
-        format!("{}\n\n{}\n\n    {}\n", safe(&alert.detail), next_step(alert), alert.command);
-    let message = message
-        .header(ContentType::TEXT_PLAIN)
-        .body(body)
-        .map_err(|cause| Error::new(cause.to_string()))?;
+    let from = Message::builder().from(address("from", &settings.from)?);
+    settings.to.iter().try_fold(from, |message, to| Ok(message.to(address("to", to)?)))
+}
 
-    let malformed = || {
-        Error::new(
-            "`smtp_url` must be like smtps://user:password@host, with the password percent-encoded",
-        )
-    };
-    let mut url = Url::parse(settings.smtp_url.expose_secret().trim()).map_err(|_| malformed())?;
+fn smtp_url(settings: &Email) -> Result<Url> {
+    let url = Url::parse(settings.smtp_url.expose_secret().trim()).ok();
+    let mut url = url.filter(|url| matches!(url.scheme(), "smtp" | "smtps") && url.has_host()).ok_or_else(|| {
+        Error::new("`smtp_url` must be like smtps://user:password@host, with the password percent-encoded")
+    })?;
     if url.scheme() == "smtp" && !http::is_loopback(&url) {
         url.set_query(Some("tls=required"));
     }
-    let transport =
-        AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).map_err(|_| malformed())?;
-    let sent = transport.build::<Tokio1Executor>().send(message).await;
-    sent.map(drop)
-        .map_err(|cause| Error::new(Secrets::of_url(url.as_str()).redact(&cause.to_string())))
+    Ok(url)
+}
+
+fn hook_url(text: &str) -> Result<Url> {
+    Url::parse(text.trim())
+        .ok()
+        .filter(http::is_private)
+        .ok_or_else(|| Error::new("`webhook` must be an https address"))
+}
+
+async fn mail(settings: &Email, alert: &Alert) -> Result<()> {
+    let body =
+        format!("{}\n\n{}\n\n    {}\n", safe(&alert.detail), next_step(alert), alert.command);
+    let message =
+        envelope(settings)?.subject(headline(alert)).header(ContentType::TEXT_PLAIN).body(body);
+    let message = message.map_err(|cause| Error::new(cause.to_string()))?;
+    let url = smtp_url(settings)?;
+    let failed = |cause: lettre::transport::smtp::Error| {
+        Error::new(Secrets::of_url(url.as_str()).redact(&cause.to_string()))
+    };
+    let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).map_err(failed)?;
+    transport.build::<Tokio1Executor>().send(message).await.map(drop).map_err(failed)
 }
 
 async fn post(url: &str, alert: &Alert) -> Result<()> {
-    let url = Url::parse(url.trim()).ok().filter(http::is_private);
-    let url = url.ok_or_else(|| Error::new("`webhook` must be an https address"))?;
+    let url = hook_url(url)?;
     // Slack's own three marks, and the `@` that other chats take for a mention.
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let detail = escaped(&safe(&alert.detail)).replace('@', "@\u{200b}");

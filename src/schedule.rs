@@ -187,7 +187,7 @@ enum Claim {
 }
 
 fn scheduled(engine: &Engine) -> Result<Vec<(&str, &SyncSettings)>> {
-    engine.config.notify.as_ref().map_err(Error::clone)?;
+    engine.notify()?;
     let mut scheduled = Vec::new();
     for sync in engine.syncs() {
         let settings = sync.settings.as_ref().map_err(|error| error.clone().within(&sync.name))?;

@@ -128,17 +128,20 @@ impl Place {
     }
 
     fn error_at(&self, offset: Option<usize>, message: &str) -> Error {
-        let excerpt = offset.and_then(|offset| self.document.excerpt(offset));
+        let is_notify = self.steps.first().is_some_and(|first| first == "notify");
+        let excerpt = offset.and_then(|offset| self.document.excerpt(offset, is_notify));
         Error { excerpt, ..Error::new(mask(message, &TOKEN_SHAPE)) }
     }
 }
 
 impl Document {
-    fn excerpt(&self, offset: usize) -> Option<String> {
+    /// With `hides_paths`, as under `notify`, where a URL's path is its secret.
+    fn excerpt(&self, offset: usize, hides_paths: bool) -> Option<String> {
         let before = self.text.get(..offset.min(self.text.trim_end().len()))?;
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line = self.text[start..].lines().next()?;
         let line = mask(&mask(&mask(line, &LOGIN), &SECRET_SETTING), &TOKEN_SHAPE);
+        let line = if hides_paths { mask(&line, &URL_PATH) } else { line };
         let column = before.len() - start;
         let rest = line.get(column..)?;
         let width = rest.find([':', ',', ']', '}']).unwrap_or(rest.len());
@@ -157,6 +160,7 @@ static SECRET_SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r#"(?i)({name}["']?\s*[:= ]\s*["']?)([^\s,}}$"'][^,}}"']*)"#)).ok()
 });
 static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://)(\S*@)").ok());
+static URL_PATH: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(/)(\S+)").ok());
 static TOKEN_SHAPE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\b(pat)(\w{8,}\.\w+)").ok());
 

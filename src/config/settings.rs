@@ -197,8 +197,7 @@ impl SyncSettings {
 
     /// The checks that need no schema.
     pub(super) fn check(&self, place: &Place) -> Result<()> {
-        if self.schedule.is_some() && matches!(&self.source, Source::File(file) if file.is_stdin())
-        {
+        if self.schedule.is_some() && self.source.is_stdin() {
             let error = place.at("schedule").error("standard input can be read only once");
             return Err(error.hint("use a `command` source"));
         }

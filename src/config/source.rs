@@ -100,6 +100,10 @@ impl TryFrom<Kinds> for Source {
 }
 
 impl Source {
+    pub fn is_stdin(&self) -> bool {
+        matches!(self, Self::File(file) if file.is_stdin())
+    }
+
     /// Whether a read can miss a row and not know it: a file may be half written, and pages can shift.
     pub fn may_miss_rows(&self) -> bool {
         match self {

@@ -51,7 +51,7 @@ impl Options {
 
 /// A config and its journal.
 pub struct Engine {
-    pub(crate) config: Arc<Config>,
+    config: Arc<Config>,
     /// The start of a command that finds the same config and journal.
     program: String,
     selected: Vec<String>,

@@ -12,7 +12,7 @@ use super::apply::{Approval, Prepared, Report};
 use super::plan::{Reads, plan_all};
 use super::session::Session;
 use super::verdict::Verdict;
-use crate::config::{SyncConfig, USUAL_FAILURES};
+use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
 use crate::error::{Error, Result};
 use crate::model::{
     Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Standing, Status, SyncPlan,
@@ -66,7 +66,6 @@ impl Engine {
             let plan = report.as_ref().ok().and_then(Option::as_ref).map(|report| &report.plan);
             if !pass.interrupted {
                 pass.syncs.extend(self.judge(sync, verdict, plan, began)?);
-                pass.unsent_alerts.extend(self.deliver(&sync.name).await?);
             } else if let Some(Verdict { state, detail, run: run @ Some(_), .. }) = verdict {
                 let standing = Standing { state, detail, ..Standing::default() };
                 pass.syncs.push(SyncPass {
@@ -78,7 +77,15 @@ impl Engine {
                 });
             }
         }
-        pass.unsent_alerts.extend(self.config.notify.as_ref().err().cloned());
+        // Only now, or a slow server would give a later pass time to overtake this one's verdicts.
+        match self.notify() {
+            Ok(settings) => {
+                for sync in self.syncs().filter(|_| !pass.interrupted) {
+                    pass.unsent_alerts.extend(self.deliver(settings, &sync.name).await?);
+                }
+            }
+            Err(error) => pass.unsent_alerts.push(error),
+        }
         Ok(pass)
     }
 
@@ -156,8 +163,10 @@ impl Engine {
         let command = self.next_command(name, &new, run.as_ref());
         let alert =
             Alert { sync: name.to_owned(), state: new.state, detail: new.detail.clone(), command };
-        let is_news =
-            new.state != old.state || (new.announced.is_some() && new.announced != old.announced);
+        let is_paused_anew = new.state == Condition::Paused && (failed || new.detail != old.detail);
+        let is_news = new.state != old.state
+            || is_paused_anew
+            || (new.announced.is_some() && new.announced != old.announced);
         // While `notify` is at fault, an alert waits on both channels.
         let channels: Vec<_> = self
             .config
@@ -178,11 +187,18 @@ impl Engine {
             ops.filter(|op| op.action().removes()).filter_map(|op| op.change.record()).collect()
         }
         let old = announced.map(|id| self.journal.plan(id.as_str())).transpose()?.flatten();
+        // One that waited for a record of its own pass has been overtaken by that record.
+        let old = old.filter(|old| !old.any_is(Status::Ready));
         Ok(old.filter(|old| removed(old).is_subset(&removed(held))).map(|old| old.id))
     }
 
-    async fn deliver(&self, sync: &str) -> Result<Vec<Error>> {
-        let Ok(settings) = &self.config.notify else { return Ok(Vec::new()) };
+    /// Checked on every pass, so that a mistake shows before the first alert is due.
+    pub(crate) fn notify(&self) -> Result<&Notify> {
+        let settings = self.config.notify.as_ref().map_err(Error::clone)?;
+        notify::check(settings).map(|()| settings)
+    }
+
+    async fn deliver(&self, settings: &Notify, sync: &str) -> Result<Vec<Error>> {
         let mut failures = Vec::new();
         for (channel, alert) in self.journal.claim_alerts(sync)? {
             let sent = notify::send(settings, channel, &alert).await;

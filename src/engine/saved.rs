@@ -1,20 +1,23 @@
 //! A plan from earlier, or from elsewhere: whether it may still be applied.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Engine;
 use super::apply::Prepared;
+use super::plan::{Reads, plan_all};
 use super::session::Session;
+use crate::config::SyncSettings;
 use crate::error::{Error, Result};
 use crate::job::{Job, OnMissing};
-use crate::model::{Action, Origin, Plan, PlanId, Status, SyncPlan, Target};
+use crate::model::{Action, Op, Origin, Plan, PlanId, Problem, Severity, Status, SyncPlan, Target};
 use crate::plan::{hold_dependants, judge};
+use crate::text::count;
 
 impl Engine {
     /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
     /// config's, or that has written since, is blocked. Guardrails are judged afresh.
     pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
-        let session = Session::for_writing(self, "apply").await?;
+        let mut session = Session::for_writing(self, "apply").await?;
         self.journal.store_plan(&plan)?;
         plan.syncs.retain(|sync| self.is_selected(&sync.name));
         if plan.syncs.is_empty() {
@@ -36,6 +39,9 @@ impl Engine {
             plan.syncs.retain(|sync| !applied.contains(&sync.name));
         }
 
+        if self.journal.is_waiting(&plan.id)? {
+            drop_stale(&mut session, &mut plan).await?;
+        }
         for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
             if let Err(error) = check(&session, &plan.id, plan.reverts.is_some(), sync).await {
                 *sync = SyncPlan::failed(&sync.name, error);
@@ -44,6 +50,39 @@ impl Engine {
         hold_dependants(&mut plan.syncs);
         Ok(Prepared { session, plan, found_empty: HashMap::new() })
     }
+}
+
+/// A hold may be approved hours after the pass that made it, so only the changes that the source
+/// still asks for are kept.
+async fn drop_stale(session: &mut Session<'_>, plan: &mut Plan) -> Result<()> {
+    // Standard input cannot be read again, and `for_each` would pay for its answers twice.
+    let can_read_again = |it: &SyncSettings| it.for_each.is_none() && !it.source.is_stdin();
+    let (again, others) = std::mem::take(&mut session.syncs).into_iter().partition(|(sync, _)| {
+        plan.syncs.iter().any(|it| it.name == sync.name)
+            && sync.settings.as_ref().is_ok_and(can_read_again)
+    });
+    session.syncs = again;
+    let fresh = plan_all(session, Reads::Once).await;
+    session.syncs.extend::<Vec<_>>(others);
+    let essence = |op: &Op| serde_json::to_string(&(op.table, &op.key, &op.change)).ok();
+    for fresh in fresh?.0.syncs {
+        let Some(sync) = plan.syncs.iter_mut().find(|sync| sync.name == fresh.name) else {
+            continue;
+        };
+        let (wanted, planned): (HashSet<_>, _) =
+            (fresh.changes.iter().map(essence).collect(), sync.changes.len());
+        sync.changes.retain(|op| wanted.contains(&essence(op)));
+        sync.problems.extend(fresh.problems_of(Severity::Error).cloned().map(Problem::from));
+        if sync.changes.len() < planned && fresh.status != Status::Blocked {
+            let stale = count(planned - sync.changes.len(), "change");
+            sync.problems.push(
+                Severity::Note
+                    .problem(format!("left out {stale} that the source no longer asks for")),
+            );
+        }
+        sync.recount();
+    }
+    Ok(())
 }
 
 async fn check(

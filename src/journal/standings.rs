@@ -58,6 +58,12 @@ impl Journal {
         })
     }
 
+    /// Whether an unattended pass is holding this plan.
+    pub fn is_waiting(&self, plan: &PlanId) -> Result<bool> {
+        let select = "SELECT 1 FROM standings WHERE ? IN (plan, announced)";
+        self.read(|db| db.prepare(select)?.exists([plan.as_str()]))
+    }
+
     /// The sync is writing, so nothing that waited can be applied afterwards.
     pub fn release_hold(&self, sync: &str) -> Result<()> {
         let update = "UPDATE standings SET plan = NULL, announced = NULL WHERE sync = ?";

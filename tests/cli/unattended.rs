@@ -212,3 +212,36 @@ fn the_documented_set_ups_run() {
     let next: jiff::Timestamp = status(&env)["next_run"].as_str().unwrap().parse().unwrap();
     assert_eq!(next.in_tz("Europe/Oslo").unwrap().time().to_string(), "06:00:00");
 }
+
+#[test]
+fn approving_a_hold_leaves_out_what_the_source_has_mended_since() {
+    let (env, hook) = ten_records();
+    env.write("items.csv", stock_csv(0..5, 666));
+    env.run("run").exits(3);
+    std::fs::remove_file(env.path("items.csv")).unwrap();
+    env.run_dry(&command(&hook)).fails("cannot read the source");
+    env.write("items.csv", stock_csv(0..8, 1));
+    env.run(&command(&hook)).exits(0).says("0 updated, 2 deleted").says("left out 8 changes");
+}
+
+#[test]
+fn a_sync_that_pauses_again_straight_after_resume_says_so_again() {
+    let env = Env::new();
+    env.configure("pause_after_failures: 1");
+    let hook = hook(&env, 0);
+    ["run", "run", "resume", "run", "run"].iter().for_each(|command| _ = env.run(command));
+    assert_eq!(states(&hook), ["paused", "paused"]);
+}
+
+#[test]
+fn a_mistake_in_notify_shows_on_a_calm_pass_without_its_secret() {
+    let cases = [
+        ("webhok: 'https://127.0.0.1:1/T0/hook-secret'", "did you mean `webhook`"),
+        ("webhook: hook-secret", "https address"),
+    ];
+    for (setting, message) in cases {
+        let env = Env::synced("SKU\nA1\n");
+        env.write("sync.yaml", env.read("sync.yaml") + &format!("notify: {{{setting}}}\n"));
+        env.run("run").exits(0).says(message).lacks("hook-secret");
+    }
+}
