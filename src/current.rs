@@ -38,7 +38,7 @@ pub async fn ids(
     view: Option<ViewId>,
 ) -> Result<HashSet<RecordId>> {
     // No field is needed, but asking for none gives all.
-    let fields: Vec<FieldId> = table.fields.iter().take(1).map(|field| field.id).collect();
+    let fields = table.primary_ids();
     Ok(destination
         .read_all(Query { view, ..Query::new(table, select, &fields) })
         .await?

@@ -28,7 +28,8 @@ pub use layout::{Format, Layout};
 pub use notify::{Email, Notify};
 pub use secrets::Secrets;
 pub use settings::{
-    Airtable, Guardrails, Mode, OnInvalid, OnRejected, SyncSettings, USUAL_FAILURES, Unlisted,
+    Airtable, Guardrails, ID_COLUMN, Mode, OnInvalid, OnRejected, SyncSettings, USUAL_FAILURES,
+    Unlisted,
 };
 pub use shapes::Constant;
 pub use source::{Command, Postgres, Source, SourceFile, Sqlite};

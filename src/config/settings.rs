@@ -15,6 +15,8 @@ use super::{FieldSettings, ForEach, Place, Secrets, Source};
 use crate::error::Result;
 use crate::model::KeyCase;
 
+/// The column in which a table gives its record ids, and in which `record_id: true` finds them.
+pub const ID_COLUMN: &str = "airtable_record_id";
 /// After so many failed runs in a row, a sync is paused.
 pub const USUAL_FAILURES: u32 = 3;
 
@@ -271,7 +273,7 @@ fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Err
 
 fn id_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Ok(match String::deserialize(deserializer)?.as_str() {
-        "true" => Some("airtable_record_id".to_owned()),
+        "true" => Some(ID_COLUMN.to_owned()),
         "false" => None,
         column => Some(column.to_owned()),
     })

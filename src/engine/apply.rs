@@ -71,12 +71,7 @@ impl Prepared<'_> {
         stop: impl Future<Output = ()>,
     ) -> Result<Report> {
         let (engine, token) = (self.session.engine, CancellationToken::new());
-        let watch = async {
-            stop.await;
-            token.cancel();
-            std::future::pending().await
-        };
-        let outcome = tokio::select! { outcome = self.run(approval, &token) => outcome, never = watch => never };
+        let outcome = cancelling(&token, stop, self.run(approval, &token)).await;
         self.session.close().await;
         let (id, error) = outcome?.unzip();
         let went_wrong = |state| {
@@ -149,4 +144,18 @@ impl Prepared<'_> {
         let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
         Ok(Some((run, error)))
     }
+}
+
+/// Runs `work` to its end, and cancels `token` on the way once `stop` is ready.
+pub(super) async fn cancelling<T>(
+    token: &CancellationToken,
+    stop: impl Future<Output = ()>,
+    work: impl Future<Output = T>,
+) -> T {
+    let watch = async {
+        stop.await;
+        token.cancel();
+        std::future::pending().await
+    };
+    tokio::select! { biased; never = watch => never, outcome = work => outcome }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
-use super::apply::{Approval, Prepared, Report};
+use super::apply::{Approval, Prepared, Report, cancelling};
 use super::plan::{Reads, plan_all};
 use super::session::Session;
 use super::verdict::Verdict;
@@ -51,12 +51,7 @@ impl Engine {
     /// more is sent to a table.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Pass> {
         let (began, token) = (Timestamp::now(), CancellationToken::new());
-        let watch = async {
-            stop.await;
-            token.cancel();
-            std::future::pending().await
-        };
-        let report = tokio::select! { biased; never = watch => never, report = self.reconcile(&token) => report };
+        let report = cancelling(&token, stop, self.reconcile(&token)).await;
         let mut pass = Pass { interrupted: token.is_cancelled(), ..Pass::default() };
         for sync in self.syncs() {
             let verdict = match &report {

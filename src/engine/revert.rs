@@ -12,9 +12,8 @@ use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
 use crate::model::{
-    Action, Address, Cells, Change, Entry, FieldId, Identity, Key, Kind, Op, Origin, Plan, Record,
-    RecordId, Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable,
-    Value,
+    Action, Address, Cells, Change, Entry, Identity, Key, Kind, Op, Origin, Plan, Record, RecordId,
+    Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable, Value,
 };
 use crate::plan::{Past, Present, cost, inverse};
 
@@ -233,7 +232,7 @@ async fn read(
     for (table, ids) in
         relinked.into_iter().filter_map(|(table, ids)| Some((schema.table(table)?, ids)))
     {
-        let primary: Vec<FieldId> = table.fields.iter().take(1).map(|field| field.id).collect();
+        let primary = table.primary_ids();
         let (known, unknown): (Vec<RecordId>, Vec<RecordId>) =
             ids.into_iter().partition(|id| present.records.contains_key(id));
         let read = destination.read_all(Query::new(table, Select::Ids(&unknown), &primary)).await?;

@@ -209,6 +209,11 @@ impl Schema {
 }
 
 impl Table {
+    /// The fields to read for a record's name.
+    pub fn primary_ids(&self) -> Vec<FieldId> {
+        self.fields.iter().take(1).map(|field| field.id).collect()
+    }
+
     pub fn field(&self, id: FieldId) -> Option<&Field> {
         self.fields.iter().find(|field| field.id == id)
     }

@@ -4,7 +4,7 @@ use super::{BOLD, DIM, Layout, changes, indent, paint, safe};
 use crate::error::Error;
 use crate::journal::Pruned;
 use crate::model::{Entry, Run, RunSync, State, Tally};
-use crate::text::count;
+use crate::text::{count, moment};
 
 /// What a run that has just ended did, what went wrong, and how to take it back.
 pub fn outcome(run: &Run, layout: &Layout) -> String {
@@ -23,7 +23,12 @@ pub fn outcome(run: &Run, layout: &Layout) -> String {
 
 /// A run, row by row.
 pub fn run(run: &Run, layout: &Layout) -> String {
-    let title = format!("Run {}, {}: {}", paint(BOLD, run.id.as_str()), started(run), purpose(run));
+    let title = format!(
+        "Run {}, {}: {}",
+        paint(BOLD, run.id.as_str()),
+        moment(run.started_at),
+        purpose(run)
+    );
     let errors = run
         .syncs
         .iter()
@@ -37,7 +42,7 @@ pub fn history(runs: &[Run], layout: &Layout) -> String {
     }
     let mut table = layout.table(["Run", "Started", "What", "Sync", "Result"]);
     for run in runs {
-        let mut heading = [run.id.to_string(), started(run), purpose(run)];
+        let mut heading = [run.id.to_string(), moment(run.started_at), purpose(run)];
         for sync in &run.syncs {
             let heading = std::mem::take(&mut heading).into_iter();
             table.add_row(
@@ -58,10 +63,6 @@ pub fn pruned(pruned: &Pruned) -> String {
         }
     };
     format!("Removed {runs} and {files}, which freed {megabytes:.1} MB.{kept}")
-}
-
-fn started(run: &Run) -> String {
-    run.started_at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
 fn purpose(run: &Run) -> String {

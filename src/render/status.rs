@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{BOLD, GREEN, RED, YELLOW, paint, safe, tally};
 use crate::model::{Condition, Run, Standing};
-use crate::text::count;
+use crate::text::{count, moment};
 
 /// A sync's state, and what to type next.
 pub fn standing(name: &str, standing: &Standing, command: Option<&str>) -> String {
@@ -26,15 +26,14 @@ pub fn timeline(
     next_run: Option<Timestamp>,
     (api_calls, unsent_alerts): (usize, usize),
 ) -> String {
-    let time = |time: Timestamp| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
     let run = |run: &Run| {
         let tallies: String = run.syncs.iter().map(|part| tally(&part.summary)).collect();
-        format!("{}, {}: {tallies}", safe(run.id.as_str()), time(run.started_at))
+        format!("{}, {}: {tallies}", safe(run.id.as_str()), moment(run.started_at))
     };
     let lines = [
-        ("last pass", Some(last_pass.map_or_else(|| "none yet".to_owned(), time))),
+        ("last pass", Some(last_pass.map_or_else(|| "none yet".to_owned(), moment))),
         ("last run", last_run.map(run)),
-        ("next pass", next_run.map(time)),
+        ("next pass", next_run.map(moment)),
         ("this month", Some(count(api_calls, "API call"))),
         ("not sent", (unsent_alerts > 0).then(|| count(unsent_alerts, "alert"))),
     ];

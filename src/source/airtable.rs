@@ -9,11 +9,10 @@ use serde_json::Value as Json;
 use super::Fetched;
 use super::builder::SheetBuilder;
 use super::listing::Listing;
+use crate::config::ID_COLUMN;
 use crate::destination::{Destination, Exported, Query, Select};
 use crate::error::Result;
 use crate::model::{Field, FieldId, RecordId, Schema, Table, View};
-
-pub const ID_COLUMN: &str = "airtable_record_id";
 
 /// Reads the fields that are `wanted`, by name or by id.
 pub async fn read(
@@ -85,7 +84,7 @@ impl<'a> Names<'a> {
         let ids =
             links.iter().filter_map(|link| id_of(link)).filter(|id| !self.known.contains_key(id));
         let ids = Vec::from_iter(ids.collect::<IndexSet<_>>());
-        let primary: Vec<FieldId> = table.fields.iter().take(1).map(|field| field.id).collect();
+        let primary = table.primary_ids();
         let read =
             self.base.export(Query::new(table, Select::Ids(&ids), &primary)).try_concat().await?;
         for Exported { record, mut values } in read {

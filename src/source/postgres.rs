@@ -96,9 +96,7 @@ fn configure(settings: &Postgres) -> Result<(Config, Option<PathBuf>)> {
         )
     })?;
     let is_here = |host: &Host| match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        }
+        Host::Tcp(name) => crate::http::is_loopback_name(name),
         #[cfg(unix)]
         Host::Unix(_) => true,
     };

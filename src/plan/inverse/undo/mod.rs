@@ -11,6 +11,7 @@ use crate::model::{
     Change, Comment, FieldId, Op, OpId, Origin, RecordId, Ref, RunId, Severity, SyncPlan, TableId,
     TargetTable, Value,
 };
+use crate::text::moment;
 
 pub struct Undo<'a> {
     plans: &'a mut [SyncPlan],
@@ -209,5 +210,5 @@ fn quote(Comment { author, written_at, text }: &Comment) -> String {
     if text.starts_with(OPENING) {
         return text.clone();
     }
-    format!("{OPENING}{author}, {}:\n{text}", written_at.strftime("%Y-%m-%d %H:%M:%S UTC"))
+    format!("{OPENING}{author}, {}:\n{text}", moment(*written_at))
 }
