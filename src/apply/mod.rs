@@ -29,7 +29,7 @@ use crate::config::SyncSettings;
 use crate::current;
 use crate::destination::Destination;
 use crate::error::Result;
-use crate::journal::Journal;
+use crate::journal::{Journal, SyncNumber};
 use crate::model::{Action, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
 use ledger::Ledger;
 use send::Sender;
@@ -37,7 +37,7 @@ use send::Sender;
 /// What was read longer ago than this is read again before it is acted on.
 const FRESH_FOR: Duration = Duration::from_secs(15);
 
-/// What the syncs of a run share.
+/// What a run's syncs in one base share.
 pub struct Shared<'a> {
     pub journal: &'a Journal,
     pub events: &'a Events,
@@ -51,6 +51,7 @@ pub struct Shared<'a> {
 /// What applying one sync's plan needs.
 pub struct Context<'a> {
     pub shared: &'a Shared<'a>,
+    pub number: SyncNumber,
     pub plan: &'a SyncPlan,
     /// The plan's tables as they are now.
     pub target: &'a Target,

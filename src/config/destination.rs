@@ -9,8 +9,10 @@ use url::Url;
 use super::Place;
 use super::shapes::{Short, flag, millis, ms, number, some_count, whole, yes};
 use crate::error::Result;
-use crate::model::{Step, is_dataset_id, is_id};
+use crate::model::{Address, Step, TableAddress, is_dataset_id, is_id};
 
+/// The embedded sandbox's port changes from run to run, so its server goes by this name.
+pub const EMBEDDED_SERVER: &str = "sandbox";
 pub const AIRTABLE_TOKEN: &str = "AIRTABLE_TOKEN";
 /// The variables of a key, of its secret, and of the app token, which is optional.
 pub const SOCRATA_CREDENTIALS: [&str; 3] =
@@ -133,6 +135,18 @@ impl Destination {
         match self {
             Self::Airtable(it) => (&it.api_base_url, &it.base_id),
             Self::Socrata(it) => (&it.domain, ""),
+        }
+    }
+
+    pub(super) fn table_address(&self, is_embedded: bool) -> TableAddress {
+        let (url, base) = self.base();
+        let table = match self {
+            Self::Airtable(airtable) => Some(airtable.table.as_str()),
+            Self::Socrata(socrata) => socrata.dataset.as_deref().or(self.new_table()),
+        };
+        TableAddress {
+            address: address_of(url, base, is_embedded),
+            table: table.unwrap_or_default().to_owned(),
         }
     }
 
@@ -264,6 +278,12 @@ impl Socrata {
         };
         Err(place.at(setting).error(message).hint(hint))
     }
+}
+
+/// `is_embedded` says whether the config's sandbox answers in the place of `url`.
+pub fn address_of(url: &Url, base: &str, is_embedded: bool) -> Address {
+    let server = if is_embedded { EMBEDDED_SERVER } else { url.as_str().trim_end_matches('/') };
+    Address { server: server.to_owned(), base: base.to_owned() }
 }
 
 fn airtable_api() -> Url {

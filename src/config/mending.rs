@@ -15,6 +15,7 @@ const DISPENSABLE: [&str; 6] =
     ["view", "batch_size", "typecast", "change_feed", "geocoding", "rate_limit_max_retries"];
 
 pub struct Document {
+    pub(super) path: PathBuf,
     /// What its paths are relative to.
     pub(super) folder: PathBuf,
     pub(super) root: Place,
@@ -38,7 +39,12 @@ impl Document {
     /// As if the file at `path` held `text`.
     pub fn of(path: &Path, text: String) -> Result<Self> {
         let (root, tree) = Place::top(path, text)?;
-        Ok(Self { folder: path.parent().unwrap_or(Path::new("")).to_owned(), root, tree })
+        Ok(Self {
+            path: path.to_owned(),
+            folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+            root,
+            tree,
+        })
     }
 
     pub fn config(&self) -> Result<Config> {

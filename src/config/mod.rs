@@ -23,7 +23,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_yaml::Value;
 
-pub use destination::{AIRTABLE_TOKEN, Airtable, Destination, SOCRATA_CREDENTIALS, Socrata};
+pub use destination::{
+    AIRTABLE_TOKEN, Airtable, Destination, EMBEDDED_SERVER, SOCRATA_CREDENTIALS, Socrata,
+    address_of,
+};
 pub use document::Place;
 pub use each::{ForEach, record_fields};
 pub use field::{Decimal, FieldSettings, Percent, Write};
@@ -40,11 +43,14 @@ pub use shapes::{Constant, quoted, scalar};
 pub use source::{Command, Postgres, Source, SourceFile, Sqlite};
 
 use crate::error::{Error, Result};
+use crate::model::SyncId;
 use crate::text::suggest;
 pub use variables::Variables;
 
 #[derive(Debug)]
 pub struct Config {
+    /// The absolute path of the file.
+    pub path: PathBuf,
     /// The folder that the config's paths are relative to.
     pub folder: PathBuf,
     /// The file of a sandbox, which then stands in for both services.
@@ -57,6 +63,7 @@ pub struct Config {
 #[derive(Debug)]
 pub struct SyncConfig {
     pub name: String,
+    pub id: SyncId,
     pub place: Place,
     /// Equal among the syncs whose sources have the same settings.
     pub source_id: usize,
@@ -79,7 +86,9 @@ impl Config {
         Document::load(path)?.config()
     }
 
-    fn of(Document { folder, root, tree }: &Document) -> Result<Self> {
+    fn of(Document { path, folder, root, tree }: &Document) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause))?;
+        let config_file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (folder, tree, variables) = (folder.clone(), tree.clone(), Variables::load(folder)?);
         let top: TopLevel = root.parse(tree)?;
         if top.syncs.is_empty() {
@@ -101,8 +110,11 @@ impl Config {
         let sync = |(name, tree): (String, Value)| {
             let place = root.at("syncs").at(&name);
             let source_id = sources.iter().take_while(|other| **other != tree["source"]).count();
+            let destination = destination_of(&tree, &place, &variables)
+                .map(|destination| destination.table_address(sandbox.is_some()));
+            let id = SyncId { config_file: config_file.clone(), name: name.clone(), destination };
             let settings = settings_of(tree, &place, &folder, &variables);
-            SyncConfig { name, place, source_id, settings }
+            SyncConfig { name, id, place, source_id, settings }
         };
         let syncs = top.syncs.into_iter().map(sync).collect();
         let notify = top.notify.map_or_else(
@@ -112,7 +124,7 @@ impl Config {
                 root.at("notify").parse(tree)
             },
         );
-        Ok(Self { folder, sandbox, syncs, notify })
+        Ok(Self { path, folder, sandbox, syncs, notify })
     }
 
     /// Fails unless each of `names` is a sync of this config.
@@ -126,6 +138,14 @@ impl Config {
             None => Ok(()),
         }
     }
+}
+
+/// Read apart from the other settings, so that a mistake in those leaves the sync its identity.
+fn destination_of(sync: &Value, place: &Place, variables: &Variables) -> Option<Destination> {
+    let (mut tree, place_of_tree) = (sync.get("destination")?.clone(), place.at("destination"));
+    variables.expand_tree(&mut tree, &place_of_tree).ok()?;
+    let destination: Destination = place_of_tree.parse(tree).ok()?;
+    destination.check(place).is_ok().then_some(destination)
 }
 
 fn settings_of(

@@ -5,11 +5,29 @@ use jiff::{SignedDuration, Timestamp};
 use super::Watch;
 use crate::destination::{Delta, Destination, Feed};
 use crate::error::Result;
-use crate::journal::{Journal, Version};
+use crate::journal::{Journal, SyncNumber, Version};
 use crate::model::{Event, Events, Following, Touched};
 
 /// How long a base that gave no feed is not asked again.
 const REFUSED_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+/// A sync that goes by the feed, or that did.
+pub struct FeedUser {
+    pub number: SyncNumber,
+    /// A version 1 journal lists the feed's syncs by name.
+    pub name: String,
+}
+
+impl FeedUser {
+    fn entry(&self) -> String {
+        format!("#{}", self.number)
+    }
+
+    /// Returns whether it was listed.
+    fn remove_from(&self, following: &mut Following) -> bool {
+        following.syncs.remove(&self.entry()) | following.syncs.remove(&self.name)
+    }
+}
 
 pub struct Follower<'a> {
     pub destination: &'a dyn Destination,
@@ -20,12 +38,15 @@ pub struct Follower<'a> {
 impl Follower<'_> {
     /// Asks the feed what has happened, for these `syncs`. `None` if there is no feed to go by.
     /// Only the holder of the base's lock `may_start` one.
-    pub async fn watch(&self, syncs: &[String], may_start: bool) -> Result<Option<Watch>> {
+    pub async fn watch(&self, syncs: &[FeedUser], may_start: bool) -> Result<Option<Watch>> {
         let (journal, address) = (self.journal, self.destination.address());
         let Some(feed) = self.destination.feed() else { return Ok(None) };
         let (saved, version) = journal.following(address)?;
         let mut following = saved.clone();
-        following.syncs.extend(syncs.iter().cloned());
+        for sync in syncs {
+            sync.remove_from(&mut following);
+            following.syncs.insert(sync.entry());
+        }
         let Some(position) = saved.position.as_ref().filter(|_| !saved.has_ended) else {
             return if may_start { self.start(feed, following).await } else { Ok(None) };
         };
@@ -91,9 +112,9 @@ impl Follower<'_> {
     }
 
     /// These syncs have turned the feed off. It goes with the last one. Call this holding the base's lock.
-    pub async fn leave(&self, syncs: &[String]) -> Result<()> {
+    pub async fn leave(&self, syncs: &[FeedUser]) -> Result<()> {
         let (mut following, version) = self.journal.following(self.destination.address())?;
-        if syncs.iter().filter(|name| following.syncs.remove(*name)).count() == 0 {
+        if syncs.iter().filter(|sync| sync.remove_from(&mut following)).count() == 0 {
             return Ok(());
         }
         if !following.syncs.is_empty() {

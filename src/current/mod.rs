@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use futures_util::TryStreamExt;
 use indexmap::IndexSet;
 
-pub use follow::Follower;
+pub use follow::{FeedUser, Follower};
 pub use watch::Watch;
 
 use crate::destination::{Destination, Query, Select};

@@ -4,6 +4,8 @@
 mod airtable;
 mod socrata;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
@@ -25,6 +27,16 @@ use crate::text::suggest;
 #[async_trait]
 pub trait Destination: Builder + Send + Sync {
     fn address(&self) -> &Address;
+
+    /// Whether the schema has room for this table. A destination that is one table reaches only that.
+    fn reaches(&self, _table: TableId) -> bool {
+        true
+    }
+
+    /// For a destination that is one table, another on the same server, with the same credentials.
+    fn sibling(&self, _table: TableId) -> Result<Option<Arc<dyn Destination>>> {
+        Ok(None)
+    }
 
     fn limits(&self) -> Limits;
 

@@ -12,7 +12,7 @@ use super::session::Session;
 use crate::apply::{Context, Empty, Known, Shared, Stepper, Taken, apply};
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::model::{Plan, Run, RunId, Schema, State, Status, Step, SyncPlan, Target};
+use crate::model::{Address, Plan, Run, RunId, Schema, State, Status, Step, SyncPlan, Target};
 
 /// A plan that may be applied. It holds the lock of each base until it is applied or dropped.
 pub struct Prepared<'a> {
@@ -128,6 +128,13 @@ impl Prepared<'_> {
     ) -> Result<Option<(RunId, Option<Error>)>> {
         let set_up = self.set_up(approval).await?;
         let (engine, journal) = (self.session.engine, &self.session.engine.journal);
+        for sync in self.plan.syncs.iter().filter(|sync| approval.covers(sync)) {
+            if let Some((number, learned)) =
+                engine.numbers.get(&sync.name).zip(sync.learned.as_ref())
+            {
+                journal.store_learned(*number, learned)?;
+            }
+        }
         let due: Vec<&SyncPlan> = self
             .plan
             .syncs
@@ -139,18 +146,24 @@ impl Prepared<'_> {
         }
         let mut created = journal.created_by(&self.plan.id)?;
         created.retain(|new, _| due.iter().all(|sync| sync.name != new.sync));
-        let shared = &Shared {
-            journal,
-            events: &engine.events,
-            stop,
-            reverts: self.plan.reverts.as_ref(),
-            known: Known::new(created),
-        };
+        let reverts = self.plan.reverts.as_ref();
+        // One for each base, since a duplicated base has the record ids of its original.
+        let mut bases: HashMap<&Address, Shared<'_>> = HashMap::new();
+        for target in due.iter().filter_map(|sync| sync.destination.as_ref()) {
+            bases.entry(&target.address).or_insert_with(|| Shared {
+                journal,
+                events: &engine.events,
+                stop,
+                reverts,
+                known: Known::new(created.clone()),
+            });
+        }
         let (mut contexts, mut asking) = (Vec::new(), Vec::new());
         for (plan, target) in
             due.iter().filter_map(|sync| Some((*sync, sync.destination.as_ref()?)))
         {
-            let connection = self.session.connection_to(&plan.name, &target.address)?;
+            let connection = self.session.connection_to(&plan.name, target)?;
+            let number = connection.number_in(journal, reverts, &plan.name)?;
             let (taken, schema) = set_up
                 .get(&plan.name)
                 .map(|(taken, schema)| (taken.clone(), schema.as_ref()))
@@ -161,9 +174,10 @@ impl Prepared<'_> {
                 .then(|| Job::resolve(connection.settings, &connection.sync.place, schema))
                 .transpose()?;
             let (rules, each) = job.map(|job| (job.rules, job.each)).unwrap_or_default();
-            asking.extend(each.map(|each| (plan, each)));
+            asking.extend(each.map(|each| (number, plan, each)));
             contexts.push(Context {
-                shared,
+                shared: &bases[&target.address],
+                number,
                 plan,
                 target,
                 schema,
@@ -178,17 +192,38 @@ impl Prepared<'_> {
                 found_empty: self.found_empty.get(&plan.name).copied(),
             });
         }
-        asking.iter().try_for_each(|(plan, each)| each::note_applied(journal, plan, each))?;
-        for sync in &due {
-            journal.release_hold(&sync.name)?;
-            // Or the next unattended run would undo it.
-            if let Some(run) = &self.plan.reverts {
-                journal.pause(&sync.name, &format!("run {run} was reverted"))?;
+        for (number, plan, each) in &asking {
+            each::note_applied(journal, *number, plan, each)?;
+        }
+        for context in &contexts {
+            journal.release_hold(context.number)?;
+            if let Some(run) = reverts {
+                self.pause_after_revert(run, context)?;
             }
         }
         let run = journal.begin_run(&self.plan)?;
         let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
         Ok(Some((run, error)))
+    }
+
+    /// The next unattended pass would undo a revert. So this pauses the sync that made the run and,
+    /// if that has left the config, the syncs that write its table now.
+    fn pause_after_revert(&self, run: &RunId, context: &Context<'_>) -> Result<()> {
+        let (engine, reason) = (self.session.engine, format!("run {run} was reverted"));
+        engine.journal.pause(context.number, &reason)?;
+        let is_former = !engine.numbers.values().any(|number| *number == context.number)
+            && engine.own_syncs()?.iter().any(|sync| sync.number == context.number);
+        let Some(reverted) = context.target.own().filter(|_| is_former) else { return Ok(()) };
+        for connection in self.session.connections() {
+            let written = connection.sync.id.destination.as_ref();
+            let table = written
+                .filter(|written| written.address == context.target.address)
+                .and_then(|written| context.schema.table_named(Some(&written.table)));
+            if table.is_some_and(|table| table.id == reverted.table.id) {
+                engine.journal.pause(connection.number, &reason)?;
+            }
+        }
+        Ok(())
     }
 }
 

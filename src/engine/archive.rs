@@ -1,5 +1,6 @@
 //! Looking up and saving plans and runs.
 
+use std::collections::HashMap;
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -8,9 +9,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
 
 use super::Engine;
+use crate::config::SyncConfig;
 use crate::error::{Error, Result};
-use crate::journal::Pruned;
-use crate::model::{Plan, Run, RunId, State};
+use crate::journal::{Pruned, StoredSync, SyncNumber};
+use crate::model::{Plan, Run, RunId, State, TableId};
 use crate::private;
 
 /// What an id can name.
@@ -22,15 +24,18 @@ pub enum Stored {
 
 impl Engine {
     /// The newest `most` runs, newest first, without their entries and their tables' fields.
+    /// Those of other configs that share the journal are left out.
     pub fn history(&self, most: usize) -> Result<Vec<Run>> {
-        self.journal.history(&self.selected, most)
+        self.journal.history(&self.own_numbers()?, most)
     }
 
     /// Removes the runs that started more than `age` ago, and the saved files that only they needed.
     /// They can no longer be reverted. A run with writes that are not yet settled stays.
     pub fn prune(&self, age: Duration) -> Result<Pruned> {
-        self.journal
-            .prune(Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN), &self.selected)
+        self.journal.prune(
+            Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN),
+            &self.own_numbers()?,
+        )
     }
 
     /// A plan by its id or its file, or a run with all of its entries by its id or as `last`.
@@ -83,19 +88,50 @@ impl Engine {
         }
     }
 
-    pub(super) fn run_id(&self, name: &str) -> Result<RunId> {
+    /// The selected syncs that this config has or once had, under any destination.
+    pub(super) fn own_syncs(&self) -> Result<Vec<StoredSync>> {
+        let mut syncs = self.journal.syncs()?;
+        syncs.retain(|sync| {
+            self.is_selected(&sync.name) && !sync.is_of_another_config(&self.config.path)
+        });
+        Ok(syncs)
+    }
+
+    fn own_numbers(&self) -> Result<Vec<SyncNumber>> {
+        Ok(self.own_syncs()?.iter().map(|sync| sync.number).collect())
+    }
+
+    /// `last` is the config's last run that wrote, but never one that a sync made under another
+    /// destination, such as a staging base. `tables` has the id of each sync's table where that is
+    /// known, so that a table that was renamed does not count as another.
+    pub(super) fn run_id(&self, name: &str, tables: &HashMap<&str, TableId>) -> Result<RunId> {
         if name != "last" {
             return Ok(name.into());
         }
-        let last = self.journal.last_run_that_wrote(&self.selected)?;
-        last.ok_or_else(|| {
-            Error::new("no run in this journal has written anything")
-                .hint("check `-c` and `--state`")
+        let counts = |stored: &&StoredSync| {
+            let has_address = |sync: &SyncConfig| {
+                sync.id.destination.as_ref().map(|table| &table.address) == stored.address()
+            };
+            match self.syncs().find(|sync| sync.name == stored.name) {
+                Some(sync) if self.number(sync) == stored.number => true,
+                Some(sync) => {
+                    let last_table = stored.last_table.as_ref().map(|(id, _)| id);
+                    has_address(sync) && tables.get(sync.name.as_str()) == last_table
+                }
+                // It was renamed, or taken out of the config.
+                None => stored.config.is_some() || self.syncs().any(has_address),
+            }
+        };
+        let numbers: Vec<_> =
+            self.own_syncs()?.iter().filter(counts).map(|sync| sync.number).collect();
+        self.journal.last_run_that_wrote(&numbers)?.ok_or_else(|| {
+            Error::new("no run of this config has written anything to its destinations")
+                .hint("check `-c` and `--state`, or give a run's id, which `history` lists")
         })
     }
 
     pub(crate) fn find_run(&self, name: &str, states: &[State]) -> Result<Run> {
-        let id = self.run_id(name)?;
+        let id = self.run_id(name, &HashMap::new())?;
         let run = self.journal.run(id.as_str(), &self.selected, states)?;
         run.ok_or_else(|| {
             Error::new(format!("this journal has no run `{id}`")).hint("`history` lists the runs")

@@ -14,9 +14,6 @@ use crate::http::{Limiter, given};
 use crate::model::Address;
 use crate::sandbox::{self, Sandbox};
 
-/// The embedded sandbox's port changes from run to run, so it goes by this name.
-pub const EMBEDDED: &str = "sandbox";
-
 impl<'a> Session<'a> {
     pub async fn connect(&self, sync: &'a SyncConfig) -> Result<Connection<'a>> {
         let engine = self.engine;
@@ -37,7 +34,8 @@ impl<'a> Session<'a> {
         let twin =
             settings.destination.airtable().and_then(|it| self.twin(destination.address(), it));
         let schema = twin.map(|twin| Arc::clone(&twin.schema)).unwrap_or_default();
-        let new = Connection { sync, settings, destination, limits, limiter, schema };
+        let number = engine.number(sync);
+        let new = Connection { sync, number, settings, destination, limits, limiter, schema };
         self.adopt_table(&new).map(|()| new)
     }
 
@@ -94,13 +92,13 @@ impl<'a> Session<'a> {
         url: &mut Url,
         credentials: [&mut Option<SecretString>; N],
     ) -> Result<(Address, Arc<Limiter>)> {
-        let mut server = url.as_str().trim_end_matches('/').to_owned();
-        if let Some((sandbox, token)) = self.embedded().await? {
-            EMBEDDED.clone_into(&mut server);
+        let embedded = self.embedded().await?;
+        let address = config::address_of(url, base, embedded.is_some());
+        if let Some((sandbox, token)) = embedded {
             *url = sandbox.url().parse().map_err(|cause| Error::new(format!("{cause}")))?;
             credentials.into_iter().for_each(|it| *it = Some(token.as_str().into()));
         }
-        let address = Address { server, base: base.to_owned() };
+
         let mut limiters = self.engine.limiters.lock().unwrap_or_else(PoisonError::into_inner);
         let limiter = Arc::clone(limiters.entry(address.clone()).or_default());
         limiter.reopen();

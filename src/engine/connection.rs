@@ -10,15 +10,16 @@ use crate::destination::{Destination, Select};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
 use crate::job::Job;
-use crate::journal::{Journal, Made};
+use crate::journal::{Journal, Made, SyncNumber};
 use crate::model::{
-    Address, Cost, Limits, Op, Schema, Step, SyncPlan, Table, TableId, TargetTable,
+    Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
 };
 use crate::plan::{Survey, cost};
 
 #[derive(Clone)]
 pub struct Connection<'a> {
     pub sync: &'a SyncConfig,
+    pub number: SyncNumber,
     pub settings: &'a SyncSettings,
     pub destination: Arc<dyn Destination>,
     pub limits: Limits,
@@ -38,6 +39,26 @@ impl Connection<'_> {
 
     pub fn address(&self) -> &Address {
         self.destination.address()
+    }
+
+    /// The sync under which a plan's part called `name` is journaled. A revert belongs to the sync
+    /// that made the run, whichever config lends it a connection.
+    pub fn number_in(
+        &self,
+        journal: &Journal,
+        reverts: Option<&RunId>,
+        name: &str,
+    ) -> Result<SyncNumber> {
+        let original = reverts.map(|run| journal.sync_of_part(run, name)).transpose()?;
+        Ok(original.flatten().unwrap_or(self.number))
+    }
+
+    /// Whether the table that a plan or a run wrote can be reached through this connection.
+    pub fn reaches(&self, target: &Target) -> bool {
+        *self.address() == target.address
+            && target.own().is_none_or(|own| {
+                own.table.id.is_planned() || self.destination.reaches(own.table.id)
+            })
     }
 
     pub async fn schema(&self) -> Result<&Schema> {

@@ -13,7 +13,7 @@ use super::{Engine, sources};
 use crate::destination::{Exported, Query, Select};
 use crate::error::{Error, Result};
 use crate::job::{Each, Intent, Job};
-use crate::journal::{Asked, Journal};
+use crate::journal::{Asked, Journal, SyncNumber};
 use crate::mapping::{self, Desired, DesiredRow};
 use crate::model::{Cells, FieldId, Record, RecordId, Severity, Status, SyncPlan};
 use crate::source::airtable::Names;
@@ -31,7 +31,12 @@ impl Round {
 
     /// A record that the plan changes counts as asked only once that is applied, so that a plan that
     /// was only looked at costs it no turn.
-    pub fn note_unchanged(&self, journal: &Journal, plan: &SyncPlan) -> Result<()> {
+    pub fn note_unchanged(
+        &self,
+        journal: &Journal,
+        sync: SyncNumber,
+        plan: &SyncPlan,
+    ) -> Result<()> {
         if self.0.is_empty() || plan.status == Status::Blocked {
             return Ok(());
         }
@@ -40,12 +45,17 @@ impl Round {
         let unchanged = self.0.iter().filter(|(record, _)| !changed.contains(&record.id));
         let unchanged: Vec<_> =
             unchanged.map(|(record, unanswered)| (&record.id, unanswered.clone())).collect();
-        journal.note_asked(&plan.name, &unchanged)
+        journal.note_asked(sync, &unchanged)
     }
 }
 
 /// An answer that fills none of `only_if_empty` waits like one with no data, or every run would ask again.
-pub fn note_applied(journal: &Journal, plan: &SyncPlan, each: &Each) -> Result<()> {
+pub fn note_applied(
+    journal: &Journal,
+    sync: SyncNumber,
+    plan: &SyncPlan,
+    each: &Each,
+) -> Result<()> {
     let mut asked: HashMap<&RecordId, Option<String>> = HashMap::new();
     for op in &plan.changes {
         let Some(record) = op.change.record().and_then(|record| record.id()) else { continue };
@@ -54,7 +64,7 @@ pub fn note_applied(journal: &Journal, plan: &SyncPlan, each: &Each) -> Result<(
             *unanswered = None;
         }
     }
-    journal.note_asked(&plan.name, &Vec::from_iter(asked))
+    journal.note_asked(sync, &Vec::from_iter(asked))
 }
 
 fn fills(each: &Each, cells: &Cells) -> bool {
@@ -160,7 +170,7 @@ async fn choose(
     each: &Each,
     fields: &[FieldId],
 ) -> Result<(Vec<Record>, Vec<Inputs>, Tally)> {
-    let asked = engine.journal.asked(&connection.sync.name)?;
+    let asked = engine.journal.asked(connection.number)?;
     let view = each.view.as_ref().map(|view| view.id);
     let mut pages = connection
         .destination

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Engine;
 use super::connection::Connection;
 use super::plan::Purpose;
-use crate::current::{Follower, Watch};
+use crate::current::{FeedUser, Follower, Watch};
 use crate::error::Result;
 
 /// A mirror is trusted for a day, so a sync that runs daily would pay for one and never use it.
@@ -20,8 +20,13 @@ pub async fn watch(
     let (journal, events) = (&*engine.journal, &engine.events);
     let (on, off): (Vec<&Connection<'_>>, Vec<_>) =
         connections.iter().partition(|it| it.settings.follows_feed());
-    let names = |all: &[&Connection<'_>]| -> Vec<String> {
-        all.iter().map(|it| it.sync.name.clone()).collect()
+    let names = |all: &[&Connection<'_>]| -> Vec<FeedUser> {
+        all.iter()
+            .map(|connection| FeedUser {
+                number: connection.number,
+                name: connection.sync.name.clone(),
+            })
+            .collect()
     };
     if let Some(first) = off.first().filter(|_| purpose != Purpose::Look) {
         Follower { destination: &*first.destination, journal, events }.leave(&names(&off)).await?;
@@ -29,7 +34,7 @@ pub async fn watch(
     let Some(first) = on.first() else { return Ok(None) };
     let mut runs_often = false;
     for connection in on.iter().filter(|_| purpose == Purpose::Unattended) {
-        let last = journal.standing(&connection.sync.name)?.last_pass;
+        let last = journal.standing(connection.number)?.last_pass;
         runs_often |= last.is_some_and(|last| Timestamp::now().duration_since(last) < OFTEN);
     }
     let watch = Follower { destination: &*first.destination, journal, events }

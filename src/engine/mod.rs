@@ -37,7 +37,7 @@ pub use status::SyncStatus;
 use crate::config::{Config, SyncConfig};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
-use crate::journal::Journal;
+use crate::journal::{Journal, SyncNumber};
 use crate::model::{Address, Events};
 use crate::sandbox::{self, Sandbox, Seed};
 
@@ -77,6 +77,8 @@ pub struct Engine {
     selected: Vec<String>,
     state: PathBuf,
     journal: Arc<Journal>,
+    /// The journal's number for each sync of the config, by name.
+    numbers: HashMap<String, SyncNumber>,
     events: Events,
     refresh: bool,
     limiters: Limiters,
@@ -111,13 +113,11 @@ impl Engine {
         let mut program = format!("rowplan{}", flag("-c", &options.config));
         program.extend(options.state.as_ref().map(|state| flag("--state", state)));
         let state = options.state.clone().unwrap_or_else(|| config.folder.join(".rowplan"));
+        let journal =
+            if trial.is_some() { Journal::scratch(&state) } else { Journal::open(&state) }?;
         Ok(Self {
-            journal: if trial.is_some() {
-                Journal::scratch(&state)
-            } else {
-                Journal::open(&state)
-            }?
-            .into(),
+            numbers: register(&journal, &config)?,
+            journal: journal.into(),
             config: config.into(),
             program,
             selected: options.syncs.clone(),
@@ -148,6 +148,7 @@ impl Engine {
             selected,
             state: self.state.clone(),
             journal: Arc::clone(&self.journal),
+            numbers: self.numbers.clone(),
             events: Arc::clone(&self.events),
             refresh: self.refresh,
             limiters: Arc::clone(&self.limiters),
@@ -160,7 +161,13 @@ impl Engine {
     pub(crate) fn reloaded(&self, path: &Path) -> Result<Self> {
         let config = Config::load(path)?;
         config.check_names(&self.selected)?;
-        Ok(Self { config: config.into(), ..self.narrowed(self.selected.clone()) })
+        let numbers = register(&self.journal, &config)?;
+        Ok(Self { config: config.into(), numbers, ..self.narrowed(self.selected.clone()) })
+    }
+
+    /// `sync` is one of this engine's config.
+    fn number(&self, sync: &SyncConfig) -> SyncNumber {
+        self.numbers[&sync.name]
     }
 
     fn is_selected(&self, sync: &str) -> bool {
@@ -171,4 +178,10 @@ impl Engine {
     pub(crate) fn syncs(&self) -> impl Iterator<Item = &SyncConfig> {
         self.config.syncs.iter().filter(|sync| self.is_selected(&sync.name))
     }
+}
+
+fn register(journal: &Journal, config: &Config) -> Result<HashMap<String, SyncNumber>> {
+    let ids: Vec<_> = config.syncs.iter().map(|sync| sync.id.clone()).collect();
+    let numbers = journal.register(&config.path, &ids)?;
+    Ok(ids.into_iter().map(|id| id.name).zip(numbers).collect())
 }

@@ -14,6 +14,7 @@ use super::session::Session;
 use super::verdict::Verdict;
 use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
 use crate::error::{Error, Result};
+use crate::journal::SyncNumber;
 use crate::model::{
     Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Standing, Status, SyncPlan,
 };
@@ -76,7 +77,7 @@ impl Engine {
         match self.notify() {
             Ok(settings) => {
                 for sync in self.syncs().filter(|_| !pass.interrupted) {
-                    pass.unsent_alerts.extend(self.deliver(settings, &sync.name).await?);
+                    pass.unsent_alerts.extend(self.deliver(settings, self.number(sync)).await?);
                 }
             }
             Err(error) => pass.unsent_alerts.push(error),
@@ -86,13 +87,13 @@ impl Engine {
 
     /// `None` if it was stopped before it could write.
     async fn reconcile(&self, stop: &CancellationToken) -> Result<Option<Report>> {
-        let is_running = |name: &str| !matches!(self.journal.pause_of(name), Ok(Some(_)));
+        let is_running = |sync| !matches!(self.journal.pause_of(self.number(sync)), Ok(Some(_)));
         let prepare = async {
             let mut session = Session::for_reading(self).await;
-            session.syncs.retain(|(sync, _)| is_running(&sync.name));
+            session.syncs.retain(|(sync, _)| is_running(sync));
             session.lock("run").await?;
             // It may have been a revert that held the lock.
-            session.syncs.retain(|(sync, _)| is_running(&sync.name));
+            session.syncs.retain(|(sync, _)| is_running(sync));
             session.settle().await;
             let (plan, found_empty) = plan_all(&session, Purpose::Unattended).await?;
             Ok::<_, Error>(Prepared { session, plan, found_empty })
@@ -112,7 +113,8 @@ impl Engine {
         began: Timestamp,
     ) -> Result<Option<SyncPass>> {
         let (journal, name) = (&self.journal, sync.name.as_str());
-        let old = journal.standing(name)?;
+        let number = self.number(sync);
+        let old = journal.standing(number)?;
         let (mut new, failed, run) = match verdict {
             Some(Verdict { state, detail, failed, run }) => {
                 let failures = if failed { old.failures + 1 } else { 0 };
@@ -133,7 +135,7 @@ impl Engine {
         let most = sync.settings.as_ref().map_or(USUAL_FAILURES, |it| it.pause_after_failures);
         if failed && most > 0 && new.failures >= most {
             journal.pause(
-                name,
+                number,
                 &format!(
                     "{} in a row failed; the last: {}",
                     count(new.failures as usize, "run"),
@@ -141,7 +143,7 @@ impl Engine {
                 ),
             )?;
         }
-        match (journal.pause_of(name)?, plan.filter(|_| new.state == Condition::Held)) {
+        match (journal.pause_of(number)?, plan.filter(|_| new.state == Condition::Held)) {
             (Some(reason), _) => (new.state, new.detail) = (Condition::Paused, reason),
             // It was resumed while this pass went on without it.
             (None, _) if new.last_pass != Some(began) => return Ok(None),
@@ -170,7 +172,7 @@ impl Engine {
             .map_or(Channel::ALL.to_vec(), |it| notify::channels(it).collect());
         let alerts: Vec<_> =
             channels.into_iter().filter(|_| is_news).map(|channel| (channel, &alert)).collect();
-        journal.set_standing(name, &new, &alerts)?;
+        journal.set_standing(number, &new, &alerts)?;
         let command = (new.state != Condition::Ok).then(|| alert.command.clone());
         Ok(Some(SyncPass { name: name.to_owned(), standing: new, failed, run, command }))
     }
@@ -193,11 +195,11 @@ impl Engine {
         notify::check(settings).map(|()| settings)
     }
 
-    async fn deliver(&self, settings: &Notify, sync: &str) -> Result<Vec<Error>> {
+    async fn deliver(&self, settings: &Notify, sync: SyncNumber) -> Result<Vec<Error>> {
         let mut failures = Vec::new();
         for (channel, alert) in self.journal.claim_alerts(sync)? {
             let sent = notify::send(settings, channel, &alert).await;
-            self.journal.end_alert(channel, &alert, sent.is_ok())?;
+            self.journal.end_alert(sync, channel, &alert, sent.is_ok())?;
             failures.extend(sent.err());
         }
         Ok(failures)

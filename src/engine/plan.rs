@@ -76,8 +76,10 @@ pub async fn plan_all(
         let error = connection.as_ref().err();
         planned.extend(error.map(|error| (SyncPlan::failed(&sync.name, error.clone()), None)));
     }
-    let tasks: Vec<_> =
-        bases.into_values().map(|connections| plan_base(session, connections, purpose)).collect();
+    let tasks: Vec<_> = bases
+        .into_iter()
+        .map(|(address, connections)| plan_base(session, address, connections, purpose))
+        .collect();
     for base in stream::iter(tasks).buffered(BASES_AT_ONCE).collect::<Vec<_>>().await {
         planned.extend(base?);
     }
@@ -92,6 +94,7 @@ pub async fn plan_all(
 
 async fn plan_base(
     session: &Session<'_>,
+    address: &Address,
     connections: Vec<(&Connection<'_>, Share<'_>)>,
     purpose: Purpose,
 ) -> Result<Vec<Planned>> {
@@ -155,7 +158,7 @@ async fn plan_base(
         }
     }
 
-    let memory = memory(engine, &work, &tables)?;
+    let memory = memory(engine, address, &work, &tables)?;
     let mut draft = Draft::new(work, tables, &memory, &unplanned);
     for (index, (connection, job)) in worked.iter().enumerate() {
         if let Some(view) = &job.target.view
@@ -177,7 +180,7 @@ async fn plan_base(
     }
     let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();
     let (mut plans, recognised) = draft.finish();
-    engine.journal.remember_origins(&recognised)?;
+    engine.journal.remember_origins(address, &recognised)?;
 
     let mut found_empty = Vec::new();
     for ((plan, (connection, job)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
@@ -189,8 +192,8 @@ async fn plan_base(
         found_empty.push(empty.get(&job.target.table.id).copied());
     }
     hold_dependants(&mut plans);
-    for (plan, round) in plans.iter().zip(rounds) {
-        round.note_unchanged(&engine.journal, plan)?;
+    for ((plan, (connection, _)), round) in plans.iter().zip(&worked).zip(rounds) {
+        round.note_unchanged(&engine.journal, connection.number, plan)?;
     }
     planned.extend(plans.into_iter().zip(found_empty));
     Ok(planned)
@@ -226,12 +229,13 @@ async fn unreadable_comments(
 
 fn memory(
     engine: &Engine,
+    address: &Address,
     work: &[Work<'_>],
     tables: &HashMap<TableId, Vec<Record>>,
 ) -> Result<Memory> {
     let journal = &engine.journal;
-    let mut memory =
-        journal.memory(&work.iter().flat_map(|work| work.job.fields()).collect::<Vec<_>>())?;
+    let mut memory = journal
+        .memory(address, &work.iter().flat_map(|work| work.job.fields()).collect::<Vec<_>>())?;
     for Work { job, desired, .. } in
         work.iter().filter(|work| matches!(work.job.policy.identify, Identify::RecordId(_)))
     {
@@ -247,10 +251,10 @@ fn memory(
             .filter_map(|row| row.record.as_ref())
             .filter(|id| !there.contains(id))
         {
-            if journal.has_deleted(id)? {
+            if journal.has_deleted(address, id)? {
                 memory.deleted.insert(
                     id.clone(),
-                    Some(journal.current_id(id)?).filter(|now| there.contains(now)),
+                    Some(journal.current_id(address, id)?).filter(|now| there.contains(now)),
                 );
             }
         }

@@ -127,8 +127,8 @@ async fn read_sync(
         Some(Target { address: address.clone(), tables: vec![job.target.clone()] }),
     );
     // Before the table is read, so that a run that ends meanwhile outdates this plan.
-    plan.follows = engine.journal.last_write(name, address)?.map(|write| write.run);
-    if engine.journal.has_doubts(name, address)? {
+    plan.follows = engine.journal.last_write(connection.number)?.map(|write| write.run);
+    if engine.journal.has_doubts(connection.number)? {
         let message = "an earlier run has writes that are not confirmed; `apply` settles them first, which may change this plan";
         plan.problems.push(Severity::Note.problem(message));
     }
@@ -145,7 +145,9 @@ async fn read_sync(
         }
     };
     let ((desired, round), _) = tokio::try_join!(biased; rows, tables)?;
-    engine.journal.remember_formats(name, &desired.formats)?;
+    let mut learned = engine.journal.learned(connection.number)?;
+    learned.formats.extend(desired.formats.clone());
+    plan.learned = Some(learned);
     Ok(Read { plan, desired, round })
 }
 

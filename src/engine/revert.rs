@@ -25,7 +25,10 @@ impl Engine {
         let mut session = Session::locked(self, "revert").await?;
         // Before settling: should the last run turn out to have written nothing, `last` must not
         // slip to the good run before it.
-        let id = self.run_id(run)?;
+        let id = self.run_id(run, &table_ids(&session).await)?;
+        for part in self.find_run(id.as_str(), &[])?.syncs {
+            session.connect_to(&part.destination)?;
+        }
         session.settle().await;
         let mut run = self.find_run(id.as_str(), &[State::Done])?;
         let order: Vec<String> = run.syncs.iter().map(|part| part.name.clone()).collect();
@@ -34,9 +37,9 @@ impl Engine {
             bases.entry(part.destination.address.clone()).or_default().push(part);
         }
         let mut syncs = Vec::new();
-        for parts in bases.into_values() {
+        for (address, parts) in bases {
             let names: Vec<String> = parts.iter().map(|part| part.name.clone()).collect();
-            let planned = plan_base(&session, &run, parts, force).await;
+            let planned = plan_base(&session, &run, &address, parts, force).await;
             syncs.extend(planned.unwrap_or_else(|error| {
                 names.iter().map(|name| SyncPlan::failed(name, error.clone())).collect()
             }));
@@ -48,9 +51,31 @@ impl Engine {
     }
 }
 
+/// The table of each sync that has had another destination in the same base. That may be the same
+/// table under an older name, which only the schema can tell.
+async fn table_ids<'a>(session: &'a Session<'_>) -> HashMap<&'a str, TableId> {
+    let (stored, mut tables) = (session.engine.own_syncs().unwrap_or_default(), HashMap::new());
+    for connection in session.connections() {
+        let name = connection.sync.name.as_str();
+        let had_another = stored.iter().any(|sync| {
+            sync.name == name
+                && sync.number != connection.number
+                && sync.address() == Some(connection.address())
+        });
+        if had_another
+            && let Ok(schema) = connection.schema().await
+            && let Some(table) = schema.table_named(connection.settings.destination.table())
+        {
+            tables.insert(name, table.id);
+        }
+    }
+    tables
+}
+
 async fn plan_base(
     session: &Session<'_>,
     run: &Run,
+    address: &Address,
     parts: Vec<RunSync>,
     force: bool,
 ) -> Result<Vec<SyncPlan>> {
@@ -58,21 +83,23 @@ async fn plan_base(
     let mut present = Present {
         records: HashMap::new(),
         linked: HashMap::new(),
-        undone: journal.undone(&run.id)?,
-        resumes: journal.has_unfinished_revert(&run.id)?,
+        undone: journal.undone(address, &run.id)?,
+        resumes: journal.has_unfinished_revert(address, &run.id)?,
         restored_files: journal.files_restored_since(&run.id)?,
     };
     let (mut plans, mut past, mut connections) = (Vec::new(), Vec::new(), Vec::new());
     for RunSync { name, destination: mut then, mut entries, .. } in parts {
-        let connection = session.connection_to(&name, &then.address)?;
+        let connection = session.connection_to(&name, &then)?;
         add_inbound(&mut then, &mut entries, connection.schema().await?);
         // One that wrote nothing may have failed to create its table.
         let now =
             if entries.is_empty() { then.clone() } else { as_it_is_now(&then, connection).await? };
-        follow_restored(journal, &mut entries)?;
+        follow_restored(journal, address, &mut entries)?;
         read(connection, &now, &entries, &mut present).await?;
         let mut plan = SyncPlan::new(&name, Some(now));
-        plan.follows = journal.last_write(&name, &then.address)?.map(|write| write.run);
+        plan.follows = journal
+            .last_write(connection.number_in(journal, Some(&run.id), &name)?)?
+            .map(|write| write.run);
         if entries.is_empty() {
             plan.problems.push(Severity::Note.problem(format!(
                 "run {} wrote nothing here; `history` lists earlier runs",
@@ -154,7 +181,7 @@ async fn as_it_is_now(then: &Target, connection: &Connection<'_>) -> Result<Targ
 }
 
 /// Puts each record that was deleted and brought back since under its new id.
-fn follow_restored(journal: &Journal, entries: &mut [Entry]) -> Result<()> {
+fn follow_restored(journal: &Journal, address: &Address, entries: &mut [Entry]) -> Result<()> {
     for entry in entries {
         let change = &entry.op.change;
         let links = change
@@ -165,7 +192,9 @@ fn follow_restored(journal: &Journal, entries: &mut [Entry]) -> Result<()> {
         let mut moved: HashMap<RecordId, RecordId> = HashMap::new();
         for id in links.filter_map(Ref::id).chain(entry.record()) {
             moved.extend(
-                Some(journal.current_id(id)?).filter(|now| now != id).map(|now| (id.clone(), now)),
+                Some(journal.current_id(address, id)?)
+                    .filter(|now| now != id)
+                    .map(|now| (id.clone(), now)),
             );
         }
         let to = |record: &Ref| moved.get(record.id()?).cloned().map(Ref::Id);

@@ -10,7 +10,9 @@ use crate::apply::Empty;
 use crate::config::SyncSettings;
 use crate::error::{Error, Result};
 use crate::job::{Job, OnMissing};
-use crate::model::{Action, Op, Origin, Plan, PlanId, Problem, Severity, Status, SyncPlan, Target};
+use crate::model::{
+    Action, Op, Origin, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
+};
 use crate::plan::{hold_dependants, judge};
 use crate::text::count;
 
@@ -21,7 +23,13 @@ impl Engine {
     /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
     /// config's, or that has written since, is blocked. Guardrails are judged afresh.
     pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
-        let mut session = Session::for_writing(self, "apply").await?;
+        let mut session = Session::locked(self, "apply").await?;
+        if plan.reverts.is_some() {
+            for target in plan.syncs.iter().filter_map(|sync| sync.destination.as_ref()) {
+                session.connect_to(target)?;
+            }
+        }
+        session.settle().await;
         self.journal.store_plan(&plan)?;
         plan.syncs.retain(|sync| self.is_selected(&sync.name));
         if plan.syncs.is_empty() {
@@ -34,7 +42,7 @@ impl Engine {
         for sync in &plan.syncs {
             let address = sync.destination.as_ref().map(|target| &target.address);
             let last = address
-                .map(|address| self.journal.last_write(&sync.name, address))
+                .map(|address| self.journal.last_write_by_name(&sync.name, address))
                 .transpose()?
                 .flatten();
             applied.extend(last.filter(|last| last.plan == plan.id).map(|_| sync.name.clone()));
@@ -47,7 +55,7 @@ impl Engine {
             drop_stale(&mut session, &mut plan).await?;
         }
         for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
-            if let Err(error) = check(&session, &plan.id, plan.reverts.is_some(), sync).await {
+            if let Err(error) = check(&session, &plan.id, plan.reverts.as_ref(), sync).await {
                 *sync = SyncPlan::failed(&sync.name, error);
             }
         }
@@ -102,32 +110,29 @@ async fn drop_stale(session: &mut Session<'_>, plan: &mut Plan) -> Result<()> {
 async fn check(
     session: &Session<'_>,
     id: &PlanId,
-    is_revert: bool,
+    reverts: Option<&RunId>,
     sync: &mut SyncPlan,
 ) -> Result<()> {
+    let is_revert = reverts.is_some();
     let again = |message: String| Error::new(message).hint("plan again");
     let planned =
         sync.destination.as_ref().ok_or_else(|| again(format!("plan {id} has no destination")))?;
     let (name, address) = (&sync.name, &planned.address);
     let connection = if is_revert {
-        session.connection_to(name, address)
+        session.connection_to(name, planned)
     } else {
         session.connection(name, address)
     }?;
 
     let journal = &session.engine.journal;
-    if let Some(last) = journal.last_write(name, address)? {
-        if last.plan == *id {
-            return Err(again(format!("plan {id} was already applied, in run {}", last.run)));
-        }
-        if journal.outdates(&last, id, sync.follows.as_ref())? {
-            return Err(again(format!(
-                "plan {id} is out of date: run {} has written since",
-                last.run
-            )));
-        }
+    if let Some(last) = journal.last_write_by_name(name, address)?.filter(|last| last.plan == *id) {
+        return Err(again(format!("plan {id} was already applied, in run {}", last.run)));
     }
-
+    if let Some(last) = journal.last_write(connection.number_in(journal, reverts, name)?)?
+        && journal.outdates(&last, id, sync.follows.as_ref())?
+    {
+        return Err(again(format!("plan {id} is out of date: run {} has written since", last.run)));
+    }
     if let Some(step) = sync.steps.iter().find(|step| !connection.settings.destination.allows(step))
     {
         return Err(again(format!("plan {id} would {step}, which the config no longer asks for")));

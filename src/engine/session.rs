@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::Engine;
-use super::connect::EMBEDDED;
+
 use super::connection::Connection;
 use super::lock::Lock;
 use crate::apply::settle_earlier_runs;
-use crate::config::SyncConfig;
+use crate::config::{EMBEDDED_SERVER, SyncConfig};
 use crate::error::{Error, Result};
-use crate::model::Address;
+use crate::model::{Address, Target};
 
 pub struct Session<'a> {
     pub engine: &'a Engine,
@@ -25,10 +25,7 @@ pub struct Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         for connection in self.connections().filter(|it| it.destination.calls() > 0) {
-            _ = self
-                .engine
-                .journal
-                .count_calls(&connection.sync.name, connection.destination.calls());
+            _ = self.engine.journal.count_calls(connection.number, connection.destination.calls());
         }
     }
 }
@@ -62,7 +59,7 @@ impl<'a> Session<'a> {
         let addresses: BTreeSet<Address> =
             self.connections().map(|it| it.address().clone()).collect();
         for address in addresses {
-            let is_shared = address.server != EMBEDDED;
+            let is_shared = address.server != EMBEDDED_SERVER;
             self.locks.push(Lock::take(&address, is_shared, state, purpose, events).await?);
         }
         // The last holder may have created one.
@@ -122,10 +119,27 @@ impl<'a> Session<'a> {
         Ok(connection)
     }
 
-    /// As [`Self::connection`], or else any other to `address`: a run outlives its sync's name.
-    pub fn connection_to(&self, name: &str, address: &Address) -> Result<&Connection<'a>> {
-        self.connection(name, address)
-            .or_else(|error| self.connections().find(|it| it.address() == address).ok_or(error))
+    /// A connection for the table of a run. The run outlives its sync's name, and may be another config's.
+    pub fn connection_to(&self, name: &str, target: &Target) -> Result<&Connection<'a>> {
+        let mut reaching: Vec<_> =
+            self.connections().filter(|connection| connection.reaches(target)).collect();
+        reaching.sort_by_key(|connection| connection.sync.name != name);
+        reaching.first().copied().map_or_else(|| self.connection(name, &target.address), Ok)
+    }
+
+    /// Adds a connection for a table that no sync of the config names, if one can lend its credentials.
+    pub fn connect_to(&mut self, target: &Target) -> Result<()> {
+        if self.connections().any(|connection| connection.reaches(target)) {
+            return Ok(());
+        }
+        let lender = self.connections().find(|connection| *connection.address() == target.address);
+        if let Some((lender, own)) = lender.zip(target.own())
+            && let Some(destination) = lender.destination.sibling(own.table.id)?
+        {
+            let sibling = Connection { destination, schema: Arc::default(), ..lender.clone() };
+            self.syncs.push((sibling.sync, Ok(sibling)));
+        }
+        Ok(())
     }
 
     pub async fn close(self) {

@@ -140,7 +140,7 @@ impl<'a> Share<'a> {
             }));
         }
         let fetched = source::airtable::read(&base, schema, table, &wanted).await;
-        self.session.engine.journal.count_calls(&connection.sync.name, base.calls())?;
+        self.session.engine.journal.count_calls(connection.number, base.calls())?;
         fetched
     }
 }
@@ -177,7 +177,7 @@ pub async fn map(
     feed: impl FnOnce(Map<'_>) -> Result<Option<Desired>> + Send + 'static,
 ) -> Result<Desired> {
     let (job, most_bytes) = (job.clone(), connection.limits.largest_upload);
-    let formats = engine.journal.formats(&connection.sync.name)?;
+    let formats = engine.journal.learned(connection.number)?.formats;
     let inspect = move |folder: &Path, path: &str| source::inspect_file(folder, path, most_bytes);
     let mapped =
         apart(move || feed(&|batches| mapping::map(batches, &job, &formats, &inspect))).await?;

@@ -30,8 +30,10 @@ impl Engine {
         let (journal, now) = (&self.journal, Timestamp::now());
         let mut all = Vec::new();
         for sync in self.syncs() {
-            let (name, mut standing) = (sync.name.clone(), journal.standing(&sync.name)?);
-            let (state, detail) = match (journal.pause_of(&name)?, &sync.settings, standing.state) {
+            let (name, number) = (sync.name.clone(), self.number(sync));
+            let mut standing = journal.standing(number)?;
+            let (state, detail) = match (journal.pause_of(number)?, &sync.settings, standing.state)
+            {
                 (Some(reason), ..) => (Condition::Paused, reason),
                 (None, Err(error), _) => (Condition::Failing, error.message.clone()),
                 (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
@@ -43,14 +45,14 @@ impl Engine {
             (standing.state, standing.detail) = (state, detail);
             let settings = sync.settings.as_ref().ok().filter(|_| state != Condition::Paused);
             all.push(SyncStatus {
-                last_run: journal.history(std::slice::from_ref(&name), 1)?.pop(),
+                last_run: journal.history(&[number], 1)?.pop(),
                 next_run: settings
                     .and_then(|it| it.due(standing.last_pass, now))
                     .map(|due| due.max(now)),
                 command: (state != Condition::Ok)
                     .then(|| self.next_command(&name, &standing, None)),
-                unsent_alerts: journal.unsent_alerts(&name)?,
-                api_calls_this_month: journal.calls_this_month(&name)?,
+                unsent_alerts: journal.unsent_alerts(number)?,
+                api_calls_this_month: journal.calls_this_month(number)?,
                 name,
                 standing,
             });
@@ -62,16 +64,19 @@ impl Engine {
     pub fn pause(&self) -> Result<Vec<String>> {
         let reason = format!("by hand, at {:.0}", Timestamp::now());
         self.syncs()
-            .map(|sync| self.journal.pause(&sync.name, &reason).map(|()| sync.name.clone()))
+            .map(|sync| self.journal.pause(self.number(sync), &reason).map(|()| sync.name.clone()))
             .collect()
     }
 
     /// Returns the names of the selected syncs that were paused.
     pub fn resume(&self) -> Result<Vec<String>> {
-        let resume = |name: &String| {
-            self.journal.resume(name).map(|was| was.then(|| name.clone())).transpose()
-        };
-        self.syncs().filter_map(|sync| resume(&sync.name)).collect()
+        let mut resumed = Vec::new();
+        for sync in self.syncs() {
+            if self.journal.resume(self.number(sync))? {
+                resumed.push(sync.name.clone());
+            }
+        }
+        Ok(resumed)
     }
 
     /// A command that works from any folder.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Journal, Text, optional_text, text};
+use super::{Journal, SyncNumber, Text, optional_text, text};
 use crate::error::Result;
 use crate::model::RecordId;
 
@@ -16,24 +16,29 @@ pub struct Asked {
 }
 
 impl Journal {
-    pub fn asked(&self, sync: &str) -> Result<HashMap<RecordId, Asked>> {
+    pub fn asked(&self, sync: SyncNumber) -> Result<HashMap<RecordId, Asked>> {
         let asked = |row: &rusqlite::Row<'_>| {
-            let (at, unanswered) = (text(row, "asked_at")?, optional_text(row, "unanswered")?);
+            let (at, unanswered) =
+                (text(row, "requested_at")?, optional_text(row, "empty_request")?);
             Ok((text(row, "record")?, Asked { at, unanswered }))
         };
         self.read(|db| {
-            db.prepare("SELECT * FROM asked WHERE sync = ?")?.query_map([sync], asked)?.collect()
+            db.prepare("SELECT * FROM lookups WHERE sync = ?")?.query_map([sync], asked)?.collect()
         })
     }
 
     /// Takes each record with its [`Asked::unanswered`].
-    pub fn note_asked(&self, sync: &str, records: &[(&RecordId, Option<String>)]) -> Result<()> {
+    pub fn note_asked(
+        &self,
+        sync: SyncNumber,
+        records: &[(&RecordId, Option<String>)],
+    ) -> Result<()> {
         if records.is_empty() {
             return Ok(());
         }
         let now = Timestamp::now();
         self.write(|db| {
-            let mut insert = db.prepare("REPLACE INTO asked VALUES (?, ?, ?, ?)")?;
+            let mut insert = db.prepare("REPLACE INTO lookups VALUES (?, ?, ?, ?)")?;
             records.iter().try_for_each(|(record, unanswered)| {
                 insert.execute(params![sync, record.as_str(), Text(now), unanswered]).map(drop)
             })

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
-use super::{Journal, Json, PartId, Text, json, memory, optional_text, text};
+use super::{
+    Journal, Json, PartId, SyncNumber, Text, address_column, json, memory, optional_text, text,
+};
 use crate::error::Result;
 use crate::model::{Address, Change, Entry, Op, State, Target};
 
@@ -27,12 +29,13 @@ impl Journal {
         self.write(|db| {
             db.prepare_cached("UPDATE parts SET tally = NULL WHERE id = ? AND tally IS NOT NULL")?
                 .execute([part.0])?;
+            let address = address_column(&address_of(db, part)?);
             let mut insert = db.prepare_cached(
                 "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?;
             for entry @ Entry { state, op, stored, reason, .. } in entries {
                 if *state == State::Done {
-                    memory::learn(db, entry)?;
+                    memory::learn(db, &address, entry)?;
                 }
                 let restores = match &op.change {
                     Change::Create { restores, .. } => restores.as_ref(),
@@ -78,10 +81,10 @@ impl Journal {
         })
     }
 
-    pub fn has_doubts(&self, sync: &str, address: &Address) -> Result<bool> {
-        let select = "SELECT 1 FROM parts WHERE sync = ? AND server = ? AND base = ?
+    pub fn has_doubts(&self, sync: SyncNumber) -> Result<bool> {
+        let select = "SELECT 1 FROM parts WHERE sync_id = ?
             AND id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain'))";
-        self.read(|db| db.prepare(select)?.exists([sync, &address.server, &address.base]))
+        self.read(|db| db.prepare(select)?.exists([sync]))
     }
 
     /// Call this holding the base's lock: what is still being sent then belongs to a dead run.
@@ -114,6 +117,11 @@ impl Journal {
             parts.into_iter().map(doubt).collect()
         })
     }
+}
+
+pub(super) fn address_of(db: &Connection, part: PartId) -> rusqlite::Result<Address> {
+    db.prepare_cached("SELECT server, base FROM parts WHERE id = ?")?
+        .query_row([part.0], |row| Ok(Address { server: row.get(0)?, base: row.get(1)? }))
 }
 
 pub(super) fn entries_of(

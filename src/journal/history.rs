@@ -7,21 +7,24 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::entries::entries_of;
 use super::plans::WROTE;
-use super::{Journal, Json, PartId, Text, json, number, text};
+use super::{Journal, Json, PartId, SyncNumber, Text, json, number, text};
 use crate::error::Result;
 use crate::model::{Run, RunId, RunSync, State, Tally, Target};
 
-/// Passes every sync when the JSON list `?1` is empty.
-pub(super) const SELECTED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
+/// Passes the parts of the syncs whose numbers are in the JSON list `?1`. The `+` keeps SQLite from
+/// going by the index of syncs, and then having to sort all of their runs.
+pub(super) const SELECTED: &str = "(+sync_id IN (SELECT value FROM json_each(?1)))";
+
+/// Passes the parts whose syncs are named in the JSON list `?1`, or all if it is empty.
+const NAMED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
 
 /// Read by position, since a history has many rows.
 const PARTS: &str = "SELECT runs.id, plan, reverts, started_at, finished_at, parts.id, sync, target, api_calls, error, tally, steps
     FROM runs CROSS JOIN parts ON run = seq";
 
 impl Journal {
-    /// The newest `most` runs of any of `syncs` (none means all), without their entries and their
-    /// tables' fields.
-    pub fn history(&self, syncs: &[String], most: usize) -> Result<Vec<Run>> {
+    /// The newest `most` runs of any of `syncs`, without their entries and their tables' fields.
+    pub fn history(&self, syncs: &[SyncNumber], most: usize) -> Result<Vec<Run>> {
         self.read(|db| {
             let mut select =
                 db.prepare(&format!("{PARTS} WHERE {SELECTED} ORDER BY seq DESC, parts.id"))?;
@@ -52,8 +55,8 @@ impl Journal {
     /// A run's parts for `syncs` (none means all), with the entries that are in one of `states`.
     pub fn run(&self, id: &str, syncs: &[String], states: &[State]) -> Result<Option<Run>> {
         self.read(|db| {
-            let mut select = db
-                .prepare(&format!("{PARTS} WHERE {SELECTED} AND runs.id = ?2 ORDER BY parts.id"))?;
+            let mut select =
+                db.prepare(&format!("{PARTS} WHERE {NAMED} AND runs.id = ?2 ORDER BY parts.id"))?;
             let (mut rows, mut found) = (select.query(params![Json(syncs), id])?, None);
             while let Some(row) = rows.next()? {
                 found.get_or_insert(run(row)?).syncs.push(part(db, row, target(db, row)?, states)?);
@@ -62,7 +65,14 @@ impl Journal {
         })
     }
 
-    pub fn last_run_that_wrote(&self, syncs: &[String]) -> Result<Option<RunId>> {
+    /// The sync that the run's part of this name belongs to.
+    pub fn sync_of_part(&self, run: &RunId, name: &str) -> Result<Option<SyncNumber>> {
+        let select =
+            "SELECT sync_id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
+        self.read(|db| db.query_row(select, [run.as_str(), name], |row| row.get(0)).optional())
+    }
+
+    pub fn last_run_that_wrote(&self, syncs: &[SyncNumber]) -> Result<Option<RunId>> {
         let select = format!(
             "SELECT runs.id FROM parts JOIN runs ON seq = run WHERE {SELECTED} AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
         );

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Json, json};
+use super::{Journal, Json, address_column, json};
 use crate::error::Result;
 use crate::model::{Address, Step, Table, TableId};
 use crate::text::fold;
@@ -44,9 +44,11 @@ impl Journal {
     }
 
     /// The ids that the tables of a base, or the fields of a table, have had, by folded name.
-    pub fn names(&self, owner: &str) -> Result<HashMap<String, String>> {
-        let select = "SELECT name, id FROM names WHERE owner = ?";
-        self.read(|db| db.prepare(select)?.query_map([owner], |row| row.try_into())?.collect())
+    pub fn names(&self, address: &Address, owner: &str) -> Result<HashMap<String, String>> {
+        let select =
+            "SELECT name, id FROM names WHERE address IN ('', ?) AND owner = ? ORDER BY address";
+        let values = [&address_column(address), owner];
+        self.read(|db| db.prepare(select)?.query_map(values, |row| row.try_into())?.collect())
     }
 
     pub fn remember_names(&self, address: &Address, table: &Table) -> Result<()> {
@@ -55,9 +57,13 @@ impl Journal {
             .iter()
             .map(|field| (table.id.as_str(), fold(&field.name), field.id.as_str()));
         let all = fields.chain([(address.base.as_str(), fold(&table.name), table.id.as_str())]);
-        let upsert = "INSERT INTO names VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET id = ?3 WHERE id != ?3";
+        let upsert = "INSERT INTO names VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET id = ?4 WHERE id != ?4";
+        let address = address_column(address);
         self.write(|db| {
-            all.into_iter().try_for_each(|name| db.prepare_cached(upsert)?.execute(name).map(drop))
+            for (owner, name, id) in all {
+                db.prepare_cached(upsert)?.execute([&address, owner, &name, id])?;
+            }
+            Ok(())
         })
     }
 }

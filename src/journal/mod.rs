@@ -12,6 +12,7 @@ mod prune;
 mod records;
 mod runs;
 mod standings;
+mod syncs;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -30,12 +31,15 @@ pub use mirrors::{Renewal, Version};
 pub use prune::Pruned;
 pub use records::Recent;
 pub use runs::PartId;
+pub use syncs::{StoredSync, SyncNumber};
 
 use crate::error::{Error, Result};
+use crate::model::Address;
 use crate::private;
 
 /// A released migration is never edited: add another.
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("001_first.sql"))];
+const MIGRATIONS: &[M<'_>] =
+    &[M::up(include_str!("001_first.sql")), M::up(include_str!("002_sync_ids.sql"))];
 
 const LARGEST_CHECKED: u64 = 256 << 20;
 
@@ -72,7 +76,8 @@ impl Journal {
             Self::open(state)?.check()?;
             journal.read(|db| {
                 db.execute("ATTACH ? AS kept", [journal.path.to_string_lossy()])?;
-                for table in ["asked", "formats", "made", "names", "origins", "rewrites"] {
+                for table in ["syncs", "learned", "lookups", "made", "names", "origins", "rewrites"]
+                {
                     db.execute(
                         &format!("INSERT INTO main.{table} SELECT * FROM kept.{table}"),
                         [],
@@ -157,6 +162,11 @@ fn failure(path: &Path, cause: &dyn std::fmt::Display) -> Error {
         "check the disk's free space and the file's permissions; \
          if the file is damaged, restore a copy or use another folder with `--state`",
     )
+}
+
+/// The column `address` of the tables that hold what is known of one base.
+fn address_column(address: &Address) -> String {
+    format!("{}/{}", address.server, address.base)
 }
 
 /// A column that holds JSON.

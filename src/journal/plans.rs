@@ -4,7 +4,7 @@ use std::io::{self, BufWriter};
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, Text, failure, text};
+use super::{Journal, SyncNumber, Text, failure, text};
 use crate::error::Result;
 use crate::model::{Address, Plan, PlanId, RunId};
 
@@ -28,7 +28,7 @@ impl Journal {
                 SELECT id, row_number() OVER newest AS place, sum(size) OVER newest AS total FROM plans
                 WINDOW newest AS (ORDER BY stored_at DESC))
             WHERE place > 200 OR (place > 2 AND total > 100000000))
-            AND NOT EXISTS (SELECT 1 FROM standings WHERE id IN (plan, announced))";
+            AND NOT EXISTS (SELECT 1 FROM health WHERE id IN (plan, announced))";
         let now = format!("{:.6}", jiff::Timestamp::now());
         let document = compressed(plan).map_err(|cause| failure(&self.path, &cause))?;
         self.write(|db| {
@@ -51,13 +51,29 @@ impl Journal {
         document.map(read).transpose()
     }
 
-    pub fn last_write(&self, sync: &str, address: &Address) -> Result<Option<LastWrite>> {
+    pub fn last_write(&self, sync: SyncNumber) -> Result<Option<LastWrite>> {
+        self.last_write_where("sync_id = ?", [sync])
+    }
+
+    /// The last write in this base by any config's sync of this name.
+    pub fn last_write_by_name(&self, name: &str, address: &Address) -> Result<Option<LastWrite>> {
+        self.last_write_where(
+            "sync = ? AND server = ? AND base = ?",
+            [name, &address.server, &address.base],
+        )
+    }
+
+    fn last_write_where(
+        &self,
+        condition: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Option<LastWrite>> {
         let select = format!(
             "SELECT runs.id, plan, seq FROM parts JOIN runs ON seq = run
-             WHERE sync = ? AND server = ? AND base = ? AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
+             WHERE {condition} AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
         );
         self.read(|db| {
-            db.query_row(&select, [sync, &address.server, &address.base], |row| {
+            db.query_row(&select, values, |row| {
                 Ok(LastWrite {
                     run: text(row, "id")?,
                     plan: text(row, "plan")?,

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::history::SELECTED;
-use super::{Journal, Json};
+use super::{Journal, Json, SyncNumber};
 use crate::error::Result;
 
 /// What pruning removed.
@@ -22,8 +22,8 @@ pub struct Pruned {
 }
 
 impl Journal {
-    /// Goes by when a run started, and takes only runs that have no sync but `syncs` (none means all).
-    pub fn prune(&self, before: Timestamp, syncs: &[String]) -> Result<Pruned> {
+    /// Goes by when a run started, and takes only runs that have no sync but `syncs`.
+    pub fn prune(&self, before: Timestamp, syncs: &[SyncNumber]) -> Result<Pruned> {
         let is_old = format!(
             "unixepoch(started_at, 'subsec') < ?2 AND NOT EXISTS (SELECT 1 FROM parts WHERE run = seq AND NOT {SELECTED})"
         );

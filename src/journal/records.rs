@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
+use super::entries::address_of;
 use super::{Journal, Json, PartId, Text, json, text};
 use crate::error::Result;
-use crate::model::{Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId};
+use crate::model::{
+    Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId,
+};
 
 /// The records of a table that were created after `since`, as of some moment.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +23,9 @@ pub struct Recent {
 
 /// A whole record, or one cell of it.
 type Touched = HashSet<(RecordId, Option<FieldId>)>;
+
+/// Passes the parts in the base `?2` of the server `?1`. Ids repeat in a duplicated base.
+const IN_BASE: &str = "server = ?1 AND base = ?2";
 
 impl Journal {
     pub fn note_recent(&self, part: PartId, table: TableId, recent: &Recent) -> Result<()> {
@@ -39,12 +45,15 @@ impl Journal {
         })
     }
 
-    /// The records made by the run that `part` belongs to, and by later ones.
+    /// The records made in its base by the run that `part` belongs to, and by later ones.
     pub fn created_since(&self, part: PartId) -> Result<HashSet<RecordId>> {
-        let select = "SELECT record FROM parts JOIN entries ON part = parts.id
-            WHERE run >= (SELECT run FROM parts WHERE id = ?) AND state = 'done' AND action = 'create'";
+        let select = format!("SELECT record FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE}
+             AND run >= (SELECT run FROM parts WHERE id = ?3) AND state = 'done' AND action = 'create'");
         self.read(|db| {
-            db.prepare(select)?.query_map([part.0], |row| text(row, "record"))?.collect()
+            let Address { server, base } = address_of(db, part)?;
+            db.prepare(&select)?
+                .query_map(params![server, base, part.0], |row| text(row, "record"))?
+                .collect()
         })
     }
 
@@ -62,22 +71,26 @@ impl Journal {
     }
 
     /// The id that a record has today, after however many deletes that were reverted.
-    pub fn current_id(&self, record: &RecordId) -> Result<RecordId> {
-        self.read(|db| current_id(db, record))
+    pub fn current_id(&self, address: &Address, record: &RecordId) -> Result<RecordId> {
+        self.read(|db| current_id(db, address, record))
     }
 
-    pub fn has_deleted(&self, record: &RecordId) -> Result<bool> {
-        let select =
-            "SELECT 1 FROM entries WHERE action = 'delete' AND record = ? AND state = 'done'";
-        self.read(|db| db.prepare_cached(select)?.exists([record.as_str()]))
+    pub fn has_deleted(&self, address: &Address, record: &RecordId) -> Result<bool> {
+        let select = format!(
+            "SELECT 1 FROM entries CROSS JOIN parts ON parts.id = part
+             WHERE {IN_BASE} AND action = 'delete' AND record = ?3 AND state = 'done'"
+        );
+        self.read(|db| {
+            db.prepare_cached(&select)?.exists([&address.server, &address.base, record.as_str()])
+        })
     }
 
-    /// Whether the last revert of `run`, in any of its syncs, left ops that it meant to do.
-    pub fn has_unfinished_revert(&self, run: &RunId) -> Result<bool> {
-        let select = "SELECT 1 FROM parts
-            WHERE id IN (SELECT max(parts.id) FROM runs JOIN parts ON run = seq WHERE reverts = ? GROUP BY sync)
-            AND planned > (SELECT count(*) FROM entries WHERE part = parts.id AND state IN ('done', 'unneeded', 'conflict'))";
-        self.read(|db| db.prepare(select)?.exists([run.as_str()]))
+    /// Whether the last revert of `run`, in any of its syncs in this base, left ops that it meant to do.
+    pub fn has_unfinished_revert(&self, address: &Address, run: &RunId) -> Result<bool> {
+        let select = format!("SELECT 1 FROM parts
+             WHERE id IN (SELECT max(parts.id) FROM runs JOIN parts ON run = seq WHERE {IN_BASE} AND reverts = ?3 GROUP BY sync)
+             AND planned > (SELECT count(*) FROM entries WHERE part = parts.id AND state IN ('done', 'unneeded', 'conflict'))");
+        self.read(|db| db.prepare(&select)?.exists([&address.server, &address.base, run.as_str()]))
     }
 
     /// The ids of the attachments that reverts have added since `run`.
@@ -100,8 +113,8 @@ impl Journal {
         })
     }
 
-    /// What reverts have taken back of `run`, less what was then redone, under today's ids.
-    pub fn undone(&self, run: &RunId) -> Result<Touched> {
+    /// What reverts have taken back of `run` in this base, less what was then redone, under today's ids.
+    pub fn undone(&self, address: &Address, run: &RunId) -> Result<Touched> {
         let chain = "WITH RECURSIVE chain AS (
                 SELECT seq, id, reverts FROM runs WHERE reverts = ?
                 UNION SELECT runs.seq, runs.id, runs.reverts FROM runs JOIN chain ON runs.reverts = chain.id)
@@ -115,21 +128,21 @@ impl Journal {
             for revert in chain.query_map([run.as_str()], revert)? {
                 let (seq, id, reverts): (i64, RunId, RunId) = revert?;
                 let redone = undone.remove(&id).unwrap_or_default();
-                undone
-                    .entry(reverts)
-                    .or_default()
-                    .extend(touched(db, seq)?.into_iter().filter(|it| !redone.contains(it)));
+                undone.entry(reverts).or_default().extend(
+                    touched(db, address, seq)?.into_iter().filter(|it| !redone.contains(it)),
+                );
             }
             Ok(undone.remove(run).unwrap_or_default())
         })
     }
 }
 
-fn touched(db: &Connection, run: i64) -> rusqlite::Result<Touched> {
-    let mut select = db.prepare_cached("SELECT record, op FROM parts JOIN entries ON part = parts.id WHERE run = ? AND state = 'done'")?;
-    let (mut rows, mut touched) = (select.query([run])?, Touched::new());
+fn touched(db: &Connection, address: &Address, run: i64) -> rusqlite::Result<Touched> {
+    let mut select = db.prepare_cached(&format!("SELECT record, op FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE} AND run = ?3 AND state = 'done'"))?;
+    let mut rows = select.query(params![address.server, address.base, run])?;
+    let mut touched = Touched::new();
     while let Some(row) = rows.next()? {
-        let record = current_id(db, &text(row, "record")?)?;
+        let record = current_id(db, address, &text(row, "record")?)?;
         match json::<Op>(row, "op")?.change {
             Change::Create { .. } | Change::Delete { .. } => touched.extend([(record, None)]),
             change => {
@@ -140,12 +153,16 @@ fn touched(db: &Connection, run: i64) -> rusqlite::Result<Touched> {
     Ok(touched)
 }
 
-fn current_id(db: &Connection, record: &RecordId) -> rusqlite::Result<RecordId> {
+fn current_id(db: &Connection, address: &Address, record: &RecordId) -> rusqlite::Result<RecordId> {
     // Each step is to a later run, so the walk ends.
-    let next = "SELECT record, part FROM entries WHERE restores = ? AND state = 'done' AND part > ? ORDER BY part DESC LIMIT 1";
-    let (mut next, mut at) = (db.prepare_cached(next)?, (record.clone(), 0));
+    let next = format!("SELECT record, part FROM entries CROSS JOIN parts ON parts.id = part
+         WHERE {IN_BASE} AND restores = ?3 AND state = 'done' AND part > ?4 ORDER BY part DESC LIMIT 1");
+    let (mut next, mut at) = (db.prepare_cached(&next)?, (record.clone(), 0));
     let step = |row: &rusqlite::Row<'_>| Ok((text(row, "record")?, row.get::<_, i64>("part")?));
-    while let Some(later) = next.query_row(params![at.0.as_str(), at.1], step).optional()? {
+    while let Some(later) = next
+        .query_row(params![address.server, address.base, at.0.as_str(), at.1], step)
+        .optional()?
+    {
         at = later;
     }
     Ok(at.0)

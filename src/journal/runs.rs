@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use rusqlite::params;
 
 use super::history::tally;
-use super::{Journal, Json, Text};
+use super::{Journal, Json, SyncNumber, Text};
 use crate::error::{Error, Result};
-use crate::model::{Plan, RunId, SyncPlan, Target};
+use crate::model::{Action, Origin, Plan, RunId, Status, SyncPlan, Target};
 
 /// One sync's part in one run.
 #[derive(Debug, Clone, Copy)]
@@ -23,9 +23,18 @@ impl Journal {
         Ok(id)
     }
 
-    pub fn begin_part(&self, run: &RunId, sync: &SyncPlan, target: &Target) -> Result<PartId> {
-        let insert = "INSERT INTO parts (run, sync, server, base, target, planned, skipped)
-            VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, (SELECT id FROM targets WHERE target = ?), ?, ?)";
+    pub fn begin_part(
+        &self,
+        run: &RunId,
+        number: SyncNumber,
+        sync: &SyncPlan,
+        target: &Target,
+    ) -> Result<PartId> {
+        let insert = "INSERT INTO parts (run, sync, server, base, target, planned, skipped, sync_id, approved, linked_creates)
+            VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, (SELECT id FROM targets WHERE target = ?), ?, ?, ?, ?, ?)";
+        let linked_creates = (sync.changes.iter())
+            .filter(|op| op.action() == Action::Create && op.origin == Origin::Link)
+            .count();
         let (address, planned, skipped) = (
             &target.address,
             (sync.changes.len() + sync.steps.len()) as i64,
@@ -38,7 +47,10 @@ impl Journal {
             address.base,
             Json(target),
             planned,
-            skipped
+            skipped,
+            number,
+            sync.status == Status::Held,
+            linked_creates as i64
         ];
         self.write(|db| {
             db.execute("INSERT OR IGNORE INTO targets (target) VALUES (?)", [Json(target)])?;

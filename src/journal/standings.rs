@@ -2,12 +2,12 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, Json, Text, json, number, optional_text, text};
+use super::{Journal, Json, SyncNumber, Text, json, number, optional_text, text};
 use crate::error::Result;
 use crate::model::{Alert, Channel, PlanId, Standing};
 
 impl Journal {
-    pub fn standing(&self, sync: &str) -> Result<Standing> {
+    pub fn standing(&self, sync: SyncNumber) -> Result<Standing> {
         let standing = |row: &rusqlite::Row<'_>| {
             Ok(Standing {
                 state: text(row, "state")?,
@@ -18,7 +18,7 @@ impl Journal {
                 announced: optional_text(row, "announced")?,
             })
         };
-        let select = "SELECT * FROM standings WHERE sync = ?";
+        let select = "SELECT * FROM health WHERE sync = ?";
         self.read(|db| db.query_row(select, [sync], standing).optional())
             .map(Option::unwrap_or_default)
     }
@@ -27,17 +27,17 @@ impl Journal {
     /// that waited and no longer do, so that they cannot be approved.
     pub fn set_standing(
         &self,
-        sync: &str,
+        sync: SyncNumber,
         new: &Standing,
         alerts: &[(Channel, &Alert)],
     ) -> Result<()> {
         let old = self.standing(sync)?;
         let withdraw = "DELETE FROM plans WHERE id = ?1
-            AND NOT EXISTS (SELECT 1 FROM standings WHERE ?1 IN (plan, announced))";
+            AND NOT EXISTS (SELECT 1 FROM health WHERE ?1 IN (plan, announced))";
         self.write(|db| {
             let Standing { state, detail, last_pass, failures, plan, announced } = new;
             db.execute(
-                "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO health (sync, state, detail, last_pass, failures, plan, announced) VALUES (?, ?, ?, ?, ?, ?, ?)",
                 params![
                     sync,
                     Text(state),
@@ -60,36 +60,38 @@ impl Journal {
 
     /// Whether an unattended pass is holding this plan.
     pub fn is_waiting(&self, plan: &PlanId) -> Result<bool> {
-        let select = "SELECT 1 FROM standings WHERE ? IN (plan, announced)";
+        let select = "SELECT 1 FROM health WHERE ? IN (plan, announced)";
         self.read(|db| db.prepare(select)?.exists([plan.as_str()]))
     }
 
     /// The sync is writing, so nothing that waited can be applied afterwards.
-    pub fn release_hold(&self, sync: &str) -> Result<()> {
-        let update = "UPDATE standings SET plan = NULL, announced = NULL WHERE sync = ?";
+    pub fn release_hold(&self, sync: SyncNumber) -> Result<()> {
+        let update = "UPDATE health SET plan = NULL, announced = NULL WHERE sync = ?";
         self.write(|db| db.execute(update, [sync]).map(drop))
     }
 
     /// Why the sync is paused, if it is.
-    pub fn pause_of(&self, sync: &str) -> Result<Option<String>> {
+    pub fn pause_of(&self, sync: SyncNumber) -> Result<Option<String>> {
         let select = "SELECT reason FROM pauses WHERE sync = ?";
         self.read(|db| db.query_row(select, [sync], |row| row.get(0)).optional())
     }
 
-    pub fn pause(&self, sync: &str, reason: &str) -> Result<()> {
-        self.write(|db| db.execute("REPLACE INTO pauses VALUES (?, ?)", [sync, reason]).map(drop))
+    pub fn pause(&self, sync: SyncNumber, reason: &str) -> Result<()> {
+        self.write(|db| {
+            db.execute("REPLACE INTO pauses VALUES (?, ?)", params![sync, reason]).map(drop)
+        })
     }
 
     /// Returns whether it was paused.
-    pub fn resume(&self, sync: &str) -> Result<bool> {
+    pub fn resume(&self, sync: SyncNumber) -> Result<bool> {
         self.write(|db| {
-            db.execute("UPDATE standings SET failures = 0 WHERE sync = ?", [sync])?;
+            db.execute("UPDATE health SET failures = 0 WHERE sync = ?", [sync])?;
             Ok(db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0)
         })
     }
 
     /// The sync's unsent alerts. No other process gets them until [`Self::end_alert`], or for 5 minutes.
-    pub fn claim_alerts(&self, sync: &str) -> Result<Vec<(Channel, Alert)>> {
+    pub fn claim_alerts(&self, sync: SyncNumber) -> Result<Vec<(Channel, Alert)>> {
         if self.unsent_alerts(sync)? == 0 {
             return Ok(Vec::new());
         }
@@ -102,27 +104,31 @@ impl Journal {
         })
     }
 
-    pub fn end_alert(&self, channel: Channel, alert: &Alert, was_sent: bool) -> Result<()> {
+    pub fn end_alert(
+        &self,
+        sync: SyncNumber,
+        channel: Channel,
+        alert: &Alert,
+        was_sent: bool,
+    ) -> Result<()> {
         let action =
             if was_sent { "DELETE FROM alerts" } else { "UPDATE alerts SET claimed_at = NULL" };
         let statement = format!("{action} WHERE sync = ? AND channel = ? AND alert = ?");
-        self.write(|db| {
-            db.execute(&statement, params![alert.sync, Text(channel), Json(alert)]).map(drop)
-        })
+        self.write(|db| db.execute(&statement, params![sync, Text(channel), Json(alert)]).map(drop))
     }
 
-    pub fn unsent_alerts(&self, sync: &str) -> Result<usize> {
+    pub fn unsent_alerts(&self, sync: SyncNumber) -> Result<usize> {
         let select = "SELECT count(*) AS number FROM alerts WHERE sync = ?";
         self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
     }
 
-    pub fn count_calls(&self, sync: &str, calls: usize) -> Result<()> {
+    pub fn count_calls(&self, sync: SyncNumber, calls: usize) -> Result<()> {
         let insert = "INSERT INTO calls VALUES (?1, strftime('%Y-%m'), ?2) ON CONFLICT DO UPDATE SET calls = calls + ?2";
         self.write(|db| db.execute(insert, params![sync, calls as i64]).map(drop))
     }
 
     /// By the calendar in UTC.
-    pub fn calls_this_month(&self, sync: &str) -> Result<usize> {
+    pub fn calls_this_month(&self, sync: SyncNumber) -> Result<usize> {
         let select = "SELECT coalesce(sum(calls), 0) AS number FROM calls WHERE sync = ? AND month = strftime('%Y-%m')";
         self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
     }

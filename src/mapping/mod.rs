@@ -13,7 +13,7 @@ mod place;
 mod row;
 mod template;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 pub use cell::without_mentions;
@@ -24,7 +24,7 @@ pub use template::as_template;
 
 use crate::error::Result;
 use crate::job::{Intent, Job};
-use crate::model::{Cells, FieldId, File, Problem, RecordId, Severity, Sheet, Way};
+use crate::model::{Cells, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
 use crate::text::suggest;
 use row::Mapper;
 
@@ -45,9 +45,6 @@ pub struct Desired {
     pub formats: Formats,
     pub problems: Vec<Problem>,
 }
-
-/// By field, with the column that showed it.
-pub type Formats = HashMap<FieldId, (String, Way)>;
 
 /// Finds a local file under a folder, or says why not.
 pub type Inspect<'a> = &'a dyn Fn(&Path, &str) -> Result<File, String>;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Address, FieldId, Identity, Op, Origin, PlanId, RunId, Schema, Step, Table, TableId,
-    View,
+    Action, Address, FieldId, Identity, Learned, Op, Origin, PlanId, RunId, Schema, Step, Table,
+    TableId, View,
 };
 use crate::error::Error;
 
@@ -41,6 +41,9 @@ pub struct SyncPlan {
     pub steps: Vec<Step>,
     pub changes: Vec<Op>,
     pub problems: Vec<Problem>,
+    /// What the journal is to remember of the source once this plan is applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) learned: Option<Learned>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -154,6 +157,11 @@ impl From<Error> for Problem {
 }
 
 impl Target {
+    /// The table of the sync itself.
+    pub(crate) fn own(&self) -> Option<&TargetTable> {
+        self.tables.first()
+    }
+
     pub fn table(&self, id: TableId) -> Option<&TargetTable> {
         self.tables.iter().find(|target| target.table.id == id)
     }
@@ -188,6 +196,7 @@ impl SyncPlan {
             steps: Vec::new(),
             changes: Vec::new(),
             problems: Vec::new(),
+            learned: None,
         }
     }
 

@@ -124,7 +124,7 @@ fn guardrails_do_not_hold_a_revert_and_it_needs_no_source() {
 
 #[test]
 fn there_is_nothing_to_revert_before_a_run_has_written() {
-    Env::new().run("revert last --yes").fails("no run in this journal has written anything");
+    Env::new().run("revert last --yes").fails("no run of this config has written anything");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A folder with a config, a sandbox that it points at, and the binary.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rowplan::sandbox::{Call, Effect, Fault, Operation, Options, Sandbox, Seed};
@@ -65,6 +65,20 @@ pub fn link(name: &str, table: &str, inverse: &str, single: bool) -> Json {
 
 pub fn field(name: &str, kind: &str) -> Json {
     json!({ "name": name, "type": kind })
+}
+
+/// Copies the files of `from`, and of the folders in it, into `to`.
+pub fn copy_folder(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap() {
+        let entry = entry.unwrap();
+        let copy = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &copy);
+        } else {
+            std::fs::copy(entry.path(), copy).unwrap();
+        }
+    }
 }
 
 impl Env {

@@ -52,7 +52,8 @@ struct Counted {
 
 impl<'a> Ledger<'a> {
     pub fn open(context: &'a Context<'a>, run: &RunId) -> Result<Self> {
-        let part = context.shared.journal.begin_part(run, context.plan, context.target)?;
+        let part =
+            context.shared.journal.begin_part(run, context.number, context.plan, context.target)?;
         if !context.taken.lines.is_empty() {
             context.shared.journal.note_steps(part, &context.taken.lines)?;
         }

@@ -159,6 +159,20 @@ impl Destination for Socrata {
         &self.address
     }
 
+    fn reaches(&self, table: TableId) -> bool {
+        self.dataset.get() == Some(&table)
+    }
+
+    fn sibling(&self, table: TableId) -> Result<Option<Arc<dyn Destination>>> {
+        let settings = config::Socrata {
+            dataset: Some(table.to_string()),
+            create: None,
+            ..self.settings.clone()
+        };
+        let (limiter, events) = (Arc::clone(&self.limiter), Arc::clone(&self.events));
+        Ok(Some(Arc::new(Self::new(self.address.clone(), settings, limiter, events)?)))
+    }
+
     fn limits(&self) -> Limits {
         let rows = self.settings.batch_size as usize;
         Limits {

@@ -146,7 +146,7 @@ async fn refuse_renamed(
     let Some(table) = table else {
         let schema = connection.schema().await?;
         return match journal
-            .names(&address.base)?
+            .names(address, &address.base)?
             .get(&fold(name))
             .and_then(|id| schema.table(id.as_str().into()))
         {
@@ -162,7 +162,7 @@ async fn refuse_renamed(
             None => Ok(()),
         };
     };
-    let names = journal.names(table.id.as_str())?;
+    let names = journal.names(address, table.id.as_str())?;
     for NewField { name, .. } in missing {
         if let Some(now) = names.get(&fold(name)).and_then(|id| table.field(id.as_str().into())) {
             let error = place
