@@ -20,7 +20,8 @@ struct Facts {
     files: HashSet<File>,
     /// Of the records that are about to be deleted.
     inbound: HashMap<RecordId, Vec<Inbound>>,
-    comments: HashMap<RecordId, Vec<Comment>>,
+    /// `None` for comments that the token may not read.
+    comments: HashMap<RecordId, Option<Vec<Comment>>>,
 }
 
 impl Known {
@@ -105,19 +106,23 @@ impl Known {
         self.facts().inbound.extend(inbound);
     }
 
-    pub fn note_comments(&self, record: &RecordId, comments: Vec<Comment>) {
+    pub fn note_comments(&self, record: &RecordId, comments: Option<Vec<Comment>>) {
         self.facts().comments.insert(record.clone(), comments);
     }
 
     /// `None` until the record's comments have been listed.
     pub fn comment_count(&self, record: &RecordId) -> Option<u32> {
-        self.facts().comments.get(record).map(|all| all.len() as u32)
+        self.facts().comments.get(record).map(|all| all.as_ref().map_or(0, Vec::len) as u32)
+    }
+
+    pub fn has_unreadable_comments(&self, record: &RecordId) -> bool {
+        self.facts().comments.get(record) == Some(&None)
     }
 
     pub fn belongings(&self, record: &RecordId) -> Belongings {
         let facts = self.facts();
         Belongings {
-            comments: facts.comments.get(record).cloned().unwrap_or_default(),
+            comments: facts.comments.get(record).cloned().flatten().unwrap_or_default(),
             inbound: facts.inbound.get(record).cloned().unwrap_or_default(),
         }
     }

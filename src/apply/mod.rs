@@ -30,7 +30,7 @@ use crate::current;
 use crate::destination::Destination;
 use crate::error::Result;
 use crate::journal::{Journal, SyncNumber};
-use crate::model::{Action, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
+use crate::model::{Action, Check, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
 use ledger::Ledger;
 use send::Sender;
 
@@ -64,6 +64,16 @@ pub struct Context<'a> {
     pub found_empty: Option<Empty>,
     /// The steps that come before the records.
     pub taken: Taken,
+}
+
+impl Context<'_> {
+    /// Whether the run may remove what no revert could bring back. A record can gain such a thing
+    /// after the plan was made, or without its mirror showing it, so this is asked again at the write.
+    fn may_lose(&self) -> bool {
+        self.shared.reverts.is_some()
+            || self.plan.basis.suspects(Check::Unrecoverable)
+            || self.settings.guardrails.allow.contains(&Check::Unrecoverable)
+    }
 }
 
 /// What is known of a sync's own table having no records, which spares looking up keys.

@@ -34,7 +34,7 @@ pub async fn belongings(
         if record.comments.map_or(listed.is_none(), |count| count != listed.unwrap_or(0)) {
             lists.push(async move {
                 let comments = context.destination.comments(&target.table, &record.id).await?;
-                known.note_comments(&record.id, comments.unwrap_or_default());
+                known.note_comments(&record.id, comments);
                 Ok::<_, Error>(())
             });
         }
@@ -43,7 +43,11 @@ pub async fn belongings(
     for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending) {
         let found =
             entry.record().map(|id| known.belongings(id)).filter(|it| *it != Belongings::default());
+        let is_unreadable = entry.record().is_some_and(|id| known.has_unreadable_comments(id));
         match &mut entry.op.change {
+            Change::Delete { .. } if is_unreadable && !context.may_lose() => {
+                refuse(entry, "comments that the token may not read")
+            }
             Change::Delete { belongings, .. } => *belongings = found.map(Box::new),
             Change::Comment { text, .. }
                 if found.iter().flat_map(|it| &it.comments).any(|it| it.text == *text) =>
@@ -56,44 +60,69 @@ pub async fn belongings(
     Ok(())
 }
 
+fn refuse(entry: &mut Entry, lost: &str) {
+    entry.state = State::Conflict;
+    entry.reason =
+        Some(format!("the plan did not show that no revert could bring back its {lost}"));
+}
+
 /// Gives each file that the entries are about to remove a source from which it can come back.
 pub async fn removed_files(context: &Context<'_>, entries: &mut [Entry]) -> Result<()> {
-    let mut tasks = Vec::new();
-    for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending) {
-        let (removed, kept) = match &mut entry.op.change {
-            Change::Update { before, after, .. } => (before, Some(&*after)),
-            Change::Delete { seen, .. } => (seen, None),
-            _ => continue,
-        };
-        if removed.iter().any(|(_, value)| value.files().next().is_some()) {
-            tasks.push(save_files(context, removed, kept));
-        }
-    }
+    let has_files = |entry: &&mut Entry| {
+        let cells = entry.op.change.before().into_iter().flat_map(Cells::iter);
+        entry.state == State::Sending && cells.flat_map(|(_, value)| value.files()).next().is_some()
+    };
+    let tasks: Vec<_> =
+        entries.iter_mut().filter(has_files).map(|entry| save_files(context, entry)).collect();
     stream::iter(tasks).buffer_unordered(DOWNLOADS_AT_ONCE).try_collect().await
 }
 
-async fn save_files(context: &Context<'_>, cells: &mut Cells, kept: Option<&Cells>) -> Result<()> {
+async fn save_files(context: &Context<'_>, entry: &mut Entry) -> Result<()> {
+    let (cells, kept) = match &mut entry.op.change {
+        Change::Update { before, after, .. } => (before, &*after),
+        Change::Delete { seen, .. } => (seen, Cells::none()),
+        _ => return Ok(()),
+    };
+    let mut too_large = None;
     for (field, value) in cells.clone().filter(|_, value| value.files().next().is_some()).iter() {
         let mut files = Vec::new();
         for file in value.files() {
-            let stays = kept.is_some_and(|kept| kept.value(field).files().any(|kept| kept == file));
-            let source = if stays { None } else { source_of(context, file).await? };
+            let mut source = None;
+            if !kept.value(field).files().any(|kept| kept == file) {
+                match save_file(context, file).await? {
+                    Saved::As(saved) => source = Some(saved),
+                    Saved::TooLarge => too_large = Some(file.name.clone()),
+                    Saved::Gone => {}
+                }
+            }
             files.push(Value::from(File { source, ..file.clone() }));
         }
         cells.set(field, Value::set(files));
     }
+    if let Some(name) = too_large
+        && !context.may_lose()
+    {
+        refuse(entry, &format!("file {name}"));
+    }
     Ok(())
 }
 
-async fn source_of(context: &Context<'_>, file: &File) -> Result<Option<FileSource>> {
+enum Saved {
+    As(FileSource),
+    TooLarge,
+    Gone,
+}
+
+async fn save_file(context: &Context<'_>, file: &File) -> Result<Saved> {
     let (journal, id) = (context.shared.journal, file.id.as_deref().unwrap_or_default());
     if let Some(hash) = journal.saved_hash(id)? {
-        return Ok(Some(FileSource::Saved(hash)));
+        return Ok(Saved::As(FileSource::Saved(hash)));
     }
     Ok(match context.destination.download(file).await? {
-        Download::Bytes(bytes) => Some(FileSource::Saved(journal.save_file(id, &bytes)?)),
-        Download::Pending(url) => Some(FileSource::Url(url)),
-        Download::Impossible => None,
+        Download::Bytes(bytes) => Saved::As(FileSource::Saved(journal.save_file(id, &bytes)?)),
+        Download::Pending(url) => Saved::As(FileSource::Url(url)),
+        Download::TooLarge => Saved::TooLarge,
+        Download::Gone => Saved::Gone,
     })
 }
 

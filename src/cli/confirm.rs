@@ -33,6 +33,8 @@ pub async fn apply(
         plan.syncs.iter().any(|sync| sync.status == Status::Ready && sync.has_changes());
     let approval = match given {
         Some(approval) => approval,
+        // It writes nothing, and tells the journal that a person has seen the sync's warnings.
+        None if !plan.has_changes() => Approval::ReadyOnly,
         None if is_asking => ask(plan, has_ready_changes, output),
         None if has_ready_changes => {
             let hint = format!(

@@ -151,7 +151,8 @@ impl Place {
             ["syncs", _, "destination"] => {
                 "write `airtable:` below it, and below that `base_id` and `table`, each indented further"
             }
-            [.., "max_delete_share" | "max_clear_share"] => "write it as 20%",
+            [.., "max_delete_share" | "max_shrink_share" | "max_clear_share"] => "write it as 20%",
+            [.., "guardrails", "allow"] => "write it as [short_read]",
             _ => return self.error(message),
         };
         self.error(message).hint(hint)

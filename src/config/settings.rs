@@ -7,10 +7,12 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
 
 use super::schedule::{self, Schedule};
-use super::shapes::{Constant, Short, flag, names, number, percent, some_count, whole};
+use super::shapes::{
+    Constant, Short, flag, names, number, percent, some_count, some_percent, whole,
+};
 use super::{Destination, FieldSettings, ForEach, Place, Secrets, Source};
 use crate::error::Result;
-use crate::model::KeyCase;
+use crate::model::{Check, KeyCase};
 
 /// The column in which a table gives its record ids, and in which `record_id: true` finds them.
 pub const ID_COLUMN: &str = "airtable_record_id";
@@ -106,6 +108,9 @@ pub struct Guardrails {
     #[serde(deserialize_with = "percent")]
     #[schemars(with = "String")]
     pub max_delete_share: f64,
+    #[serde(deserialize_with = "some_percent")]
+    #[schemars(with = "Option<String>")]
+    max_shrink_share: Option<f64>,
     #[serde(deserialize_with = "percent")]
     #[schemars(with = "String")]
     pub max_clear_share: f64,
@@ -117,17 +122,28 @@ pub struct Guardrails {
     pub max_deletes: Option<usize>,
     #[serde(deserialize_with = "some_count")]
     pub max_api_calls: Option<usize>,
+    /// The built-in checks that are turned off.
+    pub allow: Vec<Check>,
+}
+
+impl Guardrails {
+    /// In percent.
+    pub fn max_shrink_share(&self) -> f64 {
+        self.max_shrink_share.unwrap_or(3.0 * self.max_delete_share)
+    }
 }
 
 impl Default for Guardrails {
     fn default() -> Self {
         Self {
             max_delete_share: 10.0,
+            max_shrink_share: None,
             max_clear_share: 50.0,
             max_creates: None,
             max_updates: None,
             max_deletes: None,
             max_api_calls: None,
+            allow: Vec::new(),
         }
     }
 }

@@ -40,6 +40,10 @@ pub fn percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Err
         .ok_or_else(|| de::Error::custom("must be a share from 0% to 100%, with its `%` sign"))
 }
 
+pub fn some_percent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    percent(deserializer).map(Some)
+}
+
 /// A list of names, or one name without brackets.
 pub fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     struct Names;

@@ -54,24 +54,25 @@ pub async fn ids(
         .collect())
 }
 
-/// Which of the `candidates` for removal are in the view, and enough of the `others` for those to be
-/// within `share` percent of the two. So a few deletes do not cost a read of a large view.
+/// Which of the `candidates` for removal are in the view, and as many of the `others` as
+/// `enough` asks for, given the number of those. So a few deletes do not cost a read of a large view.
 pub async fn in_view(
     destination: &dyn Destination,
     (table, view): (&Table, ViewId),
     candidates: &[RecordId],
     mut others: HashSet<&RecordId>,
-    share: f64,
+    enough: impl Fn(usize) -> f64,
 ) -> Result<HashSet<RecordId>> {
     let page = destination.limits().ids_per_read;
     if others.len() < 2 * page.max(candidates.len()) {
         return ids(destination, table, Select::All, Some(view)).await;
     }
     let mut found = ids(destination, table, Select::Ids(candidates), Some(view)).await?;
-    let (removed, fields) = (found.len() as f64, table.primary_ids());
+    let (removed, fields) = (found.len(), table.primary_ids());
     let mut pages =
         destination.read(Query { view: Some(view), ..Query::new(table, Select::All, &fields) });
-    while (found.len() as f64 - removed) * share < removed * 100.0
+    while removed > 0
+        && ((found.len() - removed) as f64) < enough(removed)
         && let Some(page) = pages.try_next().await?
     {
         found.extend(page.into_iter().map(|record| record.id).filter(|id| others.remove(id)));

@@ -69,7 +69,7 @@ pub trait Destination: Builder + Send + Sync {
 
     /// What it takes to send a stored file again.
     async fn download(&self, _file: &File) -> Result<Download> {
-        Ok(Download::Impossible)
+        Ok(Download::Gone)
     }
 
     /// A record's comments, oldest first. `None` if the token may not read them.
@@ -188,8 +188,10 @@ pub enum Download {
     Bytes(Vec<u8>),
     /// The server has not yet fetched it from this URL.
     Pending(String),
-    /// It is gone, or too large to be sent again.
-    Impossible,
+    /// The server no longer has its bytes.
+    Gone,
+    /// It could not be sent again.
+    TooLarge,
 }
 
 #[derive(Debug, Clone, Copy)]

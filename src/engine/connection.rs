@@ -14,7 +14,7 @@ use crate::journal::{Journal, Made, SyncNumber};
 use crate::model::{
     Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
 };
-use crate::plan::{Survey, cost};
+use crate::plan::{Survey, cost, judge};
 
 #[derive(Clone)]
 pub struct Connection<'a> {
@@ -96,6 +96,13 @@ impl Connection<'_> {
     /// Resolved against the table as it will be after these steps.
     pub async fn job(&self, steps: &[Step]) -> Result<Job> {
         Job::resolve(self.settings, &self.sync.place, &self.schema_after(steps).await?)
+    }
+
+    /// Holds the plan if it is past the sync's guardrails.
+    pub fn judge(&self, journal: &Journal, plan: &mut SyncPlan) -> Result<()> {
+        let shrunk = if plan.removals() > 0 { journal.shrinkage(self.number)? } else { 0 };
+        judge(plan, &self.settings.guardrails, shrunk);
+        Ok(())
     }
 
     /// `sizes` are those of the tables that were read, and `commented` is how many of the records to

@@ -17,13 +17,14 @@ use super::sources::{self, Rows, Share};
 use super::{Engine, feed};
 use crate::apply::Empty;
 use crate::current;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::{Identify, Job};
 use crate::model::{
-    Address, Memory, Plan, Problem, Record, RecordId, Severity, Step, SyncPlan, TableId,
+    Action, Address, Check, Memory, Op, Plan, Problem, Record, RecordId, Severity, Step, Suspicion,
+    SyncPlan, TableId,
 };
-use crate::plan::{Draft, Work, hold_dependants, judge};
-use crate::text::count;
+use crate::plan::{Draft, Work, hold_dependants, records_to_stay};
+use crate::text::{count, list};
 
 /// Keeps several bases within Airtable's 50 calls a second for one user.
 const BASES_AT_ONCE: usize = 8;
@@ -144,6 +145,8 @@ async fn plan_base(
                     job,
                     desired,
                     largest_upload: connection.limits.largest_upload,
+                    learned: engine.journal.learned(connection.number)?,
+                    is_unattended: purpose == Purpose::Unattended,
                 });
                 worked.push((connection, job));
             }
@@ -164,10 +167,12 @@ async fn plan_base(
         if let Some(view) = &job.target.view
             && let Some((candidates, others)) = draft.removable(index)
         {
-            let (view, share) =
-                ((&job.target.table, view.id), connection.settings.guardrails.max_delete_share);
+            let (limits, shrunk) =
+                (&connection.settings.guardrails, engine.journal.shrinkage(connection.number)?);
+            let enough = |removed| records_to_stay(removed, limits, shrunk);
+            let view = (&job.target.table, view.id);
             let in_view =
-                current::in_view(&*connection.destination, view, &candidates, others, share).await;
+                current::in_view(&*connection.destination, view, &candidates, others, enough).await;
             draft.set_view(index, in_view);
         }
         if purpose == Purpose::Unattended
@@ -184,11 +189,15 @@ async fn plan_base(
 
     let mut found_empty = Vec::new();
     for ((plan, (connection, job)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
-        plan.problems.extend(unreadable_comments(connection, job, &commented).await);
+        match unreadable_comments(connection, job, &commented).await {
+            Ok(suspicion) => plan.basis.suspicions.extend(suspicion),
+            Err(error) => plan.problems.push(error.into()),
+        }
+        plan.problems.extend(deletes_again(engine, connection, plan)?);
         plan.recount();
         setup::defer_publishing(plan);
         plan.cost = connection.cost(plan, &sizes, commented.len()).await?;
-        judge(plan, &connection.settings.guardrails);
+        connection.judge(&engine.journal, plan)?;
         found_empty.push(empty.get(&job.target.table.id).copied());
     }
     hold_dependants(&mut plans);
@@ -216,15 +225,41 @@ async fn unreadable_comments(
     connection: &Connection<'_>,
     job: &Job,
     commented: &[RecordId],
-) -> Option<Problem> {
-    match connection.destination.comments(&job.target.table, commented.first()?).await {
-        Ok(Some(_)) => None,
-        Ok(None) => Some(Severity::Note.problem(format!(
-            "a revert cannot bring back comments on {} to delete: the token lacks the scope data.recordComments:read",
-            count(commented.len(), "record")
-        ))),
-        Err(error) => Some(error.into()),
+) -> Result<Option<Suspicion>> {
+    let Some(first) = commented.first() else { return Ok(None) };
+    if connection.destination.comments(&job.target.table, first).await?.is_some() {
+        return Ok(None);
     }
+    let message = format!(
+        "a revert cannot bring back comments on {} to delete: the token may not read them",
+        count(commented.len(), "record")
+    );
+    let hint = "give the token the scopes data.recordComments:read and data.recordComments:write";
+    Ok(Some(Check::Unrecoverable.found(Error::new(message).hint(hint))))
+}
+
+/// Syncs of two configs are never planned together, so only the journal shows that they undo each other.
+fn deletes_again(
+    engine: &Engine,
+    connection: &Connection<'_>,
+    plan: &SyncPlan,
+) -> Result<Option<Problem>> {
+    let deletes: Vec<&Op> =
+        plan.changes.iter().filter(|op| op.action() == Action::Delete).collect();
+    if deletes.is_empty() {
+        return Ok(None);
+    }
+    let recreated = engine.journal.recreated(connection.number, connection.address(), &deletes)?;
+    let Some((_, name, config)) = recreated.first() else { return Ok(None) };
+    let config = config.as_ref().map(|config| format!(" of {config}")).unwrap_or_default();
+    let message = format!(
+        "the plan would delete {} that the sync `{name}`{config} created again after this one deleted them: {}",
+        count(recreated.len(), "record"),
+        list(recreated.iter().map(|(op, ..)| op.label()))
+    );
+    let hint =
+        "the two undo each other's work: give this one a `view` that holds only its own records";
+    Ok(Some(Problem { severity: Severity::Doubt, detail: Error::new(message).hint(hint) }))
 }
 
 fn memory(

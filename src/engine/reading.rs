@@ -145,9 +145,7 @@ async fn read_sync(
         }
     };
     let ((desired, round), _) = tokio::try_join!(biased; rows, tables)?;
-    let mut learned = engine.journal.learned(connection.number)?;
-    learned.formats.extend(desired.formats.clone());
-    plan.learned = Some(learned);
+
     Ok(Read { plan, desired, round })
 }
 

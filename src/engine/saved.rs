@@ -2,18 +2,22 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
+
 use super::Engine;
 use super::apply::Prepared;
 use super::plan::{Purpose, plan_all};
 use super::session::Session;
 use crate::apply::Empty;
 use crate::config::SyncSettings;
+use crate::current;
+use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::job::{Job, OnMissing};
 use crate::model::{
-    Action, Op, Origin, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
+    Action, FieldId, Op, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
 };
-use crate::plan::{hold_dependants, judge};
+use crate::plan::{hold_dependants, recount_changes, recount_table};
 use crate::text::count;
 
 /// Above this, one call that may find the table empty is a good bet against looking up each key.
@@ -23,6 +27,11 @@ impl Engine {
     /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
     /// config's, or that has written since, is blocked. Guardrails are judged afresh.
     pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
+        if plan.checksum.is_none()
+            && let Some(stored) = self.journal.plan(plan.id.as_str())?
+        {
+            plan = stored;
+        }
         let mut session = Session::locked(self, "apply").await?;
         if plan.reverts.is_some() {
             for target in plan.syncs.iter().filter_map(|sync| sync.destination.as_ref()) {
@@ -55,7 +64,14 @@ impl Engine {
             drop_stale(&mut session, &mut plan).await?;
         }
         for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
-            if let Err(error) = check(&session, &plan.id, plan.reverts.as_ref(), sync).await {
+            let checked = async {
+                check(&session, &plan.id, plan.reverts.as_ref(), sync).await?;
+                if plan.reverts.is_none() {
+                    judge(&session, sync, plan.checksum.is_some()).await?;
+                }
+                Ok(())
+            };
+            if let Err(error) = checked.await {
                 *sync = SyncPlan::failed(&sync.name, error);
             }
         }
@@ -151,9 +167,7 @@ async fn check(
         if let Some(difference) = difference(planned, &job) {
             return Err(again(format!("plan {id} is for another {difference} than the config's")));
         }
-        if job.policy.missing == OnMissing::Keep
-            && sync.changes.iter().any(|op| op.origin == Origin::Missing)
-        {
+        if job.policy.missing == OnMissing::Keep && sync.removes_missing() {
             return Err(again(format!(
                 "plan {id} removes missing records, which the config no longer asks for"
             )));
@@ -166,10 +180,37 @@ async fn check(
         )));
     }
     sync.destination = Some(now);
-    if !is_revert {
-        judge(sync, &connection.settings.guardrails);
-    }
     Ok(())
+}
+
+/// The counts of a plan with no checksum may have been edited, so they are taken afresh.
+async fn judge(session: &Session<'_>, sync: &mut SyncPlan, has_checksum: bool) -> Result<()> {
+    let Some(target) = sync.destination.clone() else { return Ok(()) };
+    let connection = session.connection(&sync.name, &target.address)?;
+    if !has_checksum {
+        recount_changes(sync);
+        sync.cost.api_calls =
+            sync.cost.api_calls.max(sync.changes.len() / connection.limits.creates_per_call);
+        if let Some(own) = target.own()
+            && (sync.removals() > 0 || !sync.basis.cleared.is_empty())
+        {
+            let (destination, table) = (&*connection.destination, &own.table);
+            let fields: IndexSet<FieldId> = (table.primary_ids().into_iter())
+                .chain(own.key.fields.iter().chain(sync.basis.cleared.keys()).copied())
+                .collect();
+            let records = destination
+                .read_all(Query::new(table, Select::All, &Vec::from_iter(fields)))
+                .await?;
+            let in_view = match &own.view {
+                Some(view) => {
+                    Some(current::ids(destination, table, Select::All, Some(view.id)).await?)
+                }
+                None => None,
+            };
+            recount_table(sync, &records, in_view.as_ref());
+        }
+    }
+    connection.judge(&session.engine.journal, sync)
 }
 
 fn difference(planned: &Target, job: &Job) -> Option<String> {

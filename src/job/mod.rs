@@ -10,7 +10,9 @@ pub use each::Each;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
 
-use crate::config::{Constant, FieldSettings, Mode, OnInvalid, Place, SyncSettings, Unlisted};
+use crate::config::{
+    Constant, FieldSettings, Mode, OnInvalid, Place, Source, SyncSettings, Unlisted,
+};
 use crate::error::{Error, Result};
 use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable, View};
 use crate::text::{find_named, fold, suggest};
@@ -28,7 +30,17 @@ pub struct Job {
     pub policy: Policy,
     pub each: Option<Each>,
     pub on_invalid: OnInvalid,
+    pub source: SourceKind,
     pub place: Place,
+}
+
+/// What a check has to know of where the rows came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SourceKind {
+    File,
+    /// One HTTP response, with no `paginate` to say whether more could follow.
+    UnpagedResponse,
+    Other,
 }
 
 impl Job {
@@ -80,6 +92,11 @@ impl Job {
             condition: settings.condition.clone(),
             policy,
             on_invalid: settings.on_invalid,
+            source: match &settings.source {
+                Source::File(_) => SourceKind::File,
+                Source::Http(http) if http.paginate.is_none() => SourceKind::UnpagedResponse,
+                _ => SourceKind::Other,
+            },
             place: place.clone(),
         })
     }

@@ -13,6 +13,7 @@ mod records;
 mod runs;
 mod standings;
 mod syncs;
+mod trends;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};

@@ -56,6 +56,10 @@ impl Reading {
 #[derive(Debug, Default)]
 pub struct Evidence {
     votes: Votes,
+    /// Those of past runs.
+    earlier: Votes,
+    /// For each way, the first value that can be read only that way, and its row.
+    examples: [Option<(Datum, u32)>; 2],
     waiting: Vec<Waiting>,
     /// What stands in the way, and the setting that settles it.
     unclear: Option<(String, &'static str)>,
@@ -133,6 +137,7 @@ impl Evidence {
         match reading {
             Reading::Sure(value) => return value,
             Reading::Only(way, value) => {
+                self.examples[way as usize].get_or_insert_with(|| (datum.clone(), row));
                 self.votes.first |= way == Way::First;
                 self.votes.second |= way == Way::Second;
                 self.votes.groups_by_point |=
@@ -182,32 +187,55 @@ impl Evidence {
         }
     }
 
-    /// The format that the column's own values have shown.
-    pub fn shown(&self) -> Option<Way> {
-        self.votes.verdict(None)
+    /// Adds the format that past runs have shown, which counts as a value of the column would.
+    /// `None` says that they have shown both.
+    pub fn add_earlier(&mut self, earlier: Option<Way>) {
+        self.earlier = Votes {
+            first: earlier != Some(Way::Second),
+            second: earlier != Some(Way::First),
+            ..self.earlier
+        };
     }
 
-    /// The waiting values, by the position of their row. `earlier` is what past runs settled.
+    /// What to remember if the column's own values have shown a format: that one, or `None` for both.
+    pub fn shown(&self) -> Option<Option<Way>> {
+        (self.votes.first || self.votes.second).then(|| self.all_votes().verdict(None))
+    }
+
+    fn all_votes(&self) -> Votes {
+        let (own, earlier) = (self.votes, self.earlier);
+        Votes { first: own.first || earlier.first, second: own.second || earlier.second, ..own }
+    }
+
+    /// The waiting values, by the position of their row.
     pub fn settle(
         &mut self,
         rule: &Rule,
         column: &str,
-        earlier: Option<Way>,
         dialect: Dialect,
     ) -> Result<Vec<(usize, Value)>> {
         if let Some((doubt, setting)) = &self.unclear {
             return Err(unsettled(rule, column, doubt, setting));
         }
-        let (votes, is_number) = (self.votes, rule.field.holds().is_decimal());
+        let (votes, is_number) = (self.all_votes(), rule.field.holds().is_decimal());
+        let (earlier, contradiction) = (self.earlier.verdict(None), self.contradiction(is_number));
+        let has_own_votes = self.votes.first || self.votes.second;
         let settle = |Waiting { position, row, datum, readings: [first, second], usual }| {
-            let way = votes.verdict(usual.or(earlier).or(dialect.decimal().filter(|_| is_number)));
+            // Dots between the parts of a date speak for the day first, whatever slashes meant before.
+            let is_unusual = !has_own_votes
+                && usual.zip(earlier).is_some_and(|(usual, earlier)| usual != earlier);
+            let way = votes
+                .verdict(usual.or(dialect.decimal().filter(|_| is_number)))
+                .filter(|_| !is_unusual);
             match way
                 .filter(|way| !is_number || earlier == Some(*way) || dialect.allows(*way, &datum))
             {
                 Some(Way::First) => Ok((position, first)),
                 Some(Way::Second) => Ok((position, second)),
                 None => {
-                    let doubt = format!("`{datum}` in row {row} could be {first} or {second}");
+                    let doubt = format!(
+                        "`{datum}` in row {row} could be {first} or {second}{contradiction}"
+                    );
                     Err(unsettled(
                         rule,
                         column,
@@ -218,6 +246,29 @@ impl Evidence {
             }
         };
         self.waiting.drain(..).map(settle).collect()
+    }
+
+    /// How the column differs from what past runs have shown, as the end of a message.
+    fn contradiction(&self, is_number: bool) -> String {
+        let ways = if is_number {
+            ["a decimal point", "a decimal comma"]
+        } else {
+            ["the day first", "the month first"]
+        };
+        let Some(earlier) = self.earlier.verdict(None).map(|way| way as usize) else {
+            return if self.earlier.first {
+                ", and earlier runs had both".to_owned()
+            } else {
+                String::new()
+            };
+        };
+        self.examples[1 - earlier].as_ref().map_or_else(String::new, |(datum, row)| {
+            format!(
+                ", since `{datum}` in row {row} has {}, but earlier runs had {}",
+                ways[1 - earlier],
+                ways[earlier]
+            )
+        })
     }
 }
 

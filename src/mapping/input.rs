@@ -257,6 +257,16 @@ impl<'a> Getter<'a> {
         })
     }
 
+    /// Whether its value depends on the element of the exploded list.
+    pub fn reads_element(&self) -> bool {
+        match self {
+            Self::Path(path) => path.column.is_none(),
+            Self::Template(bound) => bound.paths.iter().flatten().any(|path| path.column.is_none()),
+            Self::Constant(_) => false,
+            Self::Parts(parts) => parts.iter().any(|(_, part)| part.reads_element()),
+        }
+    }
+
     pub fn get<'v>(&self, view: View<'v>) -> Result<Cow<'v, Datum>, String>
     where
         'a: 'v,

@@ -3,6 +3,7 @@
 mod cell;
 mod coercion;
 mod date;
+mod dropped;
 mod duration;
 mod format;
 mod infer;
@@ -17,6 +18,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use cell::without_mentions;
+pub use dropped::{DropReason, DroppedRow};
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::split;
@@ -24,7 +26,7 @@ pub use template::as_template;
 
 use crate::error::Result;
 use crate::job::{Intent, Job};
-use crate::model::{Cells, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
+use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
 use crate::text::suggest;
 use row::Mapper;
 
@@ -37,6 +39,11 @@ pub struct Desired {
     pub rows: Vec<DesiredRow>,
     /// How many rows `where` has dropped.
     pub filtered: usize,
+    /// The rows that gave no desired row. Listed only if the sync deletes or marks missing records.
+    pub dropped: Vec<DroppedRow>,
+    pub extent: Extent,
+    /// The fields that were mapped by name, from a column that every row has.
+    pub mapped_by_name: Vec<FieldId>,
     /// The cells that mark a missing record.
     pub marks: Cells,
     /// The checkboxes that some row says no to: unticking those is no sign of a blank column.
@@ -44,6 +51,15 @@ pub struct Desired {
     /// The formats that the data has shown, to be remembered.
     pub formats: Formats,
     pub problems: Vec<Problem>,
+}
+
+/// How far the source went, before any row was dropped or exploded.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Extent {
+    pub rows: usize,
+    /// The number of the last row.
+    pub last_row: u32,
+    pub ending: Ending,
 }
 
 /// Finds a local file under a folder, or says why not.
@@ -97,7 +113,8 @@ pub fn map(
 ) -> Result<Option<Desired>> {
     let mut sheet = batches.next().transpose()?.unwrap_or_default();
     if sheet.rows.is_empty() && sheet.columns.is_empty() && sheet.other_columns.is_empty() {
-        return Ok(Some(Desired::default()));
+        let extent = Extent { ending: sheet.ending, ..Extent::default() };
+        return Ok(Some(Desired { extent, ..Desired::default() }));
     }
     let engines = template::Engines::new(sheet.has_decimal_point);
     let mut mapper = Mapper::new(job, &sheet, &engines, inspect);
@@ -119,6 +136,7 @@ pub fn map(
         }
     }
     let mut desired = mapper?.finish(remembered)?;
+    desired.extent.ending = sheet.ending;
     desired.problems.extend(unused_columns(job, &sheet, &desired.fields));
     Ok(Some(desired))
 }

@@ -7,9 +7,9 @@ use super::cell::Reader;
 use super::format::{Dialect, Evidence, Reading};
 use super::input::{Bound, Columns, Getter, Path, View};
 use super::template::{Engines, Template};
-use super::{Desired, DesiredRow, Formats, Inspect};
+use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
-use crate::job::{Identify, Intent, Job, OnMatch, OnNew, Policy, Rule};
+use crate::job::{Identify, Intent, Job, OnMatch, OnMissing, OnNew, Policy, Rule};
 use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
 use crate::text::{clip, fold, tidy};
 
@@ -19,6 +19,8 @@ pub struct Mapper<'a> {
     columns: Vec<Column<'a>>,
     explode: Option<Path>,
     condition: Option<Bound<'a>>,
+    /// The same, with no result for a row that lacks a value that it needs.
+    strict_condition: Option<Bound<'a>>,
     operation: Option<Path>,
     record_id: Option<Path>,
     inspect: Inspect<'a>,
@@ -28,6 +30,8 @@ pub struct Mapper<'a> {
     has_list: bool,
     /// How many rows `where` has dropped.
     filtered: usize,
+    dropped: Vec<DroppedRow>,
+    extent: Extent,
 }
 
 /// A rule with what it reads, and what that has shown so far.
@@ -38,6 +42,8 @@ struct Column<'a> {
     evidence: Evidence,
     /// Whether any row has had a value for it, and whether any was asked.
     found: Option<bool>,
+    /// Whether any row that was asked has had none.
+    was_absent: bool,
 }
 
 impl<'a> Mapper<'a> {
@@ -62,6 +68,7 @@ impl<'a> Mapper<'a> {
                 reader: Reader::new(rule, inspect),
                 evidence: Evidence::default(),
                 found: None,
+                was_absent: false,
             };
             Ok(Getter::bind(rule, &names, engines)?.or(unlisted).map(column))
         };
@@ -73,15 +80,13 @@ impl<'a> Mapper<'a> {
                 .error("no column of the source has the name of a field")
                 .hint("map them under `fields`"));
         }
-        let condition = job.condition.as_ref().map(|text| {
-            Bound::new(
-                Template::of_condition(engines.with(None), text, &at("where"))?,
-                &names,
-                job.each.is_some(),
-                "for `where`",
-                &at("where"),
-            )
-        });
+        let condition = |engine| {
+            let bind = |text: &String| {
+                let template = Template::of_condition(engine, text, &at("where"))?;
+                Bound::new(template, &names, job.each.is_some(), "for `where`", &at("where"))
+            };
+            job.condition.as_ref().map(bind).transpose()
+        };
         let operation = job
             .policy
             .intent
@@ -98,7 +103,8 @@ impl<'a> Mapper<'a> {
             has_decimal_point: sheet.has_decimal_point,
             columns,
             explode,
-            condition: condition.transpose()?,
+            condition: condition(engines.with(None))?,
+            strict_condition: condition(&engines.strict)?,
             operation: operation.transpose()?,
             record_id,
             inspect,
@@ -106,17 +112,30 @@ impl<'a> Mapper<'a> {
             denied: HashSet::new(),
             has_list: false,
             filtered: 0,
+            dropped: Vec::new(),
+            extent: Extent::default(),
         })
     }
 
     pub fn push(&mut self, row: &Row) -> Result<()> {
+        self.extent.rows += 1;
+        self.extent.last_row = row.number;
         let whole = View { row, element: &Datum::Absent };
         let Some(list) =
             self.explode.as_ref().filter(|_| row.defect.is_none()).map(|path| path.read(whole))
         else {
             return self.push_view(whole);
         };
-        self.has_list |= *list != Datum::Absent;
+        if *list == Datum::Absent {
+            let reason = if self.is_surely_filtered(whole) {
+                DropReason::Filtered
+            } else {
+                DropReason::LacksList
+            };
+            self.note_dropped(whole, reason);
+            return Ok(());
+        }
+        self.has_list = true;
         let elements = elements(&list);
         elements.iter().try_for_each(|element| self.push_view(View { row, element }))
     }
@@ -135,6 +154,12 @@ impl<'a> Mapper<'a> {
             None | Some(Ok(Datum::Bool(true))) => {}
             Some(Ok(_)) => {
                 self.filtered += 1;
+                let reason = if self.is_surely_filtered(view) {
+                    DropReason::Filtered
+                } else {
+                    DropReason::LacksCondition
+                };
+                self.note_dropped(view, reason);
                 return Ok(());
             }
             Some(Err(why)) => {
@@ -156,6 +181,49 @@ impl<'a> Mapper<'a> {
         }
         self.rows.push(row);
         Ok(())
+    }
+
+    /// Whether `where` is false whatever the values that the row lacks might be.
+    fn is_surely_filtered(&self, view: View<'_>) -> bool {
+        let condition = self.strict_condition.as_ref().filter(|_| self.minds_missing());
+        condition.is_some_and(|condition| condition.evaluate(view) == Ok(Datum::Bool(false)))
+    }
+
+    fn minds_missing(&self) -> bool {
+        self.job.policy.missing != OnMissing::Keep
+    }
+
+    /// The row's values are no evidence of a column's format, so a part of the key that reads two
+    /// ways counts as unknown.
+    fn note_dropped(&mut self, view: View<'_>, reason: DropReason) {
+        if !self.minds_missing() {
+            return;
+        }
+        let has_element = *view.element != Datum::Absent;
+        let part = |column: &mut Column<'_>| {
+            if !column.rule.is_key || (column.getter.reads_element() && !has_element) {
+                return None;
+            }
+            let datum = column.reader.replace(column.getter.get(view).ok()?);
+            match column.reader.read(&datum).ok()?.uncast().0 {
+                Reading::Sure(value) | Reading::Only(_, value) if !value.is_empty() => {
+                    Some(Some((column.rule.field.id, value)))
+                }
+                Reading::Either { .. } => Some(None),
+                _ => None,
+            }
+        };
+        let parts: Vec<_> = self.columns.iter_mut().filter_map(part).collect();
+        let id = self.record_id.as_ref().map(|path| path.read(view).to_string());
+        let record = id.as_deref().map(tidy).filter(|id| !id.is_empty()).map(|id| (*id).into());
+        // A row with nothing of a key, such as a summary, stands for no record.
+        let names_nothing =
+            parts.is_empty() && record.is_none() && self.job.policy.identify != Identify::Content;
+        if names_nothing && reason != DropReason::LacksList {
+            return;
+        }
+        let key = parts.into_iter().flatten().collect();
+        self.dropped.push(DroppedRow { number: view.row.number, reason, record, key });
     }
 
     fn read_intent(&self, view: View<'_>, row: &mut DesiredRow) {
@@ -190,6 +258,7 @@ impl<'a> Mapper<'a> {
             let (field, is_key) = (&column.rule.field, column.rule.is_key);
             let read =
                 column.getter.get(view).map_err(|why| format!("fails: {why}")).and_then(|datum| {
+                    column.was_absent |= *datum == Datum::Absent;
                     column.found = Some(column.found == Some(true) || *datum != Datum::Absent);
                     if *datum == Datum::Absent && !is_key && !self.job.policy.clears_absent {
                         return Ok(None);
@@ -259,11 +328,12 @@ impl<'a> Mapper<'a> {
                     .error(message)
                     .hint("check the name, or set `optional: true`"));
             }
-            let earlier = remembered
-                .get(&rule.field.id)
-                .filter(|(shown_by, _)| *shown_by == title)
-                .map(|it| it.1);
-            for (row, value) in column.evidence.settle(rule, &title, earlier, dialect)? {
+            if let Some((_, earlier)) =
+                remembered.get(&rule.field.id).filter(|(shown_by, _)| *shown_by == title)
+            {
+                column.evidence.add_earlier(*earlier);
+            }
+            for (row, value) in column.evidence.settle(rule, &title, dialect)? {
                 self.rows[row].cells.set(rule.field.id, value);
             }
             formats.extend(column.evidence.shown().map(|way| (rule.field.id, (title, way))));
@@ -280,6 +350,12 @@ impl<'a> Mapper<'a> {
             rows: self.rows,
             denied: self.denied,
             filtered: self.filtered,
+            dropped: self.dropped,
+            extent: self.extent,
+            mapped_by_name: (self.columns.iter())
+                .filter(|column| !self.job.lists_fields && column.is_in_every_row())
+                .map(|column| column.rule.field.id)
+                .collect(),
             formats,
             problems: Vec::new(),
         })
@@ -287,6 +363,10 @@ impl<'a> Mapper<'a> {
 }
 
 impl Column<'_> {
+    fn is_in_every_row(&self) -> bool {
+        matches!(self.getter, Getter::Path(_)) && self.found.is_some() && !self.was_absent
+    }
+
     fn title(&self) -> String {
         match &self.getter {
             Getter::Path(path) => format!("column `{}`", path.name),

@@ -19,13 +19,20 @@ pub struct Engines {
     unset: Engine,
     point: Engine,
     comma: Engine,
+    /// As `unset`, but an expression that needs an absent value has no result.
+    pub strict: Engine,
 }
 
 impl Engines {
     pub fn new(has_decimal_point: bool) -> Self {
         let [unset, point, comma] = [None, Some(Decimal::Point), Some(Decimal::Comma)]
             .map(|it| engine(it, has_decimal_point));
-        Self { unset, point, comma }
+        let mut strict = unset.clone();
+        strict.set_undefined_behavior(UndefinedBehavior::Strict);
+        strict.add_filter(coercion::TRUTH, |value: Value| {
+            if value.is_undefined() { value } else { is_true(&value).into() }
+        });
+        Self { unset, point, comma, strict }
     }
 
     pub fn with(&self, decimal: Option<Decimal>) -> &Engine {
@@ -71,11 +78,15 @@ fn engine(decimal: Option<Decimal>, has_decimal_point: bool) -> Engine {
             None => Ok(given),
         }
     });
-    engine.add_filter(coercion::TRUTH, |value: Value| match value.as_str().map(str::trim) {
+    engine.add_filter(coercion::TRUTH, |value: Value| is_true(&value));
+    engine
+}
+
+fn is_true(value: &Value) -> bool {
+    match value.as_str().map(str::trim) {
         Some(text) => !text.is_empty() && cell::yes_or_no(text) != Some(false),
         None => value.is_true(),
-    });
-    engine
+    }
 }
 
 pub struct Template<'a> {

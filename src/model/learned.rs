@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{FieldId, Way};
 
-/// How each field's dates or numbers are written, with the column that showed it.
-pub type Formats = BTreeMap<FieldId, (String, Way)>;
+/// How each field's dates or numbers are written, after the column that showed it. `None` if the
+/// column has been written both ways.
+pub type Formats = BTreeMap<FieldId, (String, Option<Way>)>;
 
 /// It is stored when a plan is applied, and never by planning alone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,4 +22,15 @@ pub struct Learned {
     pub ends_with_line_end: bool,
     /// The fields that were mapped by name, from a column that every row had.
     pub mapped_by_name: Vec<FieldId>,
+}
+
+impl Learned {
+    /// Gives each field the id that `to` says.
+    pub fn rename(&mut self, to: impl Fn(FieldId) -> FieldId) {
+        let formats = std::mem::take(&mut self.formats).into_iter();
+        self.formats = formats.map(|(field, format)| (to(field), format)).collect();
+        for field in self.key.iter_mut().flatten().chain(&mut self.mapped_by_name) {
+            *field = to(*field);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 //! A [`Plan`] has a [`SyncPlan`] of [`Op`]s for each sync; applying it leaves a [`Run`] with an
 //! [`Entry`] for each op.
 
+mod basis;
 mod cells;
 mod event;
 mod id;
@@ -23,6 +24,7 @@ mod step;
 mod sync_id;
 mod value;
 
+pub use basis::{Basis, Check, Suspicion};
 pub use cells::Cells;
 pub(crate) use cells::Record;
 pub use event::{Event, Events};
@@ -36,12 +38,12 @@ pub(crate) use mirror::{Following, Mirror, Position, Touched};
 pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
 pub use place::{Location, Postal, Shape};
 pub use plan::{
-    Basis, Cost, NewOption, Plan, Problem, Severity, Status, Summary, SyncPlan, Target, TargetTable,
+    Cost, NewOption, Plan, Problem, Severity, Status, Summary, SyncPlan, Target, TargetTable,
 };
 pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Field, Kind, Table, View};
 pub(crate) use schema::{Details, Limits, Linked, Schema};
-pub(crate) use sheet::{Datum, Defect, Row, Sheet};
+pub(crate) use sheet::{Datum, Defect, Ending, Row, Sheet};
 pub(crate) use standing::{Alert, Channel};
 pub use standing::{Condition, Standing};
 pub(crate) use step::Sample;

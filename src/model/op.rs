@@ -12,9 +12,12 @@ pub struct Op {
     /// Has no parts where the sync has no key.
     pub key: Key,
     pub origin: Origin,
-    /// The row of the source that asks for it.
+    /// The row of the source that asks for it, or that `where` has dropped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row: Option<u32>,
+    /// Why a record is deleted or marked, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<Box<str>>,
     /// The cells that do not fit their fields as they are, and are cast to fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<FieldId>,
@@ -129,7 +132,7 @@ impl Action {
 
 impl Op {
     pub fn new(id: OpId, table: TableId, key: Key, origin: Origin, change: Change) -> Self {
-        Self { id, table, key, origin, row: None, casts: Vec::new(), change }
+        Self { id, table, key, origin, row: None, why: None, casts: Vec::new(), change }
     }
 
     pub fn action(&self) -> Action {

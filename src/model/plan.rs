@@ -1,12 +1,12 @@
 //! A plan: the changes that would make tables match their sources.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Address, FieldId, Identity, Learned, Op, Origin, PlanId, RunId, Schema, Step, Table,
-    TableId, View,
+    Action, Address, Basis, FieldId, Identity, Learned, Op, Origin, PlanId, RunId, Schema, Step,
+    Table, TableId, View,
 };
 use crate::error::Error;
 
@@ -16,6 +16,9 @@ pub struct Plan {
     pub format_version: u32,
     /// A hash of the destinations, the changes and the runs that they follow.
     pub id: PlanId,
+    /// A hash of what else decides whether the plan is held. Plans of version 0.1 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checksum: Option<String>,
     /// The run that this plan takes back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverts: Option<RunId>,
@@ -65,19 +68,6 @@ pub struct Summary {
     pub skipped: usize,
 }
 
-/// The counts that guardrails go by, beside the changes themselves.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Basis {
-    /// The records that the sync was allowed to delete, or to mark as missing. Those of a large
-    /// view are counted only until the guardrail is met.
-    pub deletable: usize,
-    /// The records that a row names and may update.
-    pub matched: usize,
-    /// In how many of those each field is emptied.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub cleared: BTreeMap<FieldId, usize>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewOption {
     pub field: FieldId,
@@ -122,11 +112,13 @@ pub struct Problem {
 pub enum Severity {
     /// Worth knowing; changes nothing.
     Note,
+    /// Something may be wrong, though the plan does no harm. An unattended pass sends an alert.
+    Warning,
     /// A row is left out, as the mode asks.
     Skip,
     /// A row is left out because something in it is wrong.
     Invalid,
-    /// A revert leaves a record, or some of its cells, as they are.
+    /// A record is left, or some of its cells are, although they were meant to change.
     Kept,
     /// Holds the plan, which is past one of the config's `guardrails`.
     Guardrail,
@@ -208,6 +200,16 @@ impl SyncPlan {
         plan
     }
 
+    /// How many records it deletes or marks as missing.
+    pub(crate) fn removals(&self) -> usize {
+        self.changes.iter().filter(|op| op.action().removes()).count()
+    }
+
+    /// Whether it deletes or marks a record because no row names it.
+    pub(crate) fn removes_missing(&self) -> bool {
+        self.changes.iter().any(|op| op.origin == Origin::Missing)
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty() || !self.steps.is_empty()
     }
@@ -229,6 +231,9 @@ impl SyncPlan {
         let (to, old) = (|id: FieldId| ids.get(&id).copied().unwrap_or(id), own.table.id);
         own.table = table.clone();
         own.key.fields.iter_mut().for_each(|id| *id = to(*id));
+        if let Some(learned) = &mut self.learned {
+            learned.rename(to);
+        }
         for op in self.changes.iter_mut().filter(|op| op.table == old) {
             op.table = table.id;
             op.casts.iter_mut().for_each(|id| *id = to(*id));

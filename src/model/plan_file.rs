@@ -4,7 +4,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Plan, PlanId, RunId, SyncPlan};
+use super::{Plan, PlanId, RunId, Severity, SyncPlan};
 use crate::error::{Error, Result};
 
 const FORMAT_VERSION: u32 = 1;
@@ -13,10 +13,12 @@ const OTHER_FORMAT: &str = " is another format";
 impl Plan {
     pub fn new(syncs: Vec<SyncPlan>, reverts: Option<RunId>) -> Result<Self> {
         let id = id_of(&syncs, reverts.as_ref())?;
-        Ok(Self { format_version: FORMAT_VERSION, id, reverts, syncs })
+        let checksum = Some(checksum_of(&syncs)?);
+        Ok(Self { format_version: FORMAT_VERSION, id, checksum, reverts, syncs })
     }
 
-    /// Reads a plan document. One whose changes were edited is refused: nobody reviewed them.
+    /// Reads a plan document. One that was edited is refused: nobody reviewed those changes, and no
+    /// guardrail saw those counts.
     pub fn read(json: impl Read) -> Result<Self> {
         let json = BufReader::with_capacity(1 << 16, json);
         let mut plan: Plan = serde_json::from_reader(json).map_err(|cause| {
@@ -29,7 +31,10 @@ impl Plan {
                     .hint("write one with `plan --out FILE`"),
             }
         })?;
-        if id_of(&plan.syncs, plan.reverts.as_ref())? != plan.id {
+        let checksum = checksum_of(&plan.syncs)?;
+        if id_of(&plan.syncs, plan.reverts.as_ref())? != plan.id
+            || plan.checksum.as_ref().is_some_and(|stated| *stated != checksum)
+        {
             return Err(Error::new(format!("plan {} was edited after it was made", plan.id))
                 .hint("change the source or the config instead, and plan again"));
         }
@@ -44,6 +49,19 @@ pub(super) fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
         FORMAT_VERSION => Ok(FORMAT_VERSION),
         other => Err(de::Error::custom(format!("{other}{OTHER_FORMAT}"))),
     }
+}
+
+/// Kept apart from the id, which has to stay the same while a held plan's table grows.
+fn checksum_of(syncs: &[SyncPlan]) -> Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    for sync in syncs {
+        let doubts = sync.problems_of(Severity::Doubt).count();
+        let verdict =
+            (&sync.basis, sync.cost, &sync.new_options, &sync.learned, doubts, sync.shortfall());
+        serde_json::to_writer(&mut hasher, &verdict)
+            .map_err(|cause| Error::new(format!("cannot hash the plan: {cause}")))?;
+    }
+    Ok(hasher.finalize().to_hex()[..16].to_owned())
 }
 
 /// Leaves out names of fields and numbers of rows, which can move while the changes stay the same.

@@ -13,6 +13,21 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     /// Whether the format speaks for a decimal point, as JSON does, or a comma between cells.
     pub has_decimal_point: bool,
+    /// Of rows that come in batches, only the last batch tells it.
+    pub ending: Ending,
+}
+
+/// How a source's bytes end.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// It is not a CSV, so it would not parse if it were cut.
+    #[default]
+    Closed,
+    /// It holds nothing but white space.
+    Blank,
+    LineEnd,
+    /// A CSV with no line end after its last row, which may therefore be cut.
+    Open,
 }
 
 #[derive(Debug, Clone)]

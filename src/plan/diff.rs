@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::directory::Directories;
 use super::draft::{Draft, Held, Part, Place};
-use super::remarks;
-use crate::job::{OnMatch, OnMissing, OnNew};
+use super::{checks, learning, remarks};
+use crate::job::{Identify, OnMatch, OnMissing, OnNew};
 use crate::mapping::{DesiredRow, without_mentions};
 use crate::model::{
-    Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Location, Memory, Op, OpId, Origin,
-    Ref, Severity, SyncPlan, TargetTable, Value,
+    Action, Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Location, Memory, Op, OpId,
+    Origin, Ref, Severity, SyncPlan, TargetTable, Value,
 };
 
 /// Each plan has its rows' changes in the source's order, then those of missing records by key.
@@ -37,7 +37,10 @@ pub fn diff(
         };
         (0..part.places.len()).for_each(|row| differ.row(row));
         differ.missing();
+        differ.count_filled();
         remarks::remark(part, pool, plan);
+        plan.basis.suspicions = checks::run(part, pool, plan);
+        learning::learn(part, plan);
     }
     add_linked_records(draft, &mut plans);
     (plans, recognised)
@@ -98,7 +101,18 @@ impl Differ<'_> {
             .filter(|field| change.cells().get(*field).is_some())
             .collect();
         let op = Op::new(OpId(index as u32), part.job.target.table.id, key, Origin::Row, change);
-        self.plan.changes.push(Op { row: Some(row.number), casts, ..op });
+        let why = (op.action() == Action::Delete)
+            .then(|| format!("row {} asks for it", row.number).into());
+        self.plan.changes.push(Op { row: Some(row.number), why, casts, ..op });
+    }
+
+    fn count_filled(&mut self) {
+        let basis = &mut self.plan.basis;
+        for field in basis.cleared.keys() {
+            let matched = self.part.rows_to(OnMatch::Update).map(|(_, at)| &self.pool[at]);
+            let filled = matched.filter(|record| !record.cells.value(*field).is_empty());
+            basis.filled.insert(*field, filled.count());
+        }
     }
 
     fn update(&mut self, index: usize, held: &Held) -> Option<Change> {
@@ -199,14 +213,12 @@ impl Differ<'_> {
             self.plan.basis.deletable =
                 part.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
         }
-        let mut missing: Vec<(Key, &Held)> = part
-            .missing()
-            .map(|at| &self.pool[at])
-            .filter(removable)
-            .map(|it| (self.key(it), it))
+        let mut missing: Vec<(Key, &Held, usize)> = (part.missing())
+            .filter(|at| removable(&&self.pool[*at]))
+            .map(|at| (self.key(&self.pool[at]), &self.pool[at], at))
             .collect();
         missing.sort_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
-        for (number, (key, held)) in missing.into_iter().enumerate() {
+        for (number, (key, held, at)) in missing.into_iter().enumerate() {
             let after = marks
                 .clone()
                 .filter(|field, mark| self.memory.stored(field, mark) != held.cells.value(field));
@@ -223,13 +235,17 @@ impl Differ<'_> {
                 _ => self.delete(held),
             };
             let id = OpId((part.places.len() + part.stubs.len() + number) as u32);
-            self.plan.changes.push(Op::new(
-                id,
-                part.job.target.table.id,
-                key,
-                Origin::Missing,
-                change,
-            ));
+            let row = part.filtered.get(&at).copied();
+            let why = match (row, &part.job.policy.identify) {
+                (Some(row), _) => format!("row {row} does not pass `where`").into(),
+                (None, Identify::Content) if part.desired.filtered > 0 => {
+                    "no row that passes `where` has its content".into()
+                }
+                (None, Identify::Content) => "no row has its content".into(),
+                (None, _) => "not in the source".into(),
+            };
+            let op = Op::new(id, part.job.target.table.id, key, Origin::Missing, change);
+            self.plan.changes.push(Op { row, why: Some(why), ..op });
         }
     }
 

@@ -9,7 +9,8 @@ use crate::error::Error;
 use crate::job::{Job, OnMatch, OnMissing, OnNew};
 use crate::mapping::{Desired, DesiredRow};
 use crate::model::{
-    Cells, FieldId, File, Memory, OpId, Record, RecordId, Ref, Severity, SyncPlan, TableId, Value,
+    Cells, FieldId, File, Learned, Memory, OpId, Record, RecordId, Ref, Severity, SyncPlan,
+    TableId, Value,
 };
 
 /// One sync, ready to be planned.
@@ -19,6 +20,9 @@ pub struct Work<'a> {
     pub desired: Desired,
     /// The size in bytes above which a removed file cannot be brought back.
     pub largest_upload: u64,
+    /// What the sync's earlier runs have shown.
+    pub learned: Learned,
+    pub is_unattended: bool,
 }
 
 /// Rows are matched first. The caller then reads the views that turn out to matter, and finishes.
@@ -44,14 +48,18 @@ pub(super) struct Part<'a> {
     pub job: &'a Job,
     pub desired: Desired,
     pub largest_upload: u64,
+    pub learned: Learned,
+    pub is_unattended: bool,
     pub matcher: Matcher,
     /// By row.
     pub places: Vec<Place>,
     /// The missing linked records that it creates, by table and place in the pool.
     pub stubs: Vec<(TableId, usize)>,
     pub in_view: Option<HashSet<RecordId>>,
-    /// The places in the pool that a second read of the source does not confirm as missing.
+    /// The places in the pool of the records that no row names, but that may not be missing.
     pub spared: HashSet<usize>,
+    /// By place in the pool, the number of the record's row, which `where` has dropped.
+    pub filtered: HashMap<usize, u32>,
 }
 
 /// What a row has been matched to.
@@ -80,34 +88,37 @@ impl<'a> Draft<'a> {
             .into_iter()
             .map(|(table, records)| (table, records.into_iter().map(held).collect()))
             .collect();
-        let part = |Work { mut plan, job, mut desired, largest_upload }: Work<'a>| {
-            pools.entry(job.target.table.id).or_default();
-            plan.problems.append(&mut desired.problems);
-            if desired.rows.is_empty() && job.each.is_none() {
-                let cause = if desired.filtered > 0 {
-                    "no row passes `where`"
-                } else {
-                    "the source is empty"
-                };
-                plan.problems.push(Severity::Note.problem(format!("{cause}, so nothing changes")));
-            }
-            let (matcher, places) =
-                (Matcher::new(job, &desired.fields), vec![Place::Open; desired.rows.len()]);
-            Part {
-                plan,
-                job,
-                desired,
-                largest_upload,
-                matcher,
-                places,
-                stubs: Vec::new(),
-                in_view: None,
-                spared: HashSet::new(),
-            }
-        };
+        let part =
+            |Work { mut plan, job, mut desired, largest_upload, learned, is_unattended }: Work<
+                'a,
+            >| {
+                pools.entry(job.target.table.id).or_default();
+                plan.problems.append(&mut desired.problems);
+                let (matcher, places) =
+                    (Matcher::new(job, &desired.fields), vec![Place::Open; desired.rows.len()]);
+                Part {
+                    plan,
+                    job,
+                    desired,
+                    largest_upload,
+                    learned,
+                    is_unattended,
+                    matcher,
+                    places,
+                    stubs: Vec::new(),
+                    in_view: None,
+                    spared: HashSet::new(),
+                    filtered: HashMap::new(),
+                }
+            };
         let parts = work.into_iter().map(part).collect();
         let mut draft = Self { parts, pools, memory, unplanned };
         draft.place_rows();
+        for index in 0..draft.parts.len() {
+            let dropped = std::mem::take(&mut draft.parts[index].desired.dropped);
+            draft.match_dropped(index, &dropped);
+            draft.parts[index].desired.dropped = dropped;
+        }
         draft
     }
 
@@ -231,7 +242,7 @@ impl Part<'_> {
     }
 
     /// The valid rows that have a record and ask for this, with the record's place in the pool.
-    fn rows_to(&self, action: OnMatch) -> impl Iterator<Item = (&DesiredRow, usize)> {
+    pub fn rows_to(&self, action: OnMatch) -> impl Iterator<Item = (&DesiredRow, usize)> {
         self.desired.rows.iter().zip(&self.places).filter_map(move |(row, place)| match place {
             Place::Held(held) if row.is_valid() && row.intent.matched == action => {
                 Some((row, *held))

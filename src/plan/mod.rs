@@ -4,12 +4,15 @@
 //! planning again after an apply finds nothing. The syncs of one base are planned together, since
 //! one can link to, or write to, the records that another creates.
 
+mod checks;
 mod cost;
 mod diff;
 mod directory;
 mod draft;
+mod dropped;
 mod guardrails;
 mod inverse;
+mod learning;
 mod links;
 mod matching;
 mod overlap;
@@ -20,6 +23,6 @@ mod sequence;
 
 pub use cost::{Survey, cost};
 pub use draft::{Draft, Work};
-pub use guardrails::{hold_dependants, judge};
+pub use guardrails::{hold_dependants, judge, records_to_stay, recount_changes, recount_table};
 pub use inverse::{Past, Present, inverse};
 pub use reconcile::{Verdict, rebase, reconcile};

@@ -6,10 +6,8 @@ use super::draft::{Held, Part};
 use crate::config::OnInvalid;
 use crate::error::Error;
 use crate::job::Identify;
-use crate::mapping::DesiredRow;
-use crate::model::{
-    Action, Change, File, NewOption, Origin, Problem, Severity, SyncPlan, Table, Value,
-};
+use crate::mapping::{DesiredRow, DropReason};
+use crate::model::{Action, NewOption, Problem, Severity, SyncPlan, Table};
 use crate::text::{count, list};
 
 pub fn remark(part: &Part<'_>, pool: &[Held], plan: &mut SyncPlan) {
@@ -18,6 +16,7 @@ pub fn remark(part: &Part<'_>, pool: &[Held], plan: &mut SyncPlan) {
     let note = |applies: bool, message: &str| applies.then(|| Severity::Note.problem(message));
     let remarks = [
         doubtful_keys(part, plan),
+        unplaced_rows(part, plan),
         invalid_rows(plan).filter(|_| part.job.on_invalid == OnInvalid::Fail),
         note(
             keyless > 0 && !part.desired.rows.is_empty(),
@@ -31,12 +30,11 @@ pub fn remark(part: &Part<'_>, pool: &[Held], plan: &mut SyncPlan) {
             plan.changes.iter().any(|op| op.action() == Action::Delete),
             "a revert brings deleted records back under new ids, without their history",
         ),
-        lost_files(part, pool, plan),
     ];
     plan.problems.extend(remarks.into_iter().flatten());
 }
 
-fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
+pub(super) fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
     let mut options = IndexSet::new();
     for op in &plan.changes {
         for field in op.casts.iter().filter_map(|field| table.field(*field)) {
@@ -52,7 +50,7 @@ fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
 
 fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
     let removes = plan.changes.iter().any(|op| op.action().removes());
-    let removes_missing = plan.changes.iter().any(|op| op.origin == Origin::Missing);
+    let removes_missing = plan.removes_missing();
     let matters = |row: &&DesiredRow| {
         let left_out = row.left_out.as_ref().filter(|it| it.key_in_doubt);
         left_out.is_some_and(|it| {
@@ -67,39 +65,24 @@ fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
     })
 }
 
+/// A row that lacks a value keeps its records, but they can only be found by a part of their key.
+fn unplaced_rows(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
+    let unplaced = (part.desired.dropped.iter()).filter(|row| {
+        row.reason != DropReason::Filtered && row.key.is_empty() && row.record.is_none()
+    });
+    let numbers: Vec<u32> = unplaced.map(|row| row.number).collect();
+    if numbers.is_empty() || !plan.removes_missing() {
+        return None;
+    }
+    let (rows, numbers) = (count(numbers.len(), "row"), list(&numbers));
+    let detail = Error::new(format!("the plan removes records, which may be those of {rows} with no value for `where` or `explode` (row {numbers})"))
+.hint("if a row has no elements, give it an empty list; or add a column of the row itself to `key`");
+    Some(Problem { severity: Severity::Doubt, detail })
+}
+
 fn invalid_rows(plan: &SyncPlan) -> Option<Problem> {
     let invalid: Vec<&String> = plan.problems_of(Severity::Invalid).map(|it| &it.message).collect();
     let error =
         || Error::new(format!("{}: {}", count(invalid.len(), "invalid row"), list(&invalid)));
     (!invalid.is_empty()).then(|| error().hint("mend them, or set `on_invalid: skip`").into())
-}
-
-/// The files that the plan removes and that are too large to be uploaded again.
-fn lost_files(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Problem> {
-    let is_large = |file: &&File| file.size.is_some_and(|size| size > part.largest_upload);
-    let mut lost = Vec::new();
-    for op in &plan.changes {
-        if let Change::Update { before, after, .. } = &op.change {
-            let with_files = before.iter().filter(|(_, value)| value.files().next().is_some());
-            let removed = with_files
-                .flat_map(|(field, value)| value.without(after.value(field)))
-                .filter_map(Value::as_file);
-            lost.extend(
-                removed.filter(is_large).map(|file| format!("{} ({})", file.name, op.label())),
-            );
-        }
-    }
-    for held in part.deletes(pool) {
-        let files = held.cells.iter().flat_map(|(_, value)| value.files());
-        lost.extend(
-            files.filter(is_large).map(|file| format!("{} ({})", file.name, part.label(held))),
-        );
-    }
-    let megabytes = part.largest_upload >> 20;
-    (!lost.is_empty()).then(|| {
-        Severity::Note.problem(format!(
-            "a revert cannot bring back files over {megabytes} MB: {}",
-            list(lost)
-        ))
-    })
 }

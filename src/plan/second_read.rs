@@ -36,7 +36,7 @@ impl Draft<'_> {
         };
         let unreadable =
             |read: &Desired| read.rows.iter().filter(|row| !row.has_sound_key()).count();
-        let is_in_doubt = unreadable(&second) > unreadable(&part.desired);
+        let is_in_doubt = second.rows.is_empty() || unreadable(&second) > unreadable(&part.desired);
         // A row that is left out still claims its record, and creates nothing.
         second.rows.iter_mut().for_each(|row| row.leave_out(Severity::Skip, String::new(), false));
         let matcher = replace(&mut part.matcher, Matcher::new(part.job, &part.desired.fields));
@@ -50,13 +50,15 @@ impl Draft<'_> {
             replace(&mut part.matcher, matcher).unclaimed().collect();
         part.places.truncate(first);
         part.desired.rows.truncate(first);
-        part.spared =
+        let spared: Vec<usize> =
             part.missing().filter(|at| is_in_doubt || !still_missing.contains(at)).collect();
-        if !part.spared.is_empty() {
-            let records = count(part.spared.len(), "record");
+        if !spared.is_empty() {
+            let records = count(spared.len(), "record");
             part.plan.problems.push(
                 Severity::Note.problem(format!("kept {records} that only one of two reads lacked")),
             );
         }
+        part.spared.extend(spared);
+        self.match_dropped(index, &second.dropped);
     }
 }

@@ -59,8 +59,9 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
     let is_update = ops.iter().any(|(op, _)| matches!(op.change, Change::Update { .. }));
     let columns: &[&str] = if is_update { &["Field", "Change"] } else { &["Cells"] };
     let remarks = ops.iter().any(|(_, remark)| remark.is_some()).then_some("Result");
-    let mut grid =
-        layout.table([key.as_str()].into_iter().chain(columns.iter().copied()).chain(remarks));
+    let why = ops.iter().any(|(op, _)| op.why.is_some()).then_some("Why");
+    let mut grid = layout
+        .table([key.as_str()].into_iter().chain(why).chain(columns.iter().copied()).chain(remarks));
     for (op, remark) in ops.iter().copied() {
         let lines: Vec<Vec<String>> = match &op.change {
             Change::Update { .. } => {
@@ -75,10 +76,12 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
             _ => vec![vec![cells(op, target, layout)]],
         };
         let (mut key, mut remark) = (Some(safe(&op.label())), remark.as_deref().map(safe));
+        let mut reason = op.why.as_deref().map(safe);
         for line in lines {
             grid.add_row(
                 [key.take().unwrap_or_default()]
                     .into_iter()
+                    .chain(why.map(|_| reason.take().unwrap_or_default()))
                     .chain(line)
                     .chain(remark.take())
                     .collect::<Vec<_>>(),

@@ -82,6 +82,7 @@ pub fn problem(sync: Option<&str>, severity: Severity, error: &Error) -> String 
     let label = match severity {
         Severity::Error => paint(RED.bold(), "error:"),
         Severity::Note => paint(DIM, "note:"),
+        Severity::Warning => paint(YELLOW.bold(), "warning:"),
         Severity::Guardrail | Severity::Doubt => paint(YELLOW.bold(), "held:"),
         _ => paint(YELLOW.bold(), "skipped:"),
     };

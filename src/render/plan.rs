@@ -147,10 +147,13 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
             layout,
         ));
     }
-    let notes: Vec<String> = sync
+    let warnings = sync
+        .problems_of(Severity::Warning)
+        .map(|warning| super::problem(None, Severity::Warning, warning));
+    let notes = sync
         .problems_of(Severity::Note)
-        .map(|note| format!("{} {}", paint(DIM, "note:"), safe(&note.message)))
-        .collect();
+        .map(|note| format!("{} {}", paint(DIM, "note:"), safe(&note.message)));
+    let notes: Vec<String> = warnings.chain(notes).collect();
     blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
     blocks
 }

@@ -129,6 +129,7 @@ impl<'a> Part<'a> {
                 "A revert cannot take these back",
                 sync.steps.iter().map(ToString::to_string).chain(options).collect(),
             ),
+            ("Warnings", lines(|severity| severity == Severity::Warning)),
             ("Left out", lines(Severity::leaves_out)),
             ("Notes", lines(|it| it == Severity::Note)),
         ];
@@ -230,9 +231,9 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Why it was not done.
+    /// Why it was not done, or else why it removes its record.
     pub fn result(&self) -> Option<String> {
-        run::remark(self.entry?)
+        self.entry.and_then(run::remark).or_else(|| self.op.why.as_deref().map(str::to_owned))
     }
 
     /// Where the record is in Airtable, if it is there.

@@ -52,7 +52,7 @@ fn a_plan_in_markdown_has_the_verdict_the_fields_and_each_change() {
 
     | Record | Cells |
     |---|---|
-    | [B2](https://airtable.com/appTestBase000001/tblRXFjJK8tzwIbNx/[record]) | <b>Stock</b>: 2 |
+    | [B2](https://airtable.com/appTestBase000001/tblRXFjJK8tzwIbNx/[record]) | <i>not in the source</i><br><b>Stock</b>: 2 |
 
     #### Update 1
 

@@ -80,3 +80,12 @@ fn its_state_goes_to_the_first_config_that_has_the_sync_and_its_destination() {
     assert_eq!(status("sync.yaml"), ["ok", "ok", "paused"]);
     assert_eq!(status("second.yaml"), ["ok", "ok", "ok"]);
 }
+
+#[test]
+fn its_held_plan_file_stays_held_when_its_counts_are_edited() {
+    let env = upgraded();
+    env.replace("held.json", "\"deletable\": 20", "\"deletable\": 2000");
+    std::fs::remove_file(env.path(".rowplan/journal.db")).unwrap();
+    env.run("apply held.json --yes").exits(3).says("19 of 20 records");
+    assert_eq!(records(&env, 1).len(), 20);
+}

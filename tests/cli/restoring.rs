@@ -81,9 +81,11 @@ fn a_token_without_the_comment_scopes_works_and_the_plan_says_what_cannot_return
     let env = with_belongings();
     let before = content(&env);
     env.fail(Operation::ReadComments, 0, 99, forbidden());
-    env.run("apply --yes")
-        .exits(0)
-        .says("cannot bring back comments on 1 record to delete: the token lacks the scope");
+    env.run_dry("apply --yes")
+        .exits(3)
+        .says("cannot bring back comments on 1 record to delete: the token may not read them");
+    env.replace("sync.yaml", "guardrails: {", "guardrails: {allow: [unrecoverable], ");
+    env.run("apply --yes").exits(0).says("cannot bring back comments on 1 record");
     env.run("revert last --yes").exits(0);
     assert_eq!((content(&env), comments(&env, "A1")), (before, "null".into()));
 
@@ -98,9 +100,11 @@ fn a_token_without_the_comment_scopes_works_and_the_plan_says_what_cannot_return
 fn a_file_too_large_to_come_back_is_named_before_and_after() {
     let env = with_belongings();
     env.edit("A1", json!({ "Files": [{ "url": "https://example.com/huge.mov" }] }));
-    env.run("apply --yes")
-        .exits(0)
+    let plan = env.plan_id(&env.read("items.csv"));
+    env.run_dry("apply --yes")
+        .exits(3)
         .says("a revert cannot bring back files over 5 MB: huge.mov (A1)");
+    env.run(&format!("apply {plan} --approve")).exits(0);
     env.run("revert last --yes").exits(4).says("A1: cannot restore Files = huge.mov");
     assert_eq!(env.items("SKU,Note"), "A1|unmapped; B2|");
 }

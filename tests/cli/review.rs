@@ -30,8 +30,8 @@ fn a_plan_shows_counts_then_only_the_changed_cells_then_the_cost() {
            Notes  (empty) → new
 
     - Delete 1
-      SKU  Cells
-      D4   Price: 40
+      SKU  Why                Cells
+      D4   not in the source  Price: 40
 
     ! Skipped 1
       row 6 (F6): column `Price` holds `free`, which is not a number

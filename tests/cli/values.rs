@@ -92,13 +92,14 @@ fn on_invalid_fail_blocks_the_plan() {
 }
 
 #[test]
-fn a_format_that_the_data_once_settled_is_remembered_until_the_data_says_otherwise() {
+fn a_format_that_the_data_once_settled_is_remembered_and_never_silently_reversed() {
     let env = Env::synced("SKU;Launched;Price\nA1;31/01/2026;1,5\n");
     env.apply("SKU;Launched;Price\nA1;03/04/2026;1.234\n").exits(0);
     assert_eq!(env.items("Launched,Price"), "2026-04-03|1234");
     env.run("--state elsewhere plan").fails("is ambiguous");
-    env.apply("SKU;Launched\nA1;03/04/2026\nB2;01/31/2026\n").exits(0);
-    assert_eq!(env.items("Launched"), "2026-01-31; 2026-03-04");
+    env.apply("SKU;Launched\nA1;03/04/2026\nB2;01/31/2026\n")
+        .fails("earlier runs had the day first");
+    assert_eq!(env.items("Launched"), "2026-04-03");
 }
 
 #[test]
@@ -192,7 +193,7 @@ fn emptying_one_field_in_most_records_is_held() {
     env.write("items.csv", blanking(10));
     env.run_dry("apply --yes")
         .exits(3)
-        .says("would empty Stock in 10 of 19 records (52.6%); `max_clear_share` is 50%");
+        .says("would empty Stock in 10 of 19 filled cells (52.6%); `max_clear_share` is 50%");
     env.apply(&blanking(9)).exits(0);
 }
 

@@ -41,20 +41,21 @@ impl Airtable {
     /// Takes no turn, since these are not calls to the API.
     pub(super) async fn fetch_file(&self, file: &File) -> Result<Download> {
         let Some(url) = file.download.as_ref().and_then(|url| Url::parse(url).ok()) else {
-            return Ok(Download::Impossible);
+            return Ok(Download::Gone);
         };
         // Until Airtable has fetched a file, its URL is the one that somebody's data gave.
         if !self.is_own(&url) {
             return Ok(Download::Pending(url.into()));
         }
         if file.size.is_some_and(|size| size > LARGEST_UPLOAD) {
-            return Ok(Download::Impossible);
+            return Ok(Download::TooLarge);
         }
         let mut waits = READ_RETRIES.into_iter();
         loop {
             let cause = match self.client.send(self.client.anonymous_get(url.clone())).await {
-                Ok(reply) if reply.status == 404 || reply.body.len() as u64 > LARGEST_UPLOAD => {
-                    return Ok(Download::Impossible);
+                Ok(reply) if reply.status == 404 => return Ok(Download::Gone),
+                Ok(reply) if reply.body.len() as u64 > LARGEST_UPLOAD => {
+                    return Ok(Download::TooLarge);
                 }
                 Ok(reply) if reply.status == 200 => return Ok(Download::Bytes(reply.body)),
                 Ok(reply) => format!("the server answered {}", reply.status),

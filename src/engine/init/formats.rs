@@ -67,7 +67,7 @@ pub fn settle(
         };
         // A format that only the data has shown is written down, for the day when the data does not.
         let is_settled = plain.as_ref().is_ok_and(|it| {
-            invalid(it) == 0 && !(kind.has_date() && it.formats.contains_key(&line.id))
+            invalid(it) == 0 && !(kind.has_date() && has_shown_format(it, line.id))
         });
         let way = |value: &&'static str| {
             let desired = with(&|settings| set(settings, setting, value)).ok()?;
@@ -83,7 +83,7 @@ pub fn settle(
         let mut ways: Vec<Way> = values.iter().filter(|_| !is_settled).filter_map(way).collect();
         let least = ways.iter().map(|it| it.invalid).min().unwrap_or(0);
         let helps = plain.as_ref().map_or(least * 2 < sheet.rows.len(), |it| {
-            least < invalid(it) || (least == invalid(it) && it.formats.contains_key(&line.id))
+            least < invalid(it) || (least == invalid(it) && has_shown_format(it, line.id))
         });
         ways.retain(|it| helps && it.invalid == least);
         let held: HashSet<&Value> =
@@ -187,6 +187,7 @@ fn only(sheet: &Sheet, path: &str) -> Sheet {
         other_columns: Vec::new(),
         rows: rows.collect(),
         has_decimal_point: sheet.has_decimal_point,
+        ending: sheet.ending,
     }
 }
 
@@ -196,4 +197,8 @@ fn cells(desired: &Desired, field: FieldId) -> Vec<Value> {
 
 fn invalid(desired: &Desired) -> usize {
     desired.rows.iter().filter(|row| !row.is_valid()).count()
+}
+
+fn has_shown_format(read: &Desired, field: FieldId) -> bool {
+    read.formats.get(&field).is_some_and(|(_, way)| way.is_some())
 }

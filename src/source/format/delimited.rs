@@ -6,7 +6,7 @@ use super::grid::Grid;
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
 use crate::config::Layout;
 use crate::error::{Error, Result};
-use crate::model::Sheet;
+use crate::model::{Ending, Sheet};
 use crate::source::builder::SheetBuilder;
 
 pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> {
@@ -48,6 +48,10 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
         grid.push((line - 1 + below + blank_lines) as u32, &record.iter().collect::<Vec<_>>())?;
     }
     Ok(grid.finish())
+}
+
+pub fn ending(text: &str) -> Ending {
+    if text.ends_with(['\n', '\r']) { Ending::LineEnd } else { Ending::Open }
 }
 
 /// The header's offset and its separator, each line being tried with each usual separator.

@@ -16,7 +16,7 @@ use encoding_rs::Encoding;
 use super::builder::SheetBuilder;
 use crate::config::{Format, Layout};
 use crate::error::{Error, Result};
-use crate::model::Sheet;
+use crate::model::{Ending, Sheet};
 
 /// A file, a page of a reply, or a program's output.
 pub struct Document {
@@ -69,9 +69,14 @@ pub(super) fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
         return Err(Error::new(format!("`{setting}` means nothing for this format"))
             .hint("remove it, or check `format`"));
     }
-    match format {
+    let mut ending = Ending::Closed;
+    let sheet = match format {
         Format::Xlsx => workbook::parse(bytes, layout, sheet),
-        Format::Csv => delimited::parse(&decode(bytes, layout.encoding)?, layout, sheet),
+        Format::Csv => {
+            let text = decode(bytes, layout.encoding)?;
+            ending = delimited::ending(&text);
+            delimited::parse(&text, layout, sheet)
+        }
         Format::Json | Format::Jsonl => json::parse(
             &decode(bytes, layout.encoding)?,
             format,
@@ -83,7 +88,11 @@ pub(super) fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
             layout.rows.as_deref(),
             sheet.with_decimal_point(true),
         ),
+    }?;
+    if document.content().is_empty() {
+        ending = Ending::Blank;
     }
+    Ok(Sheet { ending, ..sheet })
 }
 
 fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {

@@ -104,8 +104,10 @@ impl<'a> Undo<'a> {
         let comments = belongings.into_iter().flat_map(|it| &it.comments).map(|comment| {
             (Origin::FollowUp, Change::Comment { record: record.clone(), text: quote(comment) })
         });
-        let op =
-            |(origin, change)| Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change);
+        let op = |(origin, change)| {
+            let why = matches!(change, Change::Delete { .. }).then(|| "the run created it".into());
+            Op { why, ..Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change) }
+        };
         change.map(|change| (Origin::Revert, change)).into_iter().chain(comments).map(op).collect()
     }
 

@@ -1,0 +1,106 @@
+//! What a sync's earlier runs add up to, which no single plan shows.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::params;
+
+use super::{Journal, SyncNumber, json, text};
+use crate::error::Result;
+use crate::model::{Address, Op, RecordId, Value};
+
+const SHRINK_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+impl Journal {
+    /// How many more records the sync has removed than created since its table was at its largest,
+    /// within 7 days and since its last approved plan. What a revert deleted was asked for by a person.
+    pub fn shrinkage(&self, sync: SyncNumber) -> Result<usize> {
+        let done =
+            "SELECT count(*) FROM entries WHERE part = parts.id AND state = 'done' AND action";
+        let select = format!(
+            "SELECT approved, started_at, iif(reverts IS NULL, ({done} IN ('delete', 'mark')), 0)
+                 - max(0, ({done} = 'create') - linked_creates) AS lost
+             FROM parts JOIN runs ON seq = run WHERE sync_id = ? ORDER BY parts.id DESC"
+        );
+        let now = Timestamp::now();
+        self.read(|db| {
+            let mut select = db.prepare(&select)?;
+            let mut parts = select.query([sync])?;
+            let (mut lost, mut most) = (0, 0);
+            while let Some(part) = parts.next()? {
+                if part.get("approved")?
+                    || now.duration_since(text(part, "started_at")?) > SHRINK_WINDOW
+                {
+                    break;
+                }
+                lost += part.get::<_, i64>("lost")?;
+                most = lost.max(most);
+            }
+            Ok(most as usize)
+        })
+    }
+
+    /// Those of `deletes` whose record another sync has created after this sync deleted one with the
+    /// same key. Each comes with the name and the config file of that other sync.
+    pub fn recreated<'a>(
+        &self,
+        sync: SyncNumber,
+        address: &Address,
+        deletes: &[&'a Op],
+    ) -> Result<Vec<(&'a Op, String, Option<String>)>> {
+        let by_record: HashMap<&RecordId, &Op> =
+            deletes.iter().filter_map(|op| Some((op.change.record()?.id()?, *op))).collect();
+        let done = "FROM parts CROSS JOIN runs ON seq = run CROSS JOIN syncs ON syncs.id = sync_id
+            CROSS JOIN entries ON part = parts.id WHERE reverts IS NULL AND state = 'done'";
+        let created = format!(
+            "SELECT record, part, name, config_file {done} AND action = 'create'
+             AND sync_id != ? AND parts.server = ? AND parts.base = ?"
+        );
+        let deleted = format!("SELECT op, part {done} AND action = 'delete' AND sync_id = ?");
+
+        self.read(|db| {
+            let (mut select, mut suspects) = (db.prepare(&created)?, Vec::new());
+            let mut rows = select.query(params![sync, address.server, address.base])?;
+            while let Some(row) = rows.next()? {
+                if let Some(op) = by_record.get(&text::<RecordId>(row, "record")?) {
+                    suspects.push((
+                        *op,
+                        row.get::<_, i64>("part")?,
+                        row.get("name")?,
+                        row.get("config_file")?,
+                    ));
+                }
+            }
+            if suspects.is_empty() {
+                return Ok(Vec::new());
+            }
+            let wanted: HashSet<_> = suspects.iter().map(|(op, ..)| identity(op)).collect();
+            let (mut select, mut first_deleted) = (db.prepare(&deleted)?, HashMap::new());
+            let mut rows = select.query([sync])?;
+            while let Some(row) = rows.next()? {
+                if let Some(identity) = wanted.get(&identity(&json(row, "op")?)) {
+                    let part: i64 = row.get("part")?;
+                    first_deleted
+                        .entry(identity)
+                        .and_modify(|first| *first = part.min(*first))
+                        .or_insert(part);
+                }
+            }
+            let is_recreated = |op: &Op, created_in: i64| {
+                first_deleted.get(&identity(op)).is_some_and(|deleted_in| *deleted_in < created_in)
+            };
+            let recreated = suspects.into_iter().filter(|(op, part, ..)| is_recreated(op, *part));
+            Ok(recreated.map(|(op, _, name, config)| (op, name, config)).collect())
+        })
+    }
+}
+
+/// What a deleted record and its successor share: the key or, with none, the first filled text or number.
+fn identity(delete: &Op) -> Vec<Value> {
+    if !delete.key.is_blank() {
+        return delete.key.parts().to_vec();
+    }
+    let plain = (delete.change.cells().iter())
+        .filter(|(_, value)| matches!(value, Value::Text(_) | Value::Number(_)));
+    plain.take(1).map(|(_, value)| value.clone()).collect()
+}

@@ -1,0 +1,27 @@
+//! The built-in checks. Each looks for the pattern that one kind of accident leaves in a plan.
+
+mod changed_keys;
+mod moved_values;
+mod short_read;
+mod unrecoverable;
+
+use super::draft::{Held, Part};
+use crate::model::{Check, Suspicion, SyncPlan};
+
+/// In fewer records than this, a pattern can be chance.
+const FEW_RECORDS: usize = 10;
+
+pub fn run(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Vec<Suspicion> {
+    let findings = [
+        (Check::ShortRead, short_read::find(part, plan)),
+        (Check::ChangedKeys, changed_keys::find(part, pool, plan)),
+        (Check::MovedValues, moved_values::find(part, pool, plan)),
+        (Check::Unrecoverable, unrecoverable::find(part, pool, plan)),
+    ];
+    findings.into_iter().filter_map(|(check, detail)| Some(check.found(detail?))).collect()
+}
+
+/// Whether `part` is most of `whole`, and too many for chance.
+fn is_most(part: usize, whole: usize) -> bool {
+    part >= FEW_RECORDS && part * 2 > whole
+}

@@ -1,0 +1,94 @@
+//! Finds the records of rows that were dropped. A row that only lacks a value keeps its records.
+
+use std::collections::HashMap;
+
+use super::directory::{Directory, Found};
+use super::draft::Draft;
+use crate::mapping::{DropReason, DroppedRow};
+use crate::model::{Cells, FieldId, Identity, Key, RecordId, Severity, Value};
+
+/// The dropped rows by what is known of their records.
+#[derive(Default)]
+struct Index<'a> {
+    by_id: HashMap<&'a RecordId, &'a DroppedRow>,
+    /// By the fields of the key that a row has, and then by their values.
+    by_key: HashMap<Vec<FieldId>, HashMap<Key, &'a DroppedRow>>,
+}
+
+impl Draft<'_> {
+    /// Spares the records of the sync at `index` whose rows lack a value, and notes which rows
+    /// `where` has dropped.
+    pub(super) fn match_dropped(&mut self, index: usize, dropped: &[DroppedRow]) {
+        let part = &self.parts[index];
+        if dropped.is_empty() || part.missing().next().is_none() {
+            return;
+        }
+        let (rows, key) = (self.index_dropped(index, dropped), &part.job.target.key);
+        let mut found = Vec::new();
+        for at in part.missing() {
+            let record = &self.pool(part)[at];
+            let by_id = record.id.id().and_then(|id| rows.by_id.get(id));
+            let by_key = (rows.by_key.iter())
+                .filter_map(|(fields, rows)| rows.get(&partial_key(key, fields, &record.cells)));
+            let row = by_key
+                .chain(by_id)
+                .min_by_key(|row| (row.reason == DropReason::Filtered, row.number));
+            found.extend(row.map(|row| (at, part.label(record), *row)));
+        }
+
+        let part = &mut self.parts[index];
+        for (at, label, row) in found {
+            let lacked = match row.reason {
+                DropReason::Filtered => {
+                    part.filtered.insert(at, row.number);
+                    continue;
+                }
+                DropReason::LacksCondition => "a value that `where` needs",
+                DropReason::LacksList => "the list of `explode`",
+            };
+            part.spared.insert(at);
+            let message =
+                format!("row {} ({label}): it lacks {lacked}, so its record stays", row.number);
+            part.plan.problems.push(Severity::Skip.problem(message));
+        }
+    }
+
+    fn index_dropped<'d>(&self, index: usize, dropped: &'d [DroppedRow]) -> Index<'d> {
+        let job = self.parts[index].job;
+        let links = job.rules.iter().filter(|rule| rule.is_key);
+        let directories: HashMap<FieldId, Directory> = links
+            .filter_map(|rule| {
+                Some((rule.field.id, Directory::of(self, rule.link.as_ref()?, false)))
+            })
+            .collect();
+        // A name that fits no record stays a name, and so equals no record's link.
+        let resolve = |(field, value): (FieldId, &Value)| {
+            let Some(directory) = directories.get(&field) else { return (field, value.clone()) };
+            let link = |name: &Value| match directory.find(name) {
+                Found::One(link) => link,
+                _ => name.clone(),
+            };
+            (field, Value::set(value.items().iter().map(link)))
+        };
+
+        let (key, mut rows) = (&job.target.key, Index::default());
+        for row in dropped {
+            rows.by_id.extend(row.record.as_ref().map(|id| (id, row)));
+            let fields: Vec<FieldId> = row.key.fields().collect();
+            let is_whole = fields.len() == key.fields.len();
+            if fields.is_empty() || (row.reason == DropReason::Filtered && !is_whole) {
+                continue;
+            }
+            let value = partial_key(key, &fields, &row.key.iter().map(resolve).collect());
+            let first = rows.by_key.entry(fields).or_default().entry(value).or_insert(row);
+            if first.reason == DropReason::Filtered && row.reason != DropReason::Filtered {
+                *first = row;
+            }
+        }
+        rows
+    }
+}
+
+fn partial_key(key: &Identity, fields: &[FieldId], cells: &Cells) -> Key {
+    key.resembling(&fields.iter().map(|field| cells.value(*field)).collect())
+}
