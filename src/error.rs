@@ -22,7 +22,22 @@ pub struct Error {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     #[serde(skip)]
+    pub(crate) kind: ErrorKind,
+    #[serde(skip)]
     pub(crate) trail: Option<Box<Trail>>,
+}
+
+/// What code branches on. It is not stored, so an error that was read back is `Other`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    #[default]
+    Other,
+    /// The journal cannot be opened, read or written.
+    Journal,
+    /// A file changed while it was in use, which the next pass may not meet again.
+    SourceChanged,
+    /// Two syncs would undo each other's work.
+    Overlap,
 }
 
 /// What lets `check` go on past an error.
@@ -36,7 +51,18 @@ pub(crate) struct Trail {
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), excerpt: None, hint: None, trail: None }
+        Self {
+            message: message.into(),
+            excerpt: None,
+            hint: None,
+            kind: ErrorKind::Other,
+            trail: None,
+        }
+    }
+
+    #[must_use]
+    pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
     }
 
     #[must_use]

@@ -41,6 +41,7 @@
 //! ```
 
 mod apply;
+mod blocking;
 mod config;
 mod current;
 mod destination;
@@ -67,7 +68,8 @@ pub mod sandbox;
 pub mod schedule;
 
 pub use engine::{
-    Approval, Engine, Finding, Options, Pass, Prepared, Report, Stored, SyncPass, SyncStatus,
+    Approval, Engine, Finding, Options, Pass, PassUnderWay, Prepared, Report, Stored, SyncPass,
+    SyncStatus,
 };
 pub use error::{Error, Result};
 pub use journal::Pruned;

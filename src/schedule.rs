@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,9 +11,10 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::SyncSettings;
-use crate::engine::{Engine, Options, Pass};
+use crate::config::{Config, SyncSettings};
+use crate::engine::{Engine, Limiters, Options, Pass, outage, program_of};
 use crate::error::{Error, Result};
+use crate::notify;
 
 /// How often the config and the clock are looked at, since a machine may sleep or its time be set.
 const POLL: Duration = Duration::from_millis(500);
@@ -50,8 +52,12 @@ pub enum News {
 }
 
 /// Runs the syncs of one base that are due together as one pass, and different bases side by side.
+///
+/// Each pass opens the journal afresh, so that it finds a state folder that was restored meanwhile.
 pub struct Daemon {
-    engine: Engine,
+    config: Arc<Config>,
+    options: Options,
+    limiters: Limiters,
     files: [PathBuf; 2],
     /// The content of the config and its `.env`: as it was last loaded, and as it was last seen.
     loaded: blake3::Hash,
@@ -65,14 +71,15 @@ impl Daemon {
     pub fn open(options: Options) -> Result<Self> {
         let files = [options.config.clone(), options.config.with_file_name(".env")];
         let loaded = content(&files);
-        let engine = Engine::open(options)?;
-        scheduled(&engine)?;
+        let (config, limiters) = (load(&options)?, Limiters::default());
+        let engine = Engine::reopen(Arc::clone(&config), &options, Arc::clone(&limiters))?;
+        engine.note_scheduled()?;
         let began = engine
             .status()?
             .into_iter()
             .filter_map(|it| Some((it.name, it.standing.last_pass?)))
             .collect();
-        Ok(Self { engine, files, loaded, seen: loaded, began })
+        Ok(Self { config, options, limiters, files, loaded, seen: loaded, began })
     }
 
     /// Once `stop` is ready no pass starts, and those under way record what they have in flight.
@@ -99,8 +106,7 @@ impl Daemon {
                 let claims: Vec<Claim> =
                     names.iter().cloned().map(Claim::Sync).chain([base]).collect();
                 busy.extend(claims.iter().cloned());
-                let (engine, token) = (self.engine.narrowed(names.clone()), token.clone());
-                let pass = tokio::spawn(async move { engine.run(token.cancelled()).await });
+                let pass = tokio::spawn(self.pass(names.clone(), token.clone()));
                 running.push(async move { (claims, names, pass.await) });
             }
             let wait = next
@@ -119,6 +125,24 @@ impl Daemon {
         }
     }
 
+    fn pass(
+        &self,
+        syncs: Vec<String>,
+        stop: CancellationToken,
+    ) -> impl Future<Output = Result<Pass>> + use<> {
+        let (config, limiters) = (Arc::clone(&self.config), Arc::clone(&self.limiters));
+        let options = Options { syncs, ..self.options.clone() };
+        async move {
+            match Engine::reopen(Arc::clone(&config), &options, limiters) {
+                Ok(engine) => engine.run(stop.cancelled()).await,
+                Err(error) => {
+                    outage::report(&config, &options.syncs, &program_of(&options), &error).await;
+                    Err(error)
+                }
+            }
+        }
+    }
+
     /// The syncs to start now, by base, and when the next one is due.
     fn due(
         &mut self,
@@ -126,7 +150,7 @@ impl Daemon {
         busy: &HashSet<Claim>,
     ) -> (IndexMap<Claim, Vec<String>>, Option<Timestamp>) {
         let (mut due, mut later): (IndexMap<_, Vec<_>>, Vec<_>) = Default::default();
-        for (name, settings) in scheduled(&self.engine).unwrap_or_default() {
+        for (name, settings) in scheduled(&self.config, &self.options).unwrap_or_default() {
             let (server, base) = settings.destination.base();
             let base = Claim::Base(format!("{server} {base}"));
             let is_free = !busy.contains(&base) && !busy.contains(&Claim::Sync(name.to_owned()));
@@ -155,13 +179,16 @@ impl Daemon {
         {
             return None;
         }
-        let new = self
-            .engine
-            .reloaded(&self.files[0])
-            .and_then(|engine| scheduled(&engine).map(drop).map(|()| engine));
-        Some(match new {
-            Ok(engine) => {
-                self.engine = engine;
+        Some(match load(&self.options) {
+            Ok(config) => {
+                self.config = config;
+                // Should the journal be at fault, the next pass reports that.
+                let engine = Engine::reopen(
+                    Arc::clone(&self.config),
+                    &self.options,
+                    Arc::clone(&self.limiters),
+                );
+                _ = engine.and_then(|engine| engine.note_scheduled());
                 self.loaded()
             }
             Err(error) => News::KeptConfig(error),
@@ -170,7 +197,7 @@ impl Daemon {
 
     fn loaded(&self) -> News {
         News::Loaded(
-            scheduled(&self.engine)
+            scheduled(&self.config, &self.options)
                 .into_iter()
                 .flatten()
                 .map(|(name, _)| name.to_owned())
@@ -186,10 +213,25 @@ enum Claim {
     Sync(String),
 }
 
-fn scheduled(engine: &Engine) -> Result<Vec<(&str, &SyncSettings)>> {
-    engine.notify()?;
+/// Fails unless the config is fit to be scheduled.
+fn load(options: &Options) -> Result<Arc<Config>> {
+    let config = Config::load(&options.config)?;
+    config.check_names(&options.syncs)?;
+    notify::checked(&config)?;
+    scheduled(&config, options)?;
+    Ok(config.into())
+}
+
+fn scheduled<'a>(
+    config: &'a Config,
+    options: &Options,
+) -> Result<Vec<(&'a str, &'a SyncSettings)>> {
     let mut scheduled = Vec::new();
-    for sync in engine.syncs() {
+    for sync in config
+        .syncs
+        .iter()
+        .filter(|sync| options.syncs.is_empty() || options.syncs.contains(&sync.name))
+    {
         let settings = sync.settings.as_ref().map_err(|error| error.clone().within(&sync.name))?;
         scheduled.extend(settings.schedule.is_some().then_some((sync.name.as_str(), settings)));
     }

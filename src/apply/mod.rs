@@ -45,6 +45,8 @@ pub struct Shared<'a> {
     pub stop: &'a CancellationToken,
     /// The run that this one takes back.
     pub reverts: Option<&'a RunId>,
+    /// Whether a sync that is paused meanwhile stops sending.
+    pub heeds_pauses: bool,
     pub known: Known,
 }
 

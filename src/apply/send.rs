@@ -198,6 +198,9 @@ impl<'a, 'l> Sender<'a, 'l> {
     }
 
     fn send(&mut self, turn: Turn) -> Result<()> {
+        if self.ledger.stop_if_paused()? {
+            return Ok(());
+        }
         let context = self.ledger.context;
         // Two turns are allowed for, or at a slow enough pace no batch would ever be fresh.
         let fresh_for = FRESH_FOR + turn.gap() * 2;

@@ -1,9 +1,10 @@
 //! Shows a prepared plan, gets the go-ahead, applies it and reports.
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 
-use crate::model::{Plan, State, Status};
-use crate::{Approval, Engine, Error, Prepared, Result, render};
+use crate::model::{Plan, Severity, State, Status};
+use crate::{Approval, Engine, Error, Prepared, Report, Result, render};
 
 use super::args::Format;
 use super::exit::Exit;
@@ -31,26 +32,67 @@ pub async fn apply(
 
     let has_ready_changes =
         plan.syncs.iter().any(|sync| sync.status == Status::Ready && sync.has_changes());
-    let approval = match given {
-        Some(approval) => approval,
+    let (prepared, approval) = match given {
+        Some(approval) => (prepared, approval),
         // It writes nothing, and tells the journal that a person has seen the sync's warnings.
-        None if !plan.has_changes() => Approval::ReadyOnly,
-        None if is_asking => ask(plan, has_ready_changes, output),
-        None if has_ready_changes => {
-            let hint = format!(
-                "add `--yes`, or apply this very plan with `{} apply {} --yes`",
-                output.layout.program, plan.id
-            );
-            tell(&render::error(
-                None,
-                &Error::new("there is no terminal to ask on, so nothing was written").hint(hint),
-            ));
-            Approval::Nothing
+        None if !plan.has_changes() => (prepared, Approval::ReadyOnly),
+        None if is_asking => {
+            // A prompt can stay open for days, so it holds no lock.
+            let plan = prepared.into_plan();
+            let approval = ask(&plan, has_ready_changes, output);
+            if approval == Approval::Nothing {
+                return report(engine, &Report { run: None, error: None, plan }, approval, output);
+            }
+            (prepare_again(engine, plan, output).await?, approval)
         }
-        None => Approval::Nothing,
+        None => {
+            if has_ready_changes {
+                let hint = format!(
+                    "add `--yes`, or apply this very plan with `{} apply {} --yes`",
+                    output.layout.program, plan.id
+                );
+                tell(&render::error(
+                    None,
+                    &Error::new("there is no terminal to ask on, so nothing was written")
+                        .hint(hint),
+                ));
+            }
+            (prepared, Approval::Nothing)
+        }
     };
+    let outcome = prepared.apply_until(approval, signals::interrupted(output)).await?;
+    let exit = report(engine, &outcome, approval, output)?;
+    if approval != Approval::AlsoHeld && !is_asking {
+        output.holds(&outcome.plan);
+    }
+    Ok(exit)
+}
 
-    let report = prepared.apply_until(approval, signals::interrupted(output)).await?;
+/// Takes the lock again, and tells why any sync can no longer be applied.
+async fn prepare_again<'a>(
+    engine: &'a Engine,
+    plan: Plan,
+    output: &Output,
+) -> Result<Prepared<'a>> {
+    let shown: HashMap<String, Status> =
+        plan.syncs.iter().map(|sync| (sync.name.clone(), sync.status)).collect();
+    let prepared = engine.prepare_saved(plan).await?;
+    for sync in
+        prepared.plan().syncs.iter().filter(|sync| shown.get(&sync.name) < Some(&sync.status))
+    {
+        for problem in sync
+            .problems
+            .iter()
+            .filter(|problem| problem.severity.holds() || problem.severity == Severity::Error)
+        {
+            output.progress.clear();
+            tell(&render::problem(Some(&sync.name), problem.severity, &problem.detail));
+        }
+    }
+    Ok(prepared)
+}
+
+fn report(engine: &Engine, report: &Report, approval: Approval, output: &Output) -> Result<Exit> {
     match (output.format, &report.run) {
         (Format::Table | Format::Json, run) => output.result(&report, |layout| {
             run.as_ref().map(|run| render::outcome(run, layout)).unwrap_or_default()
@@ -68,10 +110,7 @@ pub async fn apply(
         }
     }
     report.error.as_ref().inspect(|error| tell(&render::error(None, error)));
-    if approval != Approval::AlsoHeld && !is_asking {
-        output.holds(&report.plan);
-    }
-    Ok(Exit::of_report(&report, approval))
+    Ok(Exit::of_report(report, approval))
 }
 
 fn ask(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {

@@ -1,7 +1,7 @@
 //! Exit codes.
 
 use crate::model::{Condition, Plan, RunSync, Status};
-use crate::{Approval, Pass, Report};
+use crate::{Approval, Pass, Report, SyncStatus};
 
 /// From the mildest to the gravest, so that several syncs end with their `max`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,12 +52,21 @@ impl Exit {
 
     pub fn of_pass(pass: &Pass) -> Self {
         let ended = pass.syncs.iter().map(|sync| match sync.standing.state {
-            Condition::Ok => Self::Done,
+            Condition::Ok | Condition::Warning => Self::Done,
             Condition::Partial => Self::Partial,
             Condition::Held | Condition::Paused if !sync.failed => Self::Waiting,
             _ => Self::Failed,
         });
         ended.max().unwrap_or(if pass.interrupted { Self::Failed } else { Self::Done })
+    }
+
+    pub fn of_status(syncs: &[SyncStatus]) -> Self {
+        let exits = syncs.iter().map(|sync| match sync.standing.state {
+            Condition::Failing | Condition::Overdue => Self::Failed,
+            Condition::Held | Condition::Paused => Self::Waiting,
+            Condition::Ok | Condition::Warning | Condition::Partial => Self::Done,
+        });
+        exits.max().unwrap_or(Self::Done)
     }
 
     fn of_part(part: &RunSync) -> Self {

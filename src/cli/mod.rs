@@ -15,14 +15,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{Events, Plan, Severity, Status};
-use crate::{Approval, Engine, Options, Result, Stored, config, render, sandbox};
+use crate::{Approval, Engine, Error, Options, Result, Stored, config, render, sandbox};
 use clap::Parser;
 
 use args::{Cli, Command, Format, SandboxCommand, Serve};
 use exit::Exit;
 use output::{Output, tell};
 
-pub async fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // clap's own code for bad usage is 2, which here means that changes are pending.
@@ -32,7 +32,15 @@ pub async fn main() -> ExitCode {
         }
     };
     let mut output = Output::new(&cli.common);
-    let exit = execute(cli, &mut output).await.unwrap_or_else(|error| {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|cause| Error::new(format!("cannot start: {cause}")));
+    let exit = runtime.and_then(|runtime| {
+        let exit = runtime.block_on(execute(cli, &mut output));
+        // A look-up of a host's name cannot be cancelled, and must not keep the process alive.
+        runtime.shutdown_background();
+        exit
+    });
+    let exit = exit.unwrap_or_else(|error| {
         output.progress.clear();
         tell(&render::error(None, &error));
         Exit::Failed
@@ -41,6 +49,7 @@ pub async fn main() -> ExitCode {
 }
 
 async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Exit> {
+    signals::handle();
     let progress = Arc::clone(&output.progress);
     let events: Events = Arc::new(move |event| progress.show(event));
     let options = |refresh| Options {
@@ -84,7 +93,7 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             return Ok(exit);
         }
         Command::Run { reading } => {
-            return unattended::run(&Engine::open(options(reading.refresh))?, output).await;
+            return unattended::run(options(reading.refresh), output).await;
         }
         Command::Schedule => return unattended::schedule(options(false), output).await,
         Command::Status => return unattended::status(&open()?, output),

@@ -35,6 +35,7 @@ impl Progress {
                     .unwrap_or_default();
                 return say(format!("waiting{time}: {}", safe(reason)));
             }
+            Event::Phase(_) => return,
             Event::Note(note) => return say(format!("note: {}", safe(note))),
         };
         // A new bar for each sync that is applied, so that the time left is its own.

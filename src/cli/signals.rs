@@ -1,32 +1,80 @@
-//! Ctrl-C and SIGTERM while a plan is applied. At any other time they end the process, harmlessly.
+//! Ctrl-C and SIGTERM. While a plan is applied, the first one stops the sending. At any other time,
+//! and the second time, a signal ends the process at once, as a crash would.
+
+use std::sync::{Mutex, PoisonError};
+
+use tokio::sync::oneshot;
 
 use super::output::{Output, tell};
+use crate::source::kill_all_commands;
 
-/// Ready at the first signal. A second one ends the process at once, as a crash would.
+const SIGINT: i32 = 2;
+const PARTLY_APPLIED: i32 = 4;
+
+/// Whoever waits in [`interrupted`].
+static LISTENER: Mutex<Option<oneshot::Sender<()>>> = Mutex::new(None);
+
+/// Takes over both signals for the rest of the process. If that fails, they keep their default of ending it.
+pub fn handle() {
+    let Ok(mut signals) = Signals::new() else { return };
+    tokio::spawn(async move {
+        // As a shell reports a process that a signal has ended.
+        let mut code = 128 + signals.next().await;
+        let listener = LISTENER.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if listener.is_some_and(|listener| listener.send(()).is_ok()) {
+            signals.next().await;
+            code = PARTLY_APPLIED;
+        }
+        kill_all_commands();
+        std::process::exit(code);
+    });
+}
+
+/// Ready at the first signal.
 pub async fn interrupted(output: &Output) {
-    signal().await;
+    let (sender, receiver) = oneshot::channel();
+    *LISTENER.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+    if receiver.await.is_err() {
+        return std::future::pending().await;
+    }
     output.progress.clear();
     tell(
         "Stopping: waiting for the calls in flight. Interrupt again to leave them to the next run.",
     );
-    tokio::spawn(async {
-        signal().await;
-        std::process::exit(4);
-    });
 }
 
-/// Never ready if the handlers cannot be set, which leaves the default of ending the process.
-async fn signal() {
-    #[cfg(unix)]
-    let terminated = async {
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        signal(SignalKind::terminate()).ok()?.recv().await
-    };
-    #[cfg(not(unix))]
-    let terminated = std::future::ready(None);
-    tokio::select! {
-        Ok(()) = tokio::signal::ctrl_c() => {}
-        Some(()) = terminated => {}
-        else => std::future::pending().await,
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    /// The number of the next signal.
+    async fn next(&mut self) -> i32 {
+        const SIGTERM: i32 = 15;
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => SIGINT,
+            _ = terminate.recv() => SIGTERM,
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) -> i32 {
+        self.0.recv().await;
+        SIGINT
     }
 }

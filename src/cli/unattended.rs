@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::engine::outage;
 use crate::model::{Condition, Event};
 use crate::schedule::{Daemon, News, SystemClock};
 use crate::{Engine, Options, Result, SyncPass, SyncStatus, render};
@@ -13,7 +14,8 @@ use super::exit::Exit;
 use super::output::{Output, tell};
 use super::signals;
 
-pub async fn run(engine: &Engine, output: &Output) -> Result<Exit> {
+pub async fn run(options: Options, output: &Output) -> Result<Exit> {
+    let engine = alerting(Engine::open(options.clone()), &options).await?;
     let pass = engine.run(signals::interrupted(output)).await?;
     let line = |sync: &SyncPass| {
         let run = sync.run.as_ref().map(|run| format!("\n  run: {run}")).unwrap_or_default();
@@ -30,7 +32,7 @@ pub async fn schedule(mut options: Options, output: &Output) -> Result<Exit> {
             info!(note, "reading")
         }
     });
-    let daemon = Daemon::open(options)?;
+    let daemon = alerting(Daemon::open(options.clone()), &options).await?;
     let logger = tracing_subscriber::fmt()
         .with_writer(io::stdout)
         .with_target(false)
@@ -41,6 +43,16 @@ pub async fn schedule(mut options: Options, output: &Output) -> Result<Exit> {
     }
     daemon.run(SystemClock, signals::interrupted(output), log).await;
     Ok(Exit::Done)
+}
+
+/// Nobody may be there to read that the journal could not be opened, so that goes out as an alert too.
+async fn alerting<T>(opened: Result<T>, options: &Options) -> Result<T> {
+    if let Err(error) = &opened {
+        for unsent in outage::report_unopened(options, error).await {
+            tell(&render::error(None, &unsent));
+        }
+    }
+    opened
 }
 
 fn log(news: News) {
@@ -77,13 +89,12 @@ pub fn status(engine: &Engine, output: &Output) -> Result<Exit> {
                 sync.standing.last_pass,
                 sync.last_run.as_ref(),
                 sync.next_run,
+                sync.under_way.as_ref().map(|pass| (pass.since, pass.activity.as_str())),
                 counts,
             )
     };
     output.result(&all, |_| all.iter().map(block).collect::<Vec<_>>().join("\n\n"))?;
-    let waits =
-        all.iter().any(|sync| matches!(sync.standing.state, Condition::Held | Condition::Paused));
-    Ok(if waits { Exit::Waiting } else { Exit::Done })
+    Ok(Exit::of_status(&all))
 }
 
 /// Tells which syncs were paused or resumed.

@@ -67,6 +67,10 @@ pub struct Airtable {
     pub settle: Duration,
     #[serde(default = "yes", deserialize_with = "flag")]
     pub change_feed: bool,
+    /// Of a source, and for each of its requests.
+    #[serde(default, deserialize_with = "super::shapes::some_deadline")]
+    #[schemars(with = "String")]
+    pub(super) deadline: Option<Duration>,
     #[serde(default, deserialize_with = "flag")]
     pub create: bool,
 }
@@ -200,6 +204,10 @@ impl Destination {
 
     pub(super) fn check(&self, sync: &Place) -> Result<()> {
         match self {
+            Self::Airtable(Airtable { deadline: Some(_), .. }) => {
+                let error = self.place(sync).at("deadline").error("only a source has a `deadline`");
+                Err(error.hint("`timeout_ms` limits each call to a destination"))
+            }
             Self::Airtable(airtable) => airtable.check(&self.place(sync)),
             Self::Socrata(socrata) => socrata.check(&self.place(sync)),
         }

@@ -36,6 +36,9 @@ with_layout! {
         #[serde(rename = "timeout_ms", default, deserialize_with = "some_millis")]
     #[schemars(with = "u32")]
         timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "super::shapes::some_deadline")]
+    #[schemars(with = "String")]
+    pub(super) deadline: Option<Duration>,
         #[serde(default, deserialize_with = "variant")]
         pub paginate: Option<Paginate>,
         pub has_more: Option<String>,

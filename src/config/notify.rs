@@ -6,12 +6,15 @@ use serde::Deserialize;
 use super::shapes::names;
 
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "settings: `email`, `webhook` or both")]
+#[serde(deny_unknown_fields, expecting = "settings: `email`, `webhook` or `heartbeat`")]
 pub struct Notify {
     pub email: Option<Email>,
     /// Whoever knows it can post.
     #[schemars(with = "Option<String>")]
     pub webhook: Option<SecretString>,
+    /// It is requested after each pass that did not fail, so that a service can notice when none comes.
+    #[schemars(with = "Option<String>")]
+    pub heartbeat: Option<SecretString>,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

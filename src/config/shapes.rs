@@ -146,6 +146,15 @@ pub fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
         .ok_or_else(|| de::Error::custom("must be in weeks, days or hours, such as 30d"))
 }
 
+pub fn some_deadline<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    let time =
+        crate::text::parse_span(&String::deserialize(deserializer)?).filter(|time| !time.is_zero());
+    time.map(Some)
+        .ok_or_else(|| de::Error::custom("must be a length of time, such as 30s, 10m or 2h"))
+}
+
 pub fn ms<const MILLIS: u64>() -> Duration {
     Duration::from_millis(MILLIS)
 }

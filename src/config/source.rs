@@ -8,9 +8,11 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::layout::with_layout;
-use super::shapes::{Short, millis, ms, names};
+use super::shapes::{Short, millis, names, some_deadline, some_millis};
 use super::{Airtable, Http, Place};
 use crate::error::Result;
+
+const USUAL_DEADLINE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "Kinds")]
@@ -38,7 +40,10 @@ with_layout! {
     #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
     #[serde(deny_unknown_fields)]
     pub struct SourceFile {
-        pub path: PathBuf,
+    pub path: PathBuf,
+    #[serde(default, deserialize_with = "some_deadline")]
+    #[schemars(with = "String")]
+    deadline: Option<Duration>,
     }
 }
 
@@ -53,10 +58,13 @@ with_layout! {
         #[serde(default)]
     #[schemars(with = "IndexMap<String, String>")]
         pub env: IndexMap<String, SecretString>,
-        #[serde(rename = "timeout_ms", default = "ms::<600_000>", deserialize_with = "millis")]
+        #[serde(rename = "timeout_ms", default, deserialize_with = "some_millis")]
     #[schemars(with = "u32")]
-        pub timeout: Duration,
-        #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
+    pub timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "some_deadline")]
+    #[schemars(with = "String")]
+    deadline: Option<Duration>,
+    #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
     #[schemars(with = "u32")]
         pub request_interval: Duration,
         /// Where it runs.
@@ -70,6 +78,9 @@ with_layout! {
 pub struct Sqlite {
     pub path: PathBuf,
     pub query: String,
+    #[serde(default, deserialize_with = "some_deadline")]
+    #[schemars(with = "String")]
+    deadline: Option<Duration>,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -78,9 +89,12 @@ pub struct Postgres {
     #[schemars(with = "String")]
     pub url: SecretString,
     pub query: String,
-    #[serde(rename = "timeout_ms", default = "ms::<600_000>", deserialize_with = "millis")]
+    #[serde(rename = "timeout_ms", default, deserialize_with = "some_millis")]
     #[schemars(with = "u32")]
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "some_deadline")]
+    #[schemars(with = "String")]
+    deadline: Option<Duration>,
     /// What the path of a root certificate is relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -110,14 +124,28 @@ impl Source {
         matches!(self, Self::File(file) if file.is_stdin())
     }
 
-    /// Whether a read can miss a row and not know it: a file may be half written, and pages can shift.
-    pub fn may_miss_rows(&self) -> bool {
+    /// Whether a read can miss a row and not know it, because pages can shift while they are read.
+    pub fn is_paged(&self) -> bool {
         match self {
-            Self::File(file) => !file.is_stdin(),
             Self::Http(http) => http.is_paged(),
             Self::Airtable(_) => true,
-            Self::Command(_) | Self::Sqlite(_) | Self::Postgres(_) => false,
+            Self::File(_) | Self::Command(_) | Self::Sqlite(_) | Self::Postgres(_) => false,
         }
+    }
+
+    /// How long the whole read may take; with `for_each`, or of an Airtable table, each request.
+    /// A `timeout_ms` that is set is not cut short by the default.
+    pub fn deadline(&self) -> Duration {
+        let (deadline, timeout) = match self {
+            Self::File(SourceFile { deadline, .. }) | Self::Sqlite(Sqlite { deadline, .. }) => {
+                (deadline, None)
+            }
+            Self::Command(Command { deadline, timeout, .. })
+            | Self::Postgres(Postgres { deadline, timeout, .. }) => (deadline, *timeout),
+            Self::Http(http) => (&http.deadline, Some(http.timeout())),
+            Self::Airtable(airtable) => (&airtable.deadline, Some(airtable.timeout)),
+        };
+        deadline.unwrap_or(USUAL_DEADLINE.max(timeout.unwrap_or_default()))
     }
 
     /// Makes its paths relative to the config's folder.

@@ -10,8 +10,9 @@ use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{all, written};
+use crate::blocking::run_blocking;
 use crate::destination::{Destination, Query, Select};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::journal::{Journal, Renewal, Version};
 use crate::model::{
     Address, Event, Events, Following, Kind, Mirror, Record, RecordId, Ref, Schema, Table, TableId,
@@ -124,11 +125,7 @@ impl Watch {
     ) -> Result<Option<Vec<Record>>> {
         let (journal, address, version, fields) =
             (Arc::clone(journal), self.address.clone(), self.saved.1, mirror.fields.clone());
-        let load = tokio::task::spawn_blocking(move || {
-            journal.mirrored((&address, version), table, &fields)
-        });
-        load.await
-            .map_err(|cause| Error::new(format!("reading the mirror was cut short: {cause}")))?
+        run_blocking(move || journal.mirrored((&address, version), table, &fields)).await
     }
 
     async fn mend(

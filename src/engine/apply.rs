@@ -20,6 +20,8 @@ pub struct Prepared<'a> {
     pub(super) plan: Plan,
     /// The syncs whose tables have no records.
     pub(super) found_empty: HashMap<String, Empty>,
+    /// Whether a sync that is paused meanwhile stops sending.
+    pub(super) heeds_pauses: bool,
 }
 
 /// Which syncs of a plan are to be applied.
@@ -57,6 +59,12 @@ impl Approval {
 impl Prepared<'_> {
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Gives up the locks. [`Engine::prepare_saved`](crate::Engine::prepare_saved) can take the plan
+    /// up again, so that nobody has to wait while a person thinks it over.
+    pub fn into_plan(self) -> Plan {
+        self.plan
     }
 
     /// Applies the approved syncs, as one run. One that fails stops only those that need its new
@@ -155,6 +163,7 @@ impl Prepared<'_> {
                 events: &engine.events,
                 stop,
                 reverts,
+                heeds_pauses: self.heeds_pauses,
                 known: Known::new(created.clone()),
             });
         }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::plan::{Purpose, plan_all};
+use super::plan::plan_unlocked;
 use super::session::Session;
-use super::sources::{apart, fetch_outside};
+use super::sources::fetch_outside;
 use super::{Engine, Options, Trial};
+use crate::blocking::run_blocking;
 use crate::config::{Config, Document};
 use crate::error::{Error, Result};
 use crate::model::{Problem, Severity};
@@ -41,7 +42,7 @@ impl Engine {
                 unknown => unknown.insert(missing_rights(&session).await),
             };
             rights.iter().for_each(|it| found.add(it.sync.as_deref(), it.problem.clone()));
-            let (plan, _) = plan_all(&session, Purpose::Look).await?;
+            let plan = plan_unlocked(&session).await?;
             let mut is_mended = false;
             for sync in &plan.syncs {
                 let lacks_right = rights.iter().any(|it| {
@@ -70,7 +71,7 @@ impl Engine {
                         let fetched =
                             fetch_outside(settings, &settings.key, &engine.events).await?;
                         let key = settings.key.clone();
-                        apart(move || fetched.sheet(&key, false)).await
+                        run_blocking(move || fetched.sheet(&key, false)).await
                     };
                     read.await
                         .err()

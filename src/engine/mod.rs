@@ -8,17 +8,22 @@ mod connect;
 mod connection;
 mod each;
 mod feed;
+mod file_check;
 pub(crate) mod init;
 mod lock;
+pub(crate) mod outage;
 mod pass;
 mod plan;
+mod prefetch;
 mod reading;
 mod revert;
+mod rivals;
 mod saved;
 mod session;
 mod setup;
 mod sources;
 mod status;
+mod under_way;
 mod verdict;
 
 use std::collections::HashMap;
@@ -33,6 +38,7 @@ pub use archive::Stored;
 pub use check::Finding;
 pub use pass::{Pass, SyncPass};
 pub use status::SyncStatus;
+pub use under_way::PassUnderWay;
 
 use crate::config::{Config, SyncConfig};
 use crate::error::{Error, Result};
@@ -42,6 +48,7 @@ use crate::model::{Address, Events};
 use crate::sandbox::{self, Sandbox, Seed};
 
 /// Where an [`Engine`] finds its config and keeps its state.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
     /// The config file.
@@ -84,10 +91,11 @@ pub struct Engine {
     limiters: Limiters,
     trial: Option<Arc<Trial>>,
     /// With the token that it takes, made up so that other users of the machine cannot call it.
-    embedded: OnceCell<(Sandbox, String)>,
+    embedded: Arc<OnceCell<(Sandbox, String)>>,
 }
 
-type Limiters = Arc<Mutex<HashMap<Address, Arc<Limiter>>>>;
+/// The limiter of each base. Engines that share them keep one pace.
+pub(crate) type Limiters = Arc<Mutex<HashMap<Address, Arc<Limiter>>>>;
 
 /// What the engines of one `check` or `init` share.
 #[derive(Default)]
@@ -103,30 +111,38 @@ impl Engine {
         Self::with(Config::load(&options.config)?, &options, None)
     }
 
+    /// With a config that is loaded already, and with the pace of earlier engines.
+    pub(crate) fn reopen(
+        config: Arc<Config>,
+        options: &Options,
+        limiters: Limiters,
+    ) -> Result<Self> {
+        Ok(Self { limiters, ..Self::with(config, options, None)? })
+    }
+
     /// With a `trial`, it leaves nothing in the state folder.
-    fn with(config: Config, options: &Options, trial: Option<Arc<Trial>>) -> Result<Self> {
+    fn with(
+        config: impl Into<Arc<Config>>,
+        options: &Options,
+        trial: Option<Arc<Trial>>,
+    ) -> Result<Self> {
+        let config = config.into();
         config.check_names(&options.syncs)?;
-        let flag = |flag: &str, path: &Path| {
-            let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-            format!(" {flag} {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default())
-        };
-        let mut program = format!("rowplan{}", flag("-c", &options.config));
-        program.extend(options.state.as_ref().map(|state| flag("--state", state)));
         let state = options.state.clone().unwrap_or_else(|| config.folder.join(".rowplan"));
         let journal =
             if trial.is_some() { Journal::scratch(&state) } else { Journal::open(&state) }?;
         Ok(Self {
             numbers: register(&journal, &config)?,
             journal: journal.into(),
-            config: config.into(),
-            program,
+            config,
+            program: program_of(options),
             selected: options.syncs.clone(),
             state,
             events: Arc::clone(&options.events),
             refresh: options.refresh,
             limiters: trial.as_ref().map(|it| Arc::clone(&it.limiters)).unwrap_or_default(),
             trial,
-            embedded: OnceCell::new(),
+            embedded: Arc::default(),
         })
     }
 
@@ -140,29 +156,26 @@ impl Engine {
         Sandbox::start(&Seed::load(file)?, sandbox::Options { state, ..options }).await
     }
 
-    /// The same engine, for these syncs.
-    pub(crate) fn narrowed(&self, selected: Vec<String>) -> Self {
+    /// The same engine, which reports its progress to `events`.
+    fn with_events(&self, events: Events) -> Self {
         Self {
             config: Arc::clone(&self.config),
             program: self.program.clone(),
-            selected,
+            selected: self.selected.clone(),
             state: self.state.clone(),
             journal: Arc::clone(&self.journal),
             numbers: self.numbers.clone(),
-            events: Arc::clone(&self.events),
+            events,
             refresh: self.refresh,
             limiters: Arc::clone(&self.limiters),
             trial: self.trial.clone(),
-            embedded: OnceCell::new(),
+            embedded: Arc::clone(&self.embedded),
         }
     }
 
-    /// The same engine, with its config as it is now.
-    pub(crate) fn reloaded(&self, path: &Path) -> Result<Self> {
-        let config = Config::load(path)?;
-        config.check_names(&self.selected)?;
-        let numbers = register(&self.journal, &config)?;
-        Ok(Self { config: config.into(), numbers, ..self.narrowed(self.selected.clone()) })
+    /// A journal that cannot be read says no, and fails the sync where it is next used.
+    fn is_paused(&self, sync: &SyncConfig) -> bool {
+        matches!(self.journal.pause_of(self.number(sync)), Ok(Some(_)))
     }
 
     /// `sync` is one of this engine's config.
@@ -178,6 +191,17 @@ impl Engine {
     pub(crate) fn syncs(&self) -> impl Iterator<Item = &SyncConfig> {
         self.config.syncs.iter().filter(|sync| self.is_selected(&sync.name))
     }
+}
+
+/// The start of a command that finds the same config and journal from any folder.
+pub(crate) fn program_of(options: &Options) -> String {
+    let flag = |flag: &str, path: &Path| {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        format!(" {flag} {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default())
+    };
+    let mut program = format!("rowplan{}", flag("-c", &options.config));
+    program.extend(options.state.as_ref().map(|state| flag("--state", state)));
+    program
 }
 
 fn register(journal: &Journal, config: &Config) -> Result<HashMap<String, SyncNumber>> {

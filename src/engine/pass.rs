@@ -2,16 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::Engine;
-use super::apply::{Approval, Prepared, Report, cancelling};
-use super::plan::{Purpose, plan_all};
+use super::apply::{Approval, Report, cancelling};
+use super::plan::{Purpose, plan_locked};
 use super::session::Session;
+use super::under_way::PassMarker;
 use super::verdict::Verdict;
+use super::{Engine, outage};
 use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
 use crate::error::{Error, Result};
 use crate::journal::SyncNumber;
@@ -21,6 +25,9 @@ use crate::model::{
 use crate::notify;
 use crate::text::count;
 
+/// How often a pass that is still reading looks whether it has been paused.
+const PAUSE_POLL: Duration = Duration::from_millis(250);
+
 /// What a pass came to.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -28,7 +35,7 @@ pub struct Pass {
     pub syncs: Vec<SyncPass>,
     /// Whether it was stopped. It then leaves each sync's state as it was.
     pub interrupted: bool,
-    /// Why alerts were not sent. That fails no sync.
+    /// Why alerts, or the heartbeat, were not sent. That fails no sync.
     pub unsent_alerts: Vec<Error>,
 }
 
@@ -46,13 +53,41 @@ pub struct SyncPass {
     pub command: Option<String>,
 }
 
+impl SyncPass {
+    /// Also if failures have paused it, and nobody has resumed it since.
+    fn is_failing(&self) -> bool {
+        self.failed || self.standing.state == Condition::Failing || self.standing.failures > 0
+    }
+}
+
 impl Engine {
     /// Plans and applies each sync that is not paused, with no prompt. A plan over a guardrail is
     /// stored and waits. Sends an alert for each change of state. Once `stop` is ready, nothing
     /// more is sent to a table.
+    ///
+    /// An error means that the pass could not be written down. An alert has then gone out without the journal.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Pass> {
-        let (began, token) = (Timestamp::now(), CancellationToken::new());
-        let report = cancelling(&token, stop, self.reconcile(&token)).await;
+        let token = CancellationToken::new();
+        let pass = cancelling(&token, stop, self.pass(&token)).await;
+        if let Err(error) = &pass {
+            outage::report(&self.config, &self.selected, &self.program, error).await;
+        }
+        pass
+    }
+
+    async fn pass(&self, token: &CancellationToken) -> Result<Pass> {
+        let Some(marker) = token.run_until_cancelled(PassMarker::take(self)).await.transpose()?
+        else {
+            return Ok(Pass { interrupted: true, ..Pass::default() });
+        };
+        let (marker, events, began) =
+            (Arc::new(marker), Arc::clone(&self.events), Timestamp::now());
+        let noted = Arc::downgrade(&marker);
+        let engine = self.with_events(Arc::new(move |event| {
+            noted.upgrade().inspect(|marker| marker.note(event));
+            events(event);
+        }));
+        let report = engine.reconcile(token).await;
         let mut pass = Pass { interrupted: token.is_cancelled(), ..Pass::default() };
         for sync in self.syncs() {
             let verdict = match &report {
@@ -73,11 +108,16 @@ impl Engine {
                 });
             }
         }
-        // Only now, or a slow server would give a later pass time to overtake this one's verdicts.
+        // A slow mail server must not hold up the next pass.
+        drop(marker);
         match self.notify() {
+            Ok(_) if pass.interrupted => {}
             Ok(settings) => {
-                for sync in self.syncs().filter(|_| !pass.interrupted) {
+                for sync in self.syncs() {
                     pass.unsent_alerts.extend(self.deliver(settings, self.number(sync)).await?);
+                }
+                if !pass.syncs.iter().any(SyncPass::is_failing) {
+                    pass.unsent_alerts.extend(notify::heartbeat(settings).await.err());
                 }
             }
             Err(error) => pass.unsent_alerts.push(error),
@@ -85,21 +125,23 @@ impl Engine {
         Ok(pass)
     }
 
-    /// `None` if it was stopped before it could write.
+    /// `None` if it was stopped, or if all of its syncs were paused, before it could write.
     async fn reconcile(&self, stop: &CancellationToken) -> Result<Option<Report>> {
-        let is_running = |sync| !matches!(self.journal.pause_of(self.number(sync)), Ok(Some(_)));
+        let all_paused = async {
+            while !self.syncs().all(|sync| self.is_paused(sync)) {
+                tokio::time::sleep(PAUSE_POLL).await;
+            }
+        };
         let prepare = async {
             let mut session = Session::for_reading(self).await;
-            session.syncs.retain(|(sync, _)| is_running(sync));
-            session.lock("run").await?;
-            // It may have been a revert that held the lock.
-            session.syncs.retain(|(sync, _)| is_running(sync));
-            session.settle().await;
-            let (plan, found_empty) = plan_all(&session, Purpose::Unattended).await?;
-            Ok::<_, Error>(Prepared { session, plan, found_empty })
+            session.leave_out_paused();
+            plan_locked(session, Purpose::Unattended).await
         };
-        let Some(prepared) = stop.run_until_cancelled(prepare).await.transpose()? else {
-            return Ok(None);
+        let prepared = tokio::select! {
+        biased;
+        () = stop.cancelled() => return Ok(None),
+        () = all_paused => return Ok(None),
+        prepared = prepare => prepared?,
         };
         prepared.apply_until(Approval::ReadyOnly, stop.cancelled()).await.map(Some)
     }
@@ -114,16 +156,23 @@ impl Engine {
     ) -> Result<Option<SyncPass>> {
         let (journal, name) = (&self.journal, sync.name.as_str());
         let number = self.number(sync);
-        let old = journal.standing(number)?;
+        let mut old = journal.standing(number)?;
+        if outage::was_reported(&self.config, sync) {
+            old.state = Condition::Failing;
+        }
         let (mut new, failed, run) = match verdict {
-            Some(Verdict { state, detail, failed, run }) => {
+            Some(Verdict { state, detail, failed, run, reported }) => {
+                // What a pause has kept from being sent is no failure.
+                let failed = failed && !self.is_paused(sync);
                 let failures = if failed { old.failures + 1 } else { 0 };
+                let last_pass = Some(began);
                 (
                     Standing {
                         state,
                         detail,
                         failures,
-                        last_pass: Some(began),
+                        last_pass,
+                        reported,
                         ..Standing::default()
                     },
                     failed,
@@ -163,6 +212,8 @@ impl Engine {
         let is_paused_anew = new.state == Condition::Paused && (failed || new.detail != old.detail);
         let is_news = new.state != old.state
             || is_paused_anew
+            || (new.state != Condition::Paused
+                && new.reported.iter().any(|cause| !old.reported.contains(cause)))
             || (new.announced.is_some() && new.announced != old.announced);
         // While `notify` is at fault, an alert waits on both channels.
         let channels: Vec<_> = self
@@ -173,6 +224,7 @@ impl Engine {
         let alerts: Vec<_> =
             channels.into_iter().filter(|_| is_news).map(|channel| (channel, &alert)).collect();
         journal.set_standing(number, &new, &alerts)?;
+        outage::forget(&self.config, sync);
         let command = (new.state != Condition::Ok).then(|| alert.command.clone());
         Ok(Some(SyncPass { name: name.to_owned(), standing: new, failed, run, command }))
     }
@@ -191,8 +243,7 @@ impl Engine {
 
     /// Checked on every pass, so that a mistake shows before the first alert is due.
     pub(crate) fn notify(&self) -> Result<&Notify> {
-        let settings = self.config.notify.as_ref().map_err(Error::clone)?;
-        notify::check(settings).map(|()| settings)
+        notify::checked(&self.config)
     }
 
     async fn deliver(&self, settings: &Notify, sync: SyncNumber) -> Result<Vec<Error>> {

@@ -2,35 +2,35 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use futures_util::{FutureExt, StreamExt, TryFutureExt, stream};
 use indexmap::IndexMap;
 
 use super::apply::Prepared;
 use super::connection::Connection;
+use super::each::Round;
+use super::file_check::BETWEEN_READS;
+use super::prefetch::prefetch;
 use super::reading::{Base, Read, read_all};
 use super::session::Session;
 use super::setup::{self, Setup};
-use super::sources::{self, Rows, Share};
-use super::{Engine, feed};
+use super::sources::{Rows, Share, Sources};
+use super::{Engine, feed, rivals};
 use crate::apply::Empty;
 use crate::current;
 use crate::error::{Error, Result};
 use crate::job::{Identify, Job};
+use crate::mapping::Desired;
 use crate::model::{
-    Action, Address, Check, Memory, Op, Plan, Problem, Record, RecordId, Severity, Step, Suspicion,
-    SyncPlan, TableId,
+    Action, Address, Check, Event, Memory, Op, Phase, Plan, Problem, Record, RecordId, Severity,
+    Step, Suspicion, SyncPlan, TableId,
 };
 use crate::plan::{Draft, Work, hold_dependants, records_to_stay};
 use crate::text::{count, list};
 
 /// Keeps several bases within Airtable's 50 calls a second for one user.
 const BASES_AT_ONCE: usize = 8;
-
-/// Time for a file that is being written to grow.
-const BETWEEN_READS: Duration = Duration::from_secs(1);
 
 /// What a plan is made for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,34 +44,127 @@ pub enum Purpose {
 
 type Planned = (SyncPlan, Option<Empty>);
 
+/// The syncs whose tables have no records, by name.
+type FoundEmpty = HashMap<String, Empty>;
+
 impl Engine {
     /// Works out what would make each table match its source, and stores the plan under its id.
     /// A sync that cannot be planned is blocked in the plan, as are those that need its new records.
     pub async fn plan(&self) -> Result<Plan> {
         let session = Session::for_reading(self).await;
-        let planned = plan_all(&session, Purpose::Look).await;
+        let plan = plan_unlocked(&session).await;
         session.close().await;
-        let (plan, _) = planned?;
+        let plan = plan?;
         self.journal.store_plan(&plan).map(|()| plan)
     }
 
-    /// Plans as [`Self::plan`] does, but under the lock, so that the plan can be applied.
+    /// Plans as [`Self::plan`] does, but reads the tables under the lock, so that the plan can be applied.
     pub async fn prepare(&self) -> Result<Prepared<'_>> {
-        let session = Session::for_writing(self, "apply").await?;
-        let (plan, found_empty) = plan_all(&session, Purpose::Apply).await?;
-        self.journal.store_plan(&plan)?;
-        Ok(Prepared { session, plan, found_empty })
+        let prepared = plan_locked(Session::for_reading(self).await, Purpose::Apply).await?;
+        self.journal.store_plan(&prepared.plan)?;
+        Ok(prepared)
     }
 }
 
-pub async fn plan_all(
-    session: &Session<'_>,
-    purpose: Purpose,
-) -> Result<(Plan, HashMap<String, Empty>)> {
-    let mut bases: IndexMap<&Address, Vec<(&Connection<'_>, Share<'_>)>> = IndexMap::new();
-    for (connection, source) in sources::share(session) {
-        bases.entry(connection.address()).or_default().push((connection, source));
+pub async fn plan_unlocked(session: &Session<'_>) -> Result<Plan> {
+    let (plans, _) = plan_syncs(session, Sources::default(), Purpose::Look).await?;
+    Plan::new(plans, None)
+}
+
+/// The locks are given up whenever a source has to be waited for. If one of the syncs writes
+/// meanwhile, what was read may be older than what it wrote, so planning starts over.
+pub fn plan_locked(session: Session<'_>, purpose: Purpose) -> BoxFuture<'_, Result<Prepared<'_>>> {
+    Box::pin(plan_until_current(session, purpose))
+}
+
+async fn plan_until_current(mut session: Session<'_>, purpose: Purpose) -> Result<Prepared<'_>> {
+    let (events, is_unattended) = (&session.engine.events, purpose == Purpose::Unattended);
+    let command = if is_unattended { "run" } else { "apply" };
+    loop {
+        // A source that is read before a long wait for the lock would be stale after it.
+        session.lock(command).await?;
+        session.unlock();
+        if is_unattended {
+            session.leave_out_paused();
+        }
+        let last_writes = session.last_writes()?;
+        events(Event::Phase(Phase::ReadingSource));
+        let (sources, files) = prefetch(&session).await;
+
+        session.lock(command).await?;
+        if session.last_writes()? != last_writes {
+            session.forget_schemas();
+            continue;
+        }
+        session.settle().await;
+        let last_writes = session.last_writes()?;
+        let reused = (is_unattended && !rivals::neighbours(&session).is_empty())
+            .then(|| sources.for_reuse());
+        events(Event::Phase(Phase::ReadingTable));
+        let (mut plans, mut found_empty) = plan_syncs(&session, sources, purpose).await?;
+
+        if let Some(sources) = reused {
+            rivals::block_overlaps(&session, sources, &mut plans).await?;
+        }
+        for connection in session.connections() {
+            let name = &connection.sync.name;
+            let plan = plans.iter_mut().find(|plan| plan.name == *name && plan.has_changes());
+            if let Some((plan, first_read)) = plan.zip(files.get(name))
+                && let Err(error) =
+                    first_read.confirm(&session, connection, plan, is_unattended).await
+            {
+                plan.problems.push(error.into());
+                plan.recount();
+            }
+        }
+        hold_dependants(&mut plans);
+
+        if !session.holds_every_lock() {
+            session.lock(command).await?;
+            if session.last_writes()? != last_writes {
+                session.forget_schemas();
+                continue;
+            }
+            // Another run may have come between, so no table is still known to be empty.
+            session.settle().await;
+            found_empty.values_mut().for_each(|empty| *empty = Empty::Likely);
+        }
+        if is_unattended {
+            session.leave_out_paused();
+            plans.retain(|plan| session.syncs.iter().any(|(sync, _)| sync.name == plan.name));
+        }
+        return Ok(Prepared {
+            session,
+            plan: Plan::new(plans, None)?,
+            found_empty,
+            heeds_pauses: is_unattended,
+        });
     }
+}
+
+/// One plan for each sync of the session, in its order. What `sources` lacks is read on the way.
+///
+/// Boxed, or every caller's future would hold, and compile, all of planning.
+pub fn plan_syncs<'a>(
+    session: &'a Session<'a>,
+    sources: Sources,
+    purpose: Purpose,
+) -> BoxFuture<'a, Result<(Vec<SyncPlan>, FoundEmpty)>> {
+    Box::pin(plan_bases(session, sources, purpose))
+}
+
+async fn plan_bases(
+    session: &Session<'_>,
+    mut sources: Sources,
+    purpose: Purpose,
+) -> Result<(Vec<SyncPlan>, FoundEmpty)> {
+    let mut bases: IndexMap<&Address, Vec<Input<'_>>> = IndexMap::new();
+    for connection in session.connections() {
+        let (share, lookups) =
+            (sources.share(session, connection), sources.lookups.remove(&connection.sync.name));
+        bases.entry(connection.address()).or_default().push(Input { connection, share, lookups });
+    }
+    drop(sources);
     let mut planned: Vec<Planned> = Vec::new();
     for (sync, connection) in &session.syncs {
         let error = connection.as_ref().err();
@@ -79,7 +172,7 @@ pub async fn plan_all(
     }
     let tasks: Vec<_> = bases
         .into_iter()
-        .map(|(address, connections)| plan_base(session, address, connections, purpose))
+        .map(|(address, inputs)| plan_base(session, address, inputs, purpose))
         .collect();
     for base in stream::iter(tasks).buffered(BASES_AT_ONCE).collect::<Vec<_>>().await {
         planned.extend(base?);
@@ -88,37 +181,47 @@ pub async fn plan_all(
         .sort_by_key(|(plan, _)| session.syncs.iter().position(|(sync, _)| sync.name == plan.name));
     let found_empty =
         planned.iter().filter_map(|(plan, seen)| Some((plan.name.clone(), (*seen)?))).collect();
-    let plan = Plan::new(planned.into_iter().map(|(plan, _)| plan).collect(), None)?;
+    Ok((planned.into_iter().map(|(plan, _)| plan).collect(), found_empty))
+}
 
-    Ok((plan, found_empty))
+/// One sync, with what has been read for it so far.
+struct Input<'a> {
+    connection: &'a Connection<'a>,
+    share: Share<'a>,
+    lookups: Option<Result<(Desired, Round)>>,
 }
 
 async fn plan_base(
     session: &Session<'_>,
     address: &Address,
-    connections: Vec<(&Connection<'_>, Share<'_>)>,
+    inputs: Vec<Input<'_>>,
     purpose: Purpose,
 ) -> Result<Vec<Planned>> {
     let engine = session.engine;
-    let all: Vec<&Connection<'_>> = connections.iter().map(|(connection, _)| *connection).collect();
+    let all: Vec<&Connection<'_>> = inputs.iter().map(|input| input.connection).collect();
     let watch = feed::watch(engine, &all, purpose).map_ok(Arc::new).boxed().shared();
     let (mut planned, mut jobs): (Vec<Planned>, Vec<(&Connection<'_>, Job)>) = Default::default();
     let mut setups = HashMap::new();
     let reading = async {
         let mut shares = Vec::new();
-        for (connection, share) in connections {
+        for Input { connection, share, lookups } in inputs {
             match setup::plan(engine, connection, &share).await {
                 Ok(Setup { job, steps, problems }) => {
                     setups.insert(&connection.sync.name, (steps, problems));
                     jobs.push((connection, job));
-                    shares.push(share);
+                    shares.push((share, lookups));
                 }
                 Err(error) => planned.push((SyncPlan::failed(&connection.sync.name, error), None)),
             }
         }
         let mut sources = Vec::new();
-        for ((connection, job), share) in jobs.iter_mut().zip(shares) {
-            sources.push(Rows::of(share, connection, job));
+        for ((connection, job), (share, lookups)) in jobs.iter_mut().zip(shares) {
+            sources.push(async move {
+                match lookups {
+                    Some(lookups) => Rows::Read(lookups.into()),
+                    None => Rows::of(share, connection, job).await,
+                }
+            });
         }
         let sources = join_all(sources).await;
         read_all(engine, &jobs, sources, watch.clone()).await
@@ -175,10 +278,14 @@ async fn plan_base(
                 current::in_view(&*connection.destination, view, &candidates, others, enough).await;
             draft.set_view(index, in_view);
         }
+    }
+    for (index, (connection, job)) in worked.iter().enumerate() {
         if purpose == Purpose::Unattended
-            && connection.settings.source.may_miss_rows()
+            && connection.settings.source.is_paged()
             && draft.removes_missing(index)
         {
+            session.unlock_base(address);
+            (engine.events)(Event::Phase(Phase::ReadingSource));
             tokio::time::sleep(BETWEEN_READS).await;
             draft.confirm_missing(index, Share::fresh(session).desired(connection, job).await);
         }

@@ -18,7 +18,7 @@ use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::job::{Identify, Job};
 use crate::mapping::Desired;
-use crate::model::{Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
+use crate::model::{Address, Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
 
 pub struct Read {
     pub plan: SyncPlan,
@@ -72,7 +72,11 @@ pub async fn read_all(
             may_mirror: true,
             records: OnceCell::new(),
         });
-        reading.fields.extend(fields.into_iter().chain(asked_fields(jobs, table.id)));
+        reading.fields.extend(fields.into_iter().chain(asked_fields(
+            jobs,
+            connection.address(),
+            table.id,
+        )));
         reading.may_mirror &= connection.settings.follows_feed();
         reading.count_comments =
             jobs.iter().any(|(_, job)| job.target.table.id == table.id && job.policy.may_delete());
@@ -80,7 +84,7 @@ pub async fn read_all(
     let mut tasks = Vec::new();
     for ((connection, job), source) in jobs.iter().zip(sources) {
         let needed: Vec<&Reading<'_>> = needs(job).map(|(table, _)| &readings[&table.id]).collect();
-        let fields = asked_fields(jobs, job.target.table.id);
+        let fields = asked_fields(jobs, connection.address(), job.target.table.id);
         tasks.push(read_sync(engine, connection, job, source, (needed, &watch), fields));
     }
     let read = join_all(tasks).await;
@@ -104,8 +108,14 @@ pub async fn read_all(
 }
 
 /// What the syncs with `for_each` need of the table. One may plan from a record that another read.
-fn asked_fields(jobs: &[(&Connection<'_>, Job)], table: TableId) -> Vec<FieldId> {
-    let jobs = jobs.iter().filter(|(_, job)| job.each.is_some() && job.target.table.id == table);
+pub fn asked_fields(
+    jobs: &[(&Connection<'_>, Job)],
+    address: &Address,
+    table: TableId,
+) -> Vec<FieldId> {
+    let jobs = jobs.iter().filter(|(connection, job)| {
+        job.each.is_some() && connection.address() == address && job.target.table.id == table
+    });
     Vec::from_iter(
         jobs.flat_map(|(_, job)| job.fields())
             .filter(|id| !id.is_planned())
@@ -139,9 +149,14 @@ async fn read_sync(
             .collect::<Vec<_>>(),
     );
     let rows = async {
-        match &job.each {
-            Some(each) => each::ask(engine, connection, job, each, &asked_fields).await,
-            None => Ok((source.desired(connection, job).await?, Round::default())),
+        match (source, &job.each) {
+            (Rows::Read(read), _) => *read,
+            (Rows::Unread(_), Some(each)) => {
+                each::ask(engine, connection, job, each, &asked_fields).await
+            }
+            (Rows::Unread(share), None) => {
+                Ok((share.desired(connection, job).await?, Round::default()))
+            }
         }
     };
     let ((desired, round), _) = tokio::try_join!(biased; rows, tables)?;

@@ -22,7 +22,8 @@ impl Engine {
     /// Takes the lock and plans the inverse of a run, given by its id or as `last`. What people
     /// have changed since is kept, unless `force` is set. Guardrails do not hold a revert.
     pub async fn prepare_revert(&self, run: &str, force: bool) -> Result<Prepared<'_>> {
-        let mut session = Session::locked(self, "revert").await?;
+        let mut session = Session::for_reading(self).await;
+        session.lock("revert").await?;
         // Before settling: should the last run turn out to have written nothing, `last` must not
         // slip to the good run before it.
         let id = self.run_id(run, &table_ids(&session).await)?;
@@ -47,7 +48,7 @@ impl Engine {
         syncs.sort_by_key(|sync| order.iter().position(|name| *name == sync.name));
         let plan = Plan::new(syncs, Some(run.id))?;
         self.journal.store_plan(&plan)?;
-        Ok(Prepared { session, plan, found_empty: HashMap::new() })
+        Ok(Prepared { session, plan, found_empty: HashMap::new(), heeds_pauses: false })
     }
 }
 

@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 
 use super::Engine;
 use super::apply::Prepared;
-use super::plan::{Purpose, plan_all};
+use super::plan::plan_unlocked;
 use super::session::Session;
 use crate::apply::Empty;
-use crate::config::SyncSettings;
+use crate::config::{SyncConfig, SyncSettings};
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
@@ -32,19 +32,24 @@ impl Engine {
         {
             plan = stored;
         }
-        let mut session = Session::locked(self, "apply").await?;
+        let mut session = Session::for_reading(self).await;
         if plan.reverts.is_some() {
             for target in plan.syncs.iter().filter_map(|sync| sync.destination.as_ref()) {
                 session.connect_to(target)?;
             }
         }
-        session.settle().await;
         self.journal.store_plan(&plan)?;
         plan.syncs.retain(|sync| self.is_selected(&sync.name));
         if plan.syncs.is_empty() {
             return Err(Error::new(format!("plan {} has none of the syncs named", plan.id))
                 .hint("leave out `--sync`"));
         }
+
+        if self.journal.is_waiting(&plan.id)? {
+            drop_stale(&session, &mut plan).await?;
+        }
+        session.lock("apply").await?;
+        session.settle().await;
 
         // Approving a plan's held sync must not trip over those that were applied without it.
         let mut applied = Vec::new();
@@ -60,9 +65,6 @@ impl Engine {
             plan.syncs.retain(|sync| !applied.contains(&sync.name));
         }
 
-        if self.journal.is_waiting(&plan.id)? {
-            drop_stale(&mut session, &mut plan).await?;
-        }
         for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
             let checked = async {
                 check(&session, &plan.id, plan.reverts.as_ref(), sync).await?;
@@ -86,24 +88,23 @@ impl Engine {
             .filter(is_first_load)
             .map(|sync| (sync.name.clone(), Empty::Likely))
             .collect();
-        Ok(Prepared { session, plan, found_empty })
+        Ok(Prepared { session, plan, found_empty, heeds_pauses: false })
     }
 }
 
 /// A hold may be approved hours after the pass that made it, so only the changes that the source
 /// still asks for are kept.
-async fn drop_stale(session: &mut Session<'_>, plan: &mut Plan) -> Result<()> {
+async fn drop_stale(session: &Session<'_>, plan: &mut Plan) -> Result<()> {
     // Standard input cannot be read again, and `for_each` would pay for its answers twice.
     let can_read_again = |it: &SyncSettings| it.for_each.is_none() && !it.source.is_stdin();
-    let (again, others) = std::mem::take(&mut session.syncs).into_iter().partition(|(sync, _)| {
-        plan.syncs.iter().any(|it| it.name == sync.name)
+    let is_due = |sync: &&SyncConfig| {
+        plan.syncs.iter().any(|planned| planned.name == sync.name)
             && sync.settings.as_ref().is_ok_and(can_read_again)
-    });
-    session.syncs = again;
-    let fresh = plan_all(session, Purpose::Apply).await;
-    session.syncs.extend::<Vec<_>>(others);
+    };
+    let fresh =
+        plan_unlocked(&session.beside(session.engine.syncs().filter(is_due).collect()).await).await;
     let essence = |op: &Op| serde_json::to_string(&(op.table, &op.key, &op.change)).ok();
-    for fresh in fresh?.0.syncs {
+    for fresh in fresh?.syncs {
         let Some(sync) = plan.syncs.iter_mut().find(|sync| sync.name == fresh.name) else {
             continue;
         };

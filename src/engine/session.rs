@@ -1,9 +1,11 @@
 //! The connections, schemas and locks of one use of the engine.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
 use super::Engine;
 
@@ -12,27 +14,40 @@ use super::lock::Lock;
 use crate::apply::settle_earlier_runs;
 use crate::config::{EMBEDDED_SERVER, SyncConfig};
 use crate::error::{Error, Result};
-use crate::model::{Address, Target};
+use crate::model::{Address, RunId, Target};
+
+/// A schema that was read longer ago than this before the lock was taken is read again.
+const SCHEMA_FRESH_FOR: Duration = Duration::from_secs(15);
 
 pub struct Session<'a> {
     pub engine: &'a Engine,
     /// The selected syncs, in the order of the file.
     pub syncs: Vec<(&'a SyncConfig, Result<Connection<'a>>)>,
-    locks: Vec<Lock>,
+    locks: Mutex<BTreeMap<Address, Lock>>,
+    /// No schema of the session was read before this.
+    schemas_since: Instant,
 }
 
 /// However the session ends, its calls are counted. A count that is lost harms nothing.
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        for connection in self.connections().filter(|it| it.destination.calls() > 0) {
-            _ = self.engine.journal.count_calls(connection.number, connection.destination.calls());
-        }
+        self.connections().for_each(|connection| count_calls(self.engine, connection));
+    }
+}
+
+fn count_calls(engine: &Engine, connection: &Connection<'_>) {
+    if connection.destination.calls() > 0 {
+        _ = engine.journal.count_calls(connection.number, connection.destination.calls());
     }
 }
 
 impl<'a> Session<'a> {
+    fn new(engine: &'a Engine) -> Self {
+        Self { engine, syncs: Vec::new(), locks: Mutex::default(), schemas_since: Instant::now() }
+    }
+
     pub async fn for_reading(engine: &'a Engine) -> Self {
-        let mut session = Self { engine, syncs: Vec::new(), locks: Vec::new() };
+        let mut session = Self::new(engine);
         for sync in engine.syncs() {
             let connection = session.connect(sync).await;
             session.syncs.push((sync, connection));
@@ -40,30 +55,76 @@ impl<'a> Session<'a> {
         session
     }
 
-    /// Waits for each base's lock, then settles what earlier runs left in doubt there.
-    pub async fn for_writing(engine: &'a Engine, purpose: &str) -> Result<Self> {
-        let mut session = Self::locked(engine, purpose).await?;
-        session.settle().await;
-        Ok(session)
+    /// Another session, with no lock, that shares this one's schemas.
+    pub async fn beside(&self, syncs: Vec<&'a SyncConfig>) -> Self {
+        let mut session = Self::new(self.engine);
+        for sync in syncs {
+            session.syncs.push((sync, self.connect(sync).await));
+        }
+        session
     }
 
-    pub async fn locked(engine: &'a Engine, purpose: &str) -> Result<Self> {
-        let mut session = Self::for_reading(engine).await;
-        session.lock(purpose).await?;
-        Ok(session)
-    }
-
-    pub async fn lock(&mut self, purpose: &str) -> Result<()> {
+    /// Waits for the lock of each base. `command` tells those who wait in turn who has it.
+    pub async fn lock(&mut self, command: &str) -> Result<()> {
         let Engine { state, events, .. } = self.engine;
-        // In one order everywhere, so that two runs can never each wait for a lock of the other's.
+        // All at once and in one order, so that two runs can never each wait for a lock of the other's.
+        self.unlock();
         let addresses: BTreeSet<Address> =
             self.connections().map(|it| it.address().clone()).collect();
         for address in addresses {
             let is_shared = address.server != EMBEDDED_SERVER;
-            self.locks.push(Lock::take(&address, is_shared, state, purpose, events).await?);
+            let lock = Lock::of_base(&address, is_shared, state, command, events).await?;
+            if lock.was_waited_for || self.schemas_since.elapsed() > SCHEMA_FRESH_FOR {
+                self.forget_schemas();
+            }
+            self.locks().insert(address, lock);
         }
         // The last holder may have created one.
         self.connections().try_for_each(|connection| self.adopt_table(connection))
+    }
+
+    pub fn unlock(&self) {
+        self.locks().clear();
+    }
+
+    pub fn unlock_base(&self, address: &Address) {
+        self.locks().remove(address);
+    }
+
+    pub fn holds_every_lock(&self) -> bool {
+        self.connections().all(|connection| self.locks().contains_key(connection.address()))
+    }
+
+    fn locks(&self) -> MutexGuard<'_, BTreeMap<Address, Lock>> {
+        self.locks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The connections that shared a schema still share the next one.
+    pub fn forget_schemas(&mut self) {
+        let mut replaced: Vec<(Arc<_>, Arc<_>)> = Vec::new();
+        for connection in
+            self.syncs.iter_mut().filter_map(|(_, connection)| connection.as_mut().ok())
+        {
+            let shared = replaced.iter().find(|(old, _)| Arc::ptr_eq(old, &connection.schema));
+            let new = shared.map_or_else(Arc::default, |(_, new)| Arc::clone(new));
+            replaced.push((std::mem::replace(&mut connection.schema, Arc::clone(&new)), new));
+        }
+        self.schemas_since = Instant::now();
+    }
+
+    /// The last run that wrote for each sync.
+    pub fn last_writes(&self) -> Result<Vec<Option<RunId>>> {
+        let last_write = |(sync, _): &(&SyncConfig, _)| {
+            Ok(self.engine.journal.last_write(self.engine.number(sync))?.map(|write| write.run))
+        };
+        self.syncs.iter().map(last_write).collect()
+    }
+
+    pub fn leave_out_paused(&mut self) {
+        let engine = self.engine;
+        for (_, connection) in self.syncs.extract_if(.., |(sync, _)| engine.is_paused(sync)) {
+            connection.iter().for_each(|connection| count_calls(engine, connection));
+        }
     }
 
     /// A base that cannot be settled fails its syncs.

@@ -8,7 +8,9 @@ use tokio::sync::OnceCell;
 
 use super::Engine;
 use super::connection::Connection;
+use super::each::Round;
 use super::session::Session;
+use crate::blocking::run_blocking;
 use crate::config::{self, Source, SyncSettings};
 use crate::destination::Destination;
 use crate::error::{Error, Result};
@@ -17,16 +19,27 @@ use crate::mapping::{self, Desired};
 use crate::model::{Events, Sheet};
 use crate::source::{self, Fetched};
 
+type Slot = Arc<OnceCell<Result<Arc<Fetched>>>>;
+
+/// What has been read of a session's sources so far.
+#[derive(Default)]
+pub struct Sources {
+    /// By [`config::SyncConfig::source_id`].
+    fetched: HashMap<usize, Slot>,
+    /// The responses of `for_each`, by the sync's name.
+    pub lookups: HashMap<String, Result<(Desired, Round)>>,
+}
+
 /// A sync's share in a source. What was read is freed when the last share is used.
 pub struct Share<'a> {
     session: &'a Session<'a>,
-    fetched: Arc<OnceCell<Result<Arc<Fetched>>>>,
+    fetched: Slot,
 }
 
 /// A sync's rows, or the way to them.
 pub enum Rows<'a> {
     Unread(Share<'a>),
-    Read(Box<Result<Desired>>),
+    Read(Box<Result<(Desired, Round)>>),
 }
 
 impl<'a> Rows<'a> {
@@ -40,24 +53,26 @@ impl<'a> Rows<'a> {
         }
         let desired = share.desired(connection, job).await;
         job.narrow(desired.as_ref().map_or(&[], |it| &it.fields));
-        Self::Read(desired.into())
-    }
-
-    pub async fn desired(self, connection: &Connection<'_>, job: &Job) -> Result<Desired> {
-        match self {
-            Self::Unread(share) => share.desired(connection, job).await,
-            Self::Read(desired) => *desired,
-        }
+        Self::Read(desired.map(|desired| (desired, Round::default())).into())
     }
 }
 
-pub fn share<'a>(session: &'a Session<'a>) -> Vec<(&'a Connection<'a>, Share<'a>)> {
-    let mut cells: HashMap<usize, Arc<OnceCell<_>>> = HashMap::new();
-    let share = |connection: &'a Connection<'a>| {
-        let fetched = Arc::clone(cells.entry(connection.sync.source_id).or_default());
-        (connection, Share { session, fetched })
-    };
-    session.connections().map(share).collect()
+impl Sources {
+    pub fn share<'a>(
+        &mut self,
+        session: &'a Session<'a>,
+        connection: &Connection<'_>,
+    ) -> Share<'a> {
+        Share {
+            session,
+            fetched: Arc::clone(self.fetched.entry(connection.sync.source_id).or_default()),
+        }
+    }
+
+    /// For a second plan from the same reads. It has no responses of `for_each`.
+    pub fn for_reuse(&self) -> Self {
+        Self { fetched: self.fetched.clone(), lookups: HashMap::new() }
+    }
 }
 
 impl<'a> Share<'a> {
@@ -87,10 +102,11 @@ impl<'a> Share<'a> {
         every_column: bool,
     ) -> Result<Sheet> {
         let fetched = self.fetched(connection, &wanted).await?;
-        apart(move || fetched.sheet(&wanted, every_column)).await
+        run_blocking(move || fetched.sheet(&wanted, every_column)).await
     }
 
-    async fn fetched(
+    /// Reads the source, unless another share has. `wanted` finds the rows of an HTTP page, to count them.
+    pub async fn fetched(
         &self,
         connection: &Connection<'_>,
         wanted: &[String],
@@ -114,7 +130,9 @@ impl<'a> Share<'a> {
         connection: &Connection<'_>,
         settings: &config::Airtable,
     ) -> Result<Fetched> {
-        let (base, _) = self.session.reach(settings).await?;
+        let mut limited = settings.clone();
+        limited.timeout = settings.timeout.min(connection.settings.source.deadline());
+        let (base, _) = self.session.reach(&limited).await?;
         let own;
         let schema = match self.session.twin(base.address(), settings) {
             Some(twin) => twin.schema().await?,
@@ -151,20 +169,17 @@ pub async fn fetch_outside(
     wanted: &[String],
     events: &Events,
 ) -> Result<Fetched> {
-    match source {
-        Source::File(file) => {
-            let file = file.clone();
-            apart(move || source::file::read(&file).map(Fetched::from)).await
+    let read = async {
+        match source {
+            Source::File(file) => source::file::read(file).await.map(Fetched::from),
+            Source::Sqlite(sqlite) => source::sqlite::read(sqlite).await,
+            Source::Http(http) => source::http::read(http, secrets, wanted, events).await,
+            Source::Command(command) => source::command::read(command, secrets).await,
+            Source::Postgres(postgres) => source::postgres::read(postgres, secrets).await,
+            Source::Airtable(_) => Ok(Fetched::default()),
         }
-        Source::Sqlite(sqlite) => {
-            let sqlite = sqlite.clone();
-            apart(move || source::sqlite::read(&sqlite)).await
-        }
-        Source::Http(http) => source::http::read(http, secrets, wanted, events).await,
-        Source::Command(command) => source::command::read(command, secrets).await,
-        Source::Postgres(postgres) => source::postgres::read(postgres, secrets).await,
-        Source::Airtable(_) => Ok(Fetched::default()),
-    }
+    };
+    source::within_deadline(source, read).await
 }
 
 type Map<'a> = &'a dyn Fn(&mut dyn Iterator<Item = Result<Sheet>>) -> Result<Option<Desired>>;
@@ -180,17 +195,9 @@ pub async fn map(
     let formats = engine.journal.learned(connection.number)?.formats;
     let inspect = move |folder: &Path, path: &str| source::inspect_file(folder, path, most_bytes);
     let mapped =
-        apart(move || feed(&|batches| mapping::map(batches, &job, &formats, &inspect))).await?;
+        run_blocking(move || feed(&|batches| mapping::map(batches, &job, &formats, &inspect)))
+            .await?;
     mapped.ok_or_else(|| {
         Error::new("the source's columns changed while it was read").hint("try again")
     })
-}
-
-/// On a thread of its own, so that the tables are read meanwhile.
-pub async fn apart<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|cause| Error::new(format!("reading the source was cut short: {cause}")))?
 }

@@ -1,11 +1,16 @@
 //! What waits for a person, and pausing by hand.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::Engine;
+use super::{Engine, PassUnderWay};
+use crate::config::SyncConfig;
 use crate::error::Result;
 use crate::model::{Condition, Run, RunId, Standing};
+use crate::text::moment;
+
+/// How late a pass may be before its scheduler is taken for dead.
+const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -17,6 +22,7 @@ pub struct SyncStatus {
     pub last_run: Option<Run>,
     /// When `schedule` runs it next, if that is running.
     pub next_run: Option<Timestamp>,
+    pub under_way: Option<PassUnderWay>,
     /// What to type next, unless all is well.
     pub command: Option<String>,
     pub unsent_alerts: usize,
@@ -43,13 +49,25 @@ impl Engine {
                 (None, _, state) => (state, standing.detail),
             };
             (standing.state, standing.detail) = (state, detail);
+            if !matches!(state, Condition::Paused | Condition::Failing)
+                && let Some(due) = self.overdue_since(sync, now)?
+            {
+                let before = format!("; the last one ended as {}", state.name());
+                standing.state = Condition::Overdue;
+                standing.detail = format!(
+                    "its pass of {} has not begun, so the scheduler may have stopped",
+                    moment(due)
+                );
+                standing.detail.extend((state != Condition::Ok).then_some(before));
+            }
             let settings = sync.settings.as_ref().ok().filter(|_| state != Condition::Paused);
             all.push(SyncStatus {
                 last_run: journal.history(&[number], 1)?.pop(),
                 next_run: settings
                     .and_then(|it| it.due(standing.last_pass, now))
                     .map(|due| due.max(now)),
-                command: (state != Condition::Ok)
+                under_way: self.pass_under_way(sync),
+                command: (standing.state != Condition::Ok)
                     .then(|| self.next_command(&name, &standing, None)),
                 unsent_alerts: journal.unsent_alerts(number)?,
                 api_calls_this_month: journal.calls_this_month(number)?,
@@ -60,7 +78,29 @@ impl Engine {
         Ok(all)
     }
 
-    /// Stops the unattended runs of the selected syncs, and returns their names. One that is under way ends first.
+    /// A sync has to wait for any pass in its base, so none of them may be under way.
+    fn overdue_since(&self, sync: &SyncConfig, now: Timestamp) -> Result<Option<Timestamp>> {
+        let from = self.journal.scheduled_from(self.number(sync))?;
+        let due = from.and_then(|from| sync.settings.as_ref().ok()?.due(Some(from), now));
+        let Some(due) = due.filter(|due| now.duration_since(*due) > GRACE) else { return Ok(None) };
+        let address =
+            |sync: &SyncConfig| sync.id.destination.as_ref().map(|table| table.address.clone());
+        let mut in_base = self.config.syncs.iter().filter(|other| address(other) == address(sync));
+        Ok(in_base.all(|other| self.pass_under_way(other).is_none()).then_some(due))
+    }
+
+    /// Tells the journal that a scheduler runs the selected syncs that have a schedule.
+    pub(crate) fn note_scheduled(&self) -> Result<()> {
+        let is_scheduled = |sync: &&SyncConfig| {
+            sync.settings.as_ref().is_ok_and(|settings| settings.schedule.is_some())
+        };
+        self.syncs()
+            .filter(is_scheduled)
+            .try_for_each(|sync| self.journal.note_scheduled(self.number(sync)))
+    }
+
+    /// Stops the unattended runs of the selected syncs, and returns their names. A pass that is under
+    /// way stops after the batches that it has in flight.
     pub fn pause(&self) -> Result<Vec<String>> {
         let reason = format!("by hand, at {:.0}", Timestamp::now());
         self.syncs()
@@ -91,6 +131,8 @@ impl Engine {
             (Condition::Held, Some(plan), _) => format!("apply {plan} --approve"),
             (Condition::Paused, ..) => format!("resume {only}"),
             (Condition::Ok, ..) => format!("status {only}"),
+            (Condition::Overdue, ..) => "schedule".to_owned(),
+            (Condition::Warning, ..) => format!("plan {only}"),
             (_, _, Some(run)) => format!("show {run}"),
             _ => format!("plan {only}"),
         };

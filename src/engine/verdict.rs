@@ -1,9 +1,11 @@
 //! How one sync fared in a pass.
 
 use super::apply::Report;
-use crate::error::Error;
-use crate::model::{Condition, RunId, Severity, Status};
+use crate::error::{Error, ErrorKind};
+use crate::model::{Condition, RunId, Severity, Status, Summary};
 use crate::render;
+
+const MOST_ROWS: &str = "most rows are left out";
 
 pub struct Verdict {
     pub state: Condition,
@@ -11,11 +13,20 @@ pub struct Verdict {
     /// Whether it counts towards a pause. Rows that are wrong, or that someone has edited, do not.
     pub failed: bool,
     pub run: Option<RunId>,
+    /// What is worth an alert of its own when it is new, even if the state stays the same.
+    pub reported: Vec<String>,
 }
 
 impl Verdict {
     pub fn failed(error: &Error) -> Self {
-        Self { state: Condition::Failing, detail: error.words(), failed: true, run: None }
+        let failed = error.kind != ErrorKind::SourceChanged;
+        Self {
+            state: Condition::Failing,
+            detail: error.words(),
+            failed,
+            run: None,
+            reported: Vec::new(),
+        }
     }
 
     /// `None` for a sync that was not planned.
@@ -27,7 +38,13 @@ impl Verdict {
         if plan.status == Status::Held {
             let holds = plan.problems.iter().filter(|problem| problem.severity.holds());
             let detail = holds.map(|problem| problem.detail.words()).collect::<Vec<_>>().join("; ");
-            return Some(Self { state: Condition::Held, detail, failed: false, run: None });
+            return Some(Self {
+                state: Condition::Held,
+                detail,
+                failed: false,
+                run: None,
+                reported: Vec::new(),
+            });
         }
         let run = report.run.as_ref();
         let part = run.and_then(|run| run.syncs.iter().find(|part| part.name == name));
@@ -42,9 +59,23 @@ impl Verdict {
         };
         let cause = cut_short
             .or(part.and_then(|part| part.error.as_ref()))
-            .or(plan.problems_of(Severity::Invalid).next());
+            .or(plan.problems_of(Severity::Invalid).chain(plan.problems_of(Severity::Kept)).next())
+            .map(Error::words)
+            .or_else(|| {
+                part?.entries.iter().find_map(|entry| {
+                    Some(format!("{}: {}", entry.op.label(), entry.reason.as_ref()?))
+                })
+            });
+        let warnings: Vec<&Error> = plan.problems_of(Severity::Warning).collect();
+        let mut reported: Vec<String> =
+            warnings.iter().map(|warning| warning.message.clone()).collect();
+        let Summary { create, update, unchanged, .. } = plan.summary;
+        let left_out = tally.skipped + tally.rejected;
+        if left_out > (create + update + unchanged).saturating_sub(tally.rejected) {
+            reported.push(MOST_ROWS.to_owned());
+        }
         let detail = match cause.filter(|_| state != Condition::Ok) {
-            Some(cause) => format!("{}: {}", render::tally(&tally), cause.words()),
+            Some(cause) => format!("{}: {cause}", render::tally(&tally)),
             None if part.is_some() => render::tally(&tally),
             None => match plan
                 .problems_of(Severity::Note)
@@ -55,6 +86,14 @@ impl Verdict {
                 None => "no changes".to_owned(),
             },
         };
-        Some(Self { state, detail, failed, run: part.and(run).map(|run| run.id.clone()) })
+        let mut lines: Vec<String> = warnings.iter().map(|warning| warning.words()).collect();
+        if reported.iter().any(|cause| cause == MOST_ROWS) {
+            lines.insert(0, MOST_ROWS.to_owned());
+        }
+        lines.push(detail);
+        let state =
+            if state == Condition::Ok && !warnings.is_empty() { Condition::Warning } else { state };
+        let run = part.and(run).map(|run| run.id.clone());
+        Some(Self { state, detail: lines.join("; "), failed, run, reported })
     }
 }

@@ -34,7 +34,7 @@ pub use records::Recent;
 pub use runs::PartId;
 pub use syncs::{StoredSync, SyncNumber};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Address;
 use crate::private;
 
@@ -49,17 +49,28 @@ pub struct Journal {
     path: PathBuf,
     /// Whether the file passed the check that comes before the first write.
     soundness: OnceLock<Result<()>>,
+    /// Of the file that was opened. `None` for a journal in memory.
+    file: Option<FileId>,
 }
 
 impl Journal {
     /// Opens `journal.db` in the state folder, creating both if they are missing.
     pub fn open(state: &Path) -> Result<Self> {
+        Self::open_file(state).map_err(|error| error.of_kind(ErrorKind::Journal))
+    }
+
+    fn open_file(state: &Path) -> Result<Self> {
         private::folder(state)?;
         let path = state.join("journal.db");
         // SQLite gives its side files the permissions of this one.
         private::touch(&path)?;
         let connection = Connection::open(&path).map_err(|cause| failure(&path, &cause))?;
-        let journal = Self { connection: Mutex::new(connection), path, soundness: OnceLock::new() };
+        let journal = Self {
+            connection: Mutex::new(connection),
+            file: file_id(&path),
+            path,
+            soundness: OnceLock::new(),
+        };
         journal.migrate()?;
         Ok(journal)
     }
@@ -72,7 +83,12 @@ impl Journal {
         Migrations::from_slice(MIGRATIONS)
             .to_latest(&mut connection)
             .map_err(|cause| failure(&path, &cause))?;
-        let journal = Self { connection: Mutex::new(connection), path, soundness: OnceLock::new() };
+        let journal = Self {
+            connection: Mutex::new(connection),
+            path,
+            soundness: OnceLock::new(),
+            file: None,
+        };
         if journal.path.exists() {
             Self::open(state)?.check()?;
             journal.read(|db| {
@@ -149,6 +165,14 @@ impl Journal {
     }
 
     fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        // What is written to a file that has lost its name could never be reverted.
+        if self.file.is_some() && file_id(&self.path) != self.file {
+            let message = format!(
+                "the journal {} was replaced or removed while it was in use",
+                self.path.display()
+            );
+            return Err(Error::new(message).hint("run again").of_kind(ErrorKind::Journal));
+        }
         self.check()?;
         self.read(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
@@ -158,11 +182,28 @@ impl Journal {
     }
 }
 
+/// A device and an inode.
+type FileId = (u64, u64);
+
+#[cfg(unix)]
+fn file_id(path: &Path) -> Option<FileId> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Elsewhere an open database cannot be replaced.
+#[cfg(not(unix))]
+fn file_id(_path: &Path) -> Option<FileId> {
+    None
+}
+
 fn failure(path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::new(format!("cannot use the journal {}: {cause}", path.display())).hint(
-        "check the disk's free space and the file's permissions; \
+    Error::new(format!("cannot use the journal {}: {cause}", path.display()))
+        .of_kind(ErrorKind::Journal)
+        .hint(
+            "check the disk's free space and the file's permissions; \
          if the file is damaged, restore a copy or use another folder with `--state`",
-    )
+        )
 }
 
 /// The column `address` of the tables that hold what is known of one base.

@@ -1,5 +1,6 @@
 //! What unattended runs keep from one pass to the next: states, pauses, alerts and counts of calls.
 
+use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
 use super::{Journal, Json, SyncNumber, Text, json, number, optional_text, text};
@@ -16,6 +17,7 @@ impl Journal {
                 failures: row.get("failures")?,
                 plan: optional_text(row, "plan")?,
                 announced: optional_text(row, "announced")?,
+                reported: json(row, "reported")?,
             })
         };
         let select = "SELECT * FROM health WHERE sync = ?";
@@ -35,9 +37,9 @@ impl Journal {
         let withdraw = "DELETE FROM plans WHERE id = ?1
             AND NOT EXISTS (SELECT 1 FROM health WHERE ?1 IN (plan, announced))";
         self.write(|db| {
-            let Standing { state, detail, last_pass, failures, plan, announced } = new;
+            let Standing { state, detail, last_pass, failures, plan, announced, reported } = new;
             db.execute(
-                "REPLACE INTO health (sync, state, detail, last_pass, failures, plan, announced) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO health VALUES (?1, ?, ?, ?, ?, ?, ?, ?, (SELECT scheduled_at FROM health WHERE sync = ?1))",
                 params![
                     sync,
                     Text(state),
@@ -45,8 +47,7 @@ impl Journal {
                     Text(last_pass),
                     failures,
                     Text(plan),
-                    Text(announced)
-                ],
+                    Text(announced), Json(reported)],
             )?;
             for plan in [&old.plan, &old.announced].into_iter().flatten().map(PlanId::as_str) {
                 db.execute(withdraw, [plan])?;
@@ -56,6 +57,25 @@ impl Journal {
                 db.execute("REPLACE INTO alerts VALUES (?, ?, ?, NULL)", values).map(drop)
             })
         })
+    }
+
+    /// The time from which the sync's schedule counts: its last pass, or else when it was resumed
+    /// or first scheduled. `None` if it has never been run unattended.
+    pub fn scheduled_from(&self, sync: SyncNumber) -> Result<Option<Timestamp>> {
+        let select = "SELECT last_pass, scheduled_at FROM health WHERE sync = ?";
+        let latest = |row: &rusqlite::Row<'_>| {
+            Ok(optional_text(row, "last_pass")?.max(optional_text(row, "scheduled_at")?))
+        };
+        Ok(self.read(|db| db.query_row(select, [sync], latest).optional())?.flatten())
+    }
+
+    /// A scheduler has taken the sync on, so from now on its passes can be overdue.
+    pub fn note_scheduled(&self, sync: SyncNumber) -> Result<()> {
+        if self.scheduled_from(sync)?.is_some() {
+            return Ok(());
+        }
+        let upsert = "INSERT INTO health (sync, scheduled_at) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET scheduled_at = ?2";
+        self.write(|db| db.execute(upsert, params![sync, Text(Timestamp::now())]).map(drop))
     }
 
     /// Whether an unattended pass is holding this plan.
@@ -86,7 +106,12 @@ impl Journal {
     pub fn resume(&self, sync: SyncNumber) -> Result<bool> {
         self.write(|db| {
             db.execute("UPDATE health SET failures = 0 WHERE sync = ?", [sync])?;
-            Ok(db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0)
+            let was_paused = db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0;
+if was_paused {
+let restart = "UPDATE health SET scheduled_at = ? WHERE sync = ? AND coalesce(last_pass, scheduled_at) IS NOT NULL";
+db.execute(restart, params![Text(Timestamp::now()), sync])?;
+}
+Ok(was_paused)
         })
     }
 

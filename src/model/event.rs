@@ -19,6 +19,17 @@ pub enum Event<'a> {
     Asking { done: usize, total: usize },
     /// So many of the sync's changes have been dealt with.
     Applying { sync: &'a str, done: usize, total: usize },
+    /// The work has moved on to this.
+    Phase(Phase),
     /// Nothing will happen for a while, or until someone else is done.
     Waiting { reason: &'a str, time: Option<Duration> },
+}
+
+/// The parts of an apply or a pass, in their usual order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    /// No lock is held meanwhile.
+    ReadingSource,
+    ReadingTable,
 }

@@ -27,7 +27,7 @@ mod value;
 pub use basis::{Basis, Check, Suspicion};
 pub use cells::Cells;
 pub(crate) use cells::Record;
-pub use event::{Event, Events};
+pub use event::{Event, Events, Phase};
 pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, ViewId};
 pub(crate) use id::{is_collaborator_id, is_dataset_id, is_id};
 pub use key::{Identity, Key, KeyCase};

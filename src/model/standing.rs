@@ -16,6 +16,10 @@ pub enum Condition {
     /// Some rows were not written.
     Partial,
     Paused,
+    /// Nothing went wrong, but the source looks as if something had.
+    Warning,
+    /// Its scheduled pass has not come. Only `status` can find this.
+    Overdue,
 }
 
 /// What the last unattended pass found.
@@ -33,6 +37,9 @@ pub struct Standing {
     /// The plan that the last alert named, while it may still be approved.
     #[serde(skip)]
     pub announced: Option<PlanId>,
+    /// What alerts have reported beside the state, and is still so.
+    #[serde(skip)]
+    pub(crate) reported: Vec<String>,
 }
 
 /// A change of a sync's state.
@@ -64,6 +71,8 @@ impl Condition {
             Self::Failing => "failing",
             Self::Partial => "partly applied",
             Self::Paused => "paused",
+            Self::Warning => "warning",
+            Self::Overdue => "overdue",
         }
     }
 }

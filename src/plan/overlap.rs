@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::draft::{Draft, Held, Part, Place};
-use crate::error::Error;
-use crate::job::{OnMissing, OnNew};
-use crate::model::{FieldId, Key, Ref, Value};
+use crate::error::{Error, ErrorKind};
+use crate::job::{Job, OnMissing, OnNew, Rule};
+use crate::model::{Action, FieldId, Key, Ref, SyncPlan, Value};
 
 /// What some sync wants a cell to hold, and which sync.
 type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
@@ -32,9 +32,39 @@ pub fn check(draft: &mut Draft<'_>) {
             ))
             .hint("give each its own fields, and each that deletes its own `view`; or apply one first, with `--sync`")
         };
+        let error = error.of_kind(ErrorKind::Overlap);
         draft.parts[a].block(error.clone());
         draft.parts[b].block(error);
     }
+}
+
+/// Whether the settings of `other` let it touch what `plan` changes. Only its rows can tell whether it would.
+pub fn may_undo(other: &Job, plan: &SyncPlan) -> bool {
+    let rules = || other.rules.iter().chain(&other.marks);
+    let written: HashSet<FieldId> = rules().map(|rule| rule.field.id).collect();
+    let inverses: HashSet<FieldId> =
+        rules().filter_map(|rule| rule.field.details.linked?.inverse).collect();
+    let own_key = plan
+        .destination
+        .as_ref()
+        .and_then(|target| target.own())
+        .map_or(&[][..], |own| &own.key.fields);
+    plan.changes.iter().any(|op| {
+        let is_its_table = op.table == other.target.table.id;
+        let creates_linked = |rule: &Rule| {
+            rule.creates_missing()
+                && rule.link.as_ref().is_some_and(|link| link.table.id == op.table)
+        };
+        match op.action() {
+            Action::Delete => {
+                (is_its_table && other.policy.may_create()) || rules().any(creates_linked)
+            }
+            Action::Create if is_its_table && other.policy.may_remove() => true,
+            _ => (op.change.cells().fields()).any(|field| {
+                inverses.contains(&field) || (written.contains(&field) && !own_key.contains(&field))
+            }),
+        }
+    })
 }
 
 fn active<'d>(draft: &'d Draft<'_>) -> impl Iterator<Item = (usize, &'d Part<'d>)> {

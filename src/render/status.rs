@@ -10,7 +10,7 @@ use crate::text::{count, moment};
 pub fn standing(name: &str, standing: &Standing, command: Option<&str>) -> String {
     let style = match standing.state {
         Condition::Ok => GREEN,
-        Condition::Failing => RED,
+        Condition::Failing | Condition::Overdue => RED,
         _ => YELLOW,
     };
     let mut text = format!("{}: {}", paint(BOLD, &safe(name)), paint(style, standing.state.name()));
@@ -24,6 +24,7 @@ pub fn timeline(
     last_pass: Option<Timestamp>,
     last_run: Option<&Run>,
     next_run: Option<Timestamp>,
+    under_way: Option<(Timestamp, &str)>,
     (api_calls, unsent_alerts): (usize, usize),
 ) -> String {
     let run = |run: &Run| {
@@ -31,6 +32,11 @@ pub fn timeline(
         format!("{}, {}: {tallies}", safe(run.id.as_str()), moment(run.started_at))
     };
     let lines = [
+        (
+            "under way",
+            under_way
+                .map(|(since, activity)| format!("since {}, {}", moment(since), safe(activity))),
+        ),
         ("last pass", Some(last_pass.map_or_else(|| "none yet".to_owned(), moment))),
         ("last run", last_run.map(run)),
         ("next pass", next_run.map(moment)),

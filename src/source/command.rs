@@ -9,8 +9,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Fetched;
 use super::builder::{MAX_BYTES, check_bytes};
+use super::deadline::within_timeout;
 use super::format::Document;
 use super::http::signs;
+use super::process_group::ProcessGroup;
 use crate::config::{AIRTABLE_TOKEN, Command, SOCRATA_CREDENTIALS, Secrets};
 use crate::error::{Error, Result};
 use crate::text::clip;
@@ -33,9 +35,9 @@ pub(super) async fn run(
 ) -> Result<Document> {
     let (program, arguments) = words.split_first().ok_or_else(|| Error::new("`run` is empty"))?;
     let name = format!("the command `{}`", secrets.redact(program));
-    let ended = tokio::time::timeout(settings.timeout, output(settings, program, arguments)).await;
+    let ended = within_timeout(settings.timeout, output(settings, program, arguments)).await;
     let (status, bytes, complaint) = ended
-        .map_err(|_| Error::new(format!("{name} took too long")).hint("raise `source.command.timeout_ms`"))?
+        .ok_or_else(|| Error::new(format!("{name} took too long")).hint("raise `source.command.timeout_ms`"))?
         .map_err(|cause| {
             Error::new(format!("cannot run {name}: {cause}"))
                 .hint("check `source.command.run`: there is no shell, so each argument is an item of its own")
@@ -69,15 +71,14 @@ async fn output(
     for credential in SOCRATA_CREDENTIALS.into_iter().chain([AIRTABLE_TOKEN]) {
         command.env_remove(credential);
     }
-    let mut child = command
+    command
         .args(arguments)
         .current_dir(folder)
         .envs(settings.env.iter().map(|(name, value)| (name, value.expose_secret())))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()?;
+        .stderr(Stdio::piped());
+    let (mut child, group) = ProcessGroup::spawn(&mut command)?;
     let (stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
     let complaint = async {
         let kept = read_most(stderr.as_mut(), MAX_COMPLAINT).await?;
@@ -88,7 +89,9 @@ async fn output(
         Ok(kept)
     };
     // Past the limit the pipe is closed, which ends the program.
-    tokio::try_join!(child.wait(), read_most(stdout, MAX_BYTES + 1), complaint)
+    let output = tokio::try_join!(child.wait(), read_most(stdout, MAX_BYTES + 1), complaint)?;
+    group.release();
+    Ok(output)
 }
 
 async fn read_most(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> io::Result<Vec<u8>> {

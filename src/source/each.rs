@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::{StreamExt, stream};
 
 use super::builder::SheetBuilder;
-use super::command;
 use super::fetched::withhold;
 use super::format::path::Path;
 use super::format::{Document, raw};
@@ -14,6 +13,7 @@ use super::http::{Web, signs};
 use super::listing::Listing;
 use super::template::Filler;
 pub use super::template::Inputs;
+use super::{command, within_deadline};
 use crate::config::{Format, Secrets, Source};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
@@ -48,11 +48,11 @@ pub async fn ask(
     let ask = |at: usize| async move {
         let filler = Filler(records.get(at));
         let document = match (source, web) {
-            (_, Some(web)) => web.answer(filler).await?,
+            (_, Some(web)) => within_deadline(source, web.answer(filler)).await?,
             (Source::Command(settings), _) => {
                 let words = filler.arguments(&settings.run)?;
                 let _turn = limiter.turn(settings.request_interval).await?;
-                Some(command::run(settings, &words, secrets).await?)
+                Some(within_deadline(source, command::run(settings, &words, secrets)).await?)
             }
             _ => None,
         };
@@ -63,7 +63,7 @@ pub async fn ask(
     };
     if let Some(web) = web.filter(|_| !records.is_empty()) {
         // A refused login is the sync's fault, not a record's.
-        web.log_in().await?;
+        within_deadline(source, web.log_in()).await?;
     }
     // Unordered, so that one slow answer holds up no other.
     let numbered = |at| async move { (at as u32 + 1, ask(at).await) };

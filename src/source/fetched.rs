@@ -4,7 +4,7 @@ use std::sync::mpsc::SyncSender;
 
 use super::builder::SheetBuilder;
 use super::format::{self, Document};
-use crate::config::Secrets;
+use crate::config::{Format, Secrets};
 use crate::error::{Error, Result};
 use crate::model::{Datum, Sheet};
 
@@ -24,6 +24,22 @@ impl From<Document> for Fetched {
 }
 
 impl Fetched {
+    /// A hash of all of its bytes.
+    pub fn digest(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        for document in &self.documents {
+            hasher.update(&document.bytes);
+        }
+        hasher.finalize()
+    }
+
+    /// Whether it is a CSV with no line end after its last row, which would parse even if it were cut there.
+    pub fn may_be_cut(&self) -> bool {
+        self.documents
+            .last()
+            .is_some_and(|last| last.format() == Format::Csv && !last.bytes.ends_with(b"\n"))
+    }
+
     /// Gives `read` the rows of all documents, with the `wanted` columns: in batches while they are
     /// parsed if `is_streamed`, and else as one. The last batch has all the columns. Blocks.
     pub fn batches<T>(

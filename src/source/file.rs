@@ -5,18 +5,23 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::OnceLock;
 
+use tokio_util::sync::CancellationToken;
+
 use super::builder::MAX_BYTES;
 use super::format::Document;
+use crate::blocking::run_blocking;
 use crate::config::{Format, SourceFile};
 use crate::error::{Error, Result};
 
-/// Blocks.
-pub fn read(file: &SourceFile) -> Result<Document> {
+pub async fn read(file: &SourceFile) -> Result<Document> {
     let name = if file.is_stdin() { "stdin".into() } else { file.path.display().to_string() };
-    let bytes = read_bytes(file).map_err(|cause| {
-        Error::new(format!("cannot read the source {name}: {cause}"))
-            .hint("check `source.file`; a path is relative to the config")
-    })?;
+    let (settings, wanted) = (file.clone(), CancellationToken::new());
+    let _abandon = wanted.clone().drop_guard();
+    let bytes =
+        run_blocking(move || Ok(read_bytes(&settings, &wanted))).await?.map_err(|cause| {
+            Error::new(format!("cannot read the source {name}: {cause}"))
+                .hint("check `source.file`; a path is relative to the config")
+        })?;
     let mut layout = file.layout();
     if layout.format.is_none() && !file.is_stdin() {
         layout.format = Some(format_of(file).map_err(|error| error.within(&name))?);
@@ -24,7 +29,7 @@ pub fn read(file: &SourceFile) -> Result<Document> {
     Ok(Document { name, bytes, layout })
 }
 
-fn read_bytes(file: &SourceFile) -> io::Result<Cow<'static, [u8]>> {
+fn read_bytes(file: &SourceFile, wanted: &CancellationToken) -> io::Result<Cow<'static, [u8]>> {
     /// It can be read only once, and several syncs may want it.
     static STDIN: OnceLock<io::Result<Vec<u8>>> = OnceLock::new();
     if file.is_stdin() {
@@ -32,6 +37,10 @@ fn read_bytes(file: &SourceFile) -> io::Result<Cow<'static, [u8]>> {
         return bytes.map(Cow::Borrowed).map_err(|cause| io::Error::other(cause.to_string()));
     }
     let file = File::open(&file.path)?;
+    // A named pipe opens when a writer comes. If this read was given up by then, the bytes are a later one's.
+    if wanted.is_cancelled() {
+        return Err(io::ErrorKind::Interrupted.into());
+    }
     read_capped(&file, file.metadata()?.len()).map(Cow::Owned)
 }
 

@@ -14,6 +14,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Fetched;
+use super::deadline::within_timeout;
 use super::listing::Listing;
 use crate::config::{Postgres, Secrets};
 use crate::error::{Error, Result};
@@ -25,9 +26,8 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 
 pub async fn read(settings: &Postgres, secrets: &Secrets) -> Result<Fetched> {
     let slow = || Error::new("the query took too long").hint("raise `source.postgres.timeout_ms`");
-    let listing = tokio::time::timeout(settings.timeout, query(settings))
-        .await
-        .unwrap_or_else(|_| Err(slow()));
+    let listing =
+        within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(slow()));
     let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
     Ok(Fetched { secrets: secrets.clone(), ..listing.finish(NAME) })
 }

@@ -1,26 +1,41 @@
 //! A query on a SQLite file.
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, InterruptHandle, OpenFlags};
 use serde::{Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use super::Fetched;
 use super::listing::Listing;
+use crate::blocking::run_blocking;
 use crate::config::Sqlite;
 use crate::error::{Error, Result};
 
-/// Blocks.
-pub fn read(settings: &Sqlite) -> Result<Fetched> {
-    let name = settings.path.display().to_string();
-    Ok(rows(settings).map_err(|error| error.within(&name))?.finish(&name))
+/// Dropping the future stops the query.
+pub async fn read(settings: &Sqlite) -> Result<Fetched> {
+    let (name, query) = (settings.path.display().to_string(), settings.query.clone());
+    let db = Connection::open_with_flags(&settings.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .map_err(|cause| {
+            failed("check `source.sqlite.path`; it is relative to the config")(cause).within(&name)
+        })?;
+    let _interrupt = InterruptOnDrop(db.get_interrupt_handle());
+    let listing = run_blocking(move || rows(&db, &query)).await;
+    Ok(listing.map_err(|error| error.within(&name))?.finish(&name))
 }
 
-fn rows(Sqlite { path, query }: &Sqlite) -> Result<Listing> {
-    let failed =
-        |hint: &'static str| move |cause: rusqlite::Error| Error::new(cause.to_string()).hint(hint);
-    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-        .map_err(failed("check `source.sqlite.path`; it is relative to the config"))?;
+struct InterruptOnDrop(InterruptHandle);
+
+impl Drop for InterruptOnDrop {
+    fn drop(&mut self) {
+        self.0.interrupt();
+    }
+}
+
+fn failed(hint: &'static str) -> impl Fn(rusqlite::Error) -> Error {
+    move |cause| Error::new(cause.to_string()).hint(hint)
+}
+
+fn rows(db: &Connection, query: &str) -> Result<Listing> {
     // Otherwise a misspelt "column" is taken for a string, and written to every record.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)
         .map_err(failed("check `source.sqlite.path`"))?;

@@ -1,11 +1,11 @@
 //! `schedule`.
 
-use std::process::{Child, Command};
+use std::process::Child;
 
 use rowplan::sandbox::{Effect, Operation};
 use serde_json::{Value as Json, json};
 
-use crate::support::{Env, Output, stock_csv};
+use crate::support::{Env, Output, copy_folder, signal, stock_csv};
 
 /// Logs to the file `log`, and is killed if its test fails.
 struct Daemon(Option<Child>);
@@ -18,7 +18,7 @@ impl Daemon {
 
     fn terminate(mut self) -> Output {
         let child = self.0.take().unwrap();
-        Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
+        signal(&child, "TERM");
         child.wait_with_output().unwrap().into()
     }
 }
@@ -111,4 +111,55 @@ fn sigterm_during_a_write_ends_it_with_0_and_counts_as_no_failure() {
     let status = env.run("status --format json").exits(0).json();
     let created = &status[0]["last_run"]["syncs"][0]["summary"]["created"];
     assert_eq!((created, &status[0]["failures"]), (&json!(env.records("Items").len()), &json!(0)));
+}
+
+#[test]
+fn it_goes_on_in_a_state_folder_that_is_restored_from_a_copy() {
+    let env = Env::synced(&stock_csv(0..20, 1));
+    env.configure("schedule: 1s\ndelete_missing: true");
+    copy_folder(&env.path(".rowplan"), &env.path("copy"));
+    let daemon = Daemon::start(&env);
+    tick(&env);
+    std::fs::rename(env.path(".rowplan"), env.path("broken")).unwrap();
+    copy_folder(&env.path("copy"), &env.path(".rowplan"));
+    std::fs::remove_dir_all(env.path("broken")).unwrap();
+
+    replace_whole(&env, "items.csv", &stock_csv(1..20, 1));
+    env.wait_for(|| env.records("Items").len() == 19);
+    env.run("revert last --yes").exits(0).says("1 created");
+    tick(&env);
+    assert_eq!(env.records("Items").len(), 20, "the revert's pause is heeded");
+    daemon.terminate().exits(0);
+}
+
+#[test]
+fn syncs_that_would_undo_each_other_are_blocked_although_they_are_due_at_different_times() {
+    let env = Env::synced(&stock_csv(0..20, 1));
+    env.configure_all(&[
+        ("items", "Items", "key: SKU\ndelete_missing: true\nschedule: 1s"),
+        ("extra", "Items", "key: SKU\nschedule: '0 0 1 1 *'"),
+    ]);
+    env.write("extra.csv", "SKU\nZ9\n");
+    env.run_dry("run --sync extra").exits(1).says("would undo each other's work");
+    env.run("apply --yes --sync extra").exits(0);
+
+    let daemon = Daemon::start(&env);
+    tick(&env);
+    assert!(env.read("log").contains("one deletes `Z9`, which the other creates"));
+    assert_eq!(env.records("Items").len(), 21);
+    daemon.terminate().exits(0);
+}
+
+#[test]
+fn another_syncs_source_is_read_only_if_it_could_undo_the_pass() {
+    let env = Env::new();
+    let prices = "source: {command: {run: [/bin/sh, -c, 'echo >>reads; echo SKU,Price']}}\nkey: SKU\nfields: {Price: Price}";
+    env.configure_all(&[("items", "Items", "key: SKU"), ("prices", "Items", prices)]);
+    env.write("items.csv", "SKU,Stock\nA1,1\n");
+    env.run("run --sync items").exits(0).says("1 created");
+    assert!(!env.path("reads").exists());
+
+    env.write("items.csv", "SKU,Price\nA1,1\n");
+    env.run("run --sync items").exits(0).says("1 updated");
+    assert_eq!(env.read("reads"), "\n");
 }

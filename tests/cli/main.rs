@@ -24,6 +24,7 @@ mod files;
 mod for_each;
 mod formats;
 mod guardrails;
+mod health;
 mod init;
 mod journal;
 mod layers;
@@ -46,6 +47,8 @@ mod saved_plans;
 mod secrets;
 mod shaping;
 mod shared_state;
+#[cfg(target_os = "linux")]
+mod slow_sources;
 mod socrata;
 mod socrata_creating;
 mod socrata_types;

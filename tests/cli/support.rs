@@ -67,6 +67,11 @@ pub fn field(name: &str, kind: &str) -> Json {
     json!({ "name": name, "type": kind })
 }
 
+/// `name` is as `kill` takes it, such as `TERM`.
+pub fn signal(process: &std::process::Child, name: &str) {
+    Command::new("sh").args(["-c", &format!("kill -{name} {}", process.id())]).status().unwrap();
+}
+
 /// Copies the files of `from`, and of the folders in it, into `to`.
 pub fn copy_folder(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();

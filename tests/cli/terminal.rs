@@ -89,3 +89,19 @@ fn a_closed_pipe_is_no_error() {
             .lacks("panic");
     }
 }
+
+#[test]
+fn an_open_prompt_holds_no_lock_and_its_plan_is_refused_if_the_sync_has_written_since() {
+    let env = Env::new();
+    env.write("items.csv", "SKU\nA1\n");
+    let mut script = env.command_of("script");
+    script.args(["-qefc", &format!("'{BINARY}' apply"), "screen"]).env("TERM", "xterm");
+    let mut prompt = script.stdin(Stdio::piped()).spawn().unwrap();
+    env.wait_for(|| env.path("screen").exists() && env.read("screen").contains("Apply?"));
+
+    env.write("items.csv", "SKU\nB2\n");
+    env.run("run").exits(0).lacks("in use by");
+    prompt.stdin.as_mut().unwrap().write_all(b"y\n").unwrap();
+    Output::from(prompt.wait_with_output().unwrap()).exits(1).says("is out of date");
+    assert_eq!(env.items("SKU"), "B2");
+}

@@ -18,7 +18,7 @@ pub fn hook(env: &Env, refusals: usize) -> Api {
     api
 }
 
-fn states(hook: &Api) -> Vec<String> {
+pub fn states(hook: &Api) -> Vec<String> {
     hook.asked().iter().map(|it| it.json()["state"].as_str().unwrap().to_owned()).collect()
 }
 

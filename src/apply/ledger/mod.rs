@@ -103,6 +103,19 @@ impl<'a> Ledger<'a> {
         self.failure.is_some()
     }
 
+    /// Stops the sync if someone has paused it, and returns whether it did.
+    pub fn stop_if_paused(&mut self) -> Result<bool> {
+        let Context { shared, number, .. } = self.context;
+        let is_paused = shared.heeds_pauses && shared.journal.pause_of(*number)?.is_some();
+        if is_paused {
+            self.fail(
+                Error::new("the sync was paused")
+                    .hint("after `resume`, the next pass goes on from here"),
+            );
+        }
+        Ok(is_paused)
+    }
+
     /// Whether ops of this action may be started. The halves of a rejected batch go regardless.
     pub fn may_send(&mut self, action: Action) -> bool {
         let settings = self.context.settings;

@@ -1,9 +1,10 @@
 //! The fields that a sync needs and its table lacks, with their types.
 
+use crate::blocking::run_blocking;
 use crate::config::{FieldSettings, ID_COLUMN, Mode, SyncSettings};
 use crate::destination::Wish;
 use crate::engine::connection::Connection;
-use crate::engine::sources::{Share, apart};
+use crate::engine::sources::Share;
 use crate::error::{Error, Result};
 use crate::job::{Policy, Rule};
 use crate::mapping;
@@ -59,7 +60,7 @@ pub async fn missing_fields(
         }
     }
     let explode = settings.explode.clone();
-    let (samples, rules) = apart(move || {
+    let (samples, rules) = run_blocking(move || {
         Ok((mapping::infer(&sheet, &named, explode.as_deref(), condition.as_ref())?, named))
     })
     .await?;

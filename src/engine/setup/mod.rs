@@ -2,7 +2,8 @@
 
 mod fields;
 
-use fields::{missing_fields, named_fields};
+use fields::missing_fields;
+pub use fields::named_fields;
 
 use super::Engine;
 use super::connection::Connection;

@@ -1,0 +1,72 @@
+//! Reads the sources before any lock is taken, so that a slow one keeps nobody else from the base.
+
+use std::collections::HashMap;
+
+use futures_util::future::join_all;
+
+use super::connection::Connection;
+use super::file_check::FirstRead;
+use super::reading::asked_fields;
+use super::session::Session;
+use super::sources::{Share, Sources};
+use super::{each, setup};
+use crate::config::Source;
+use crate::mapping;
+
+/// With the first read of each file, by the name of each sync that has one. A failure is kept in
+/// its source's place, and is reported when the sync is planned.
+pub async fn prefetch(session: &Session<'_>) -> (Sources, HashMap<String, FirstRead>) {
+    let mut sources = Sources::default();
+    let (per_record, whole): (Vec<_>, Vec<_>) = (session.connections())
+        .map(|connection| (connection, sources.share(session, connection)))
+        .partition(|(connection, _)| connection.settings.for_each.is_some());
+
+    let reads: Vec<_> = whole.iter().map(|(connection, share)| fetch(connection, share)).collect();
+    let lookups = async {
+        let mut jobs = Vec::new();
+        for (connection, share) in &per_record {
+            if let Ok(setup) = setup::plan(session.engine, connection, share).await {
+                jobs.push((*connection, setup.job));
+            }
+        }
+        let mut lookups = Vec::new();
+        for (connection, job) in &jobs {
+            let (Some(each), fields) =
+                (&job.each, asked_fields(&jobs, connection.address(), job.target.table.id))
+            else {
+                continue;
+            };
+            lookups.push(async move {
+                (
+                    connection.sync.name.clone(),
+                    each::ask(session.engine, connection, job, each, &fields).await,
+                )
+            });
+        }
+        join_all(lookups).await
+    };
+    let (files, lookups) = tokio::join!(join_all(reads), lookups);
+    sources.lookups.extend(lookups);
+    (sources, files.into_iter().flatten().collect())
+}
+
+async fn fetch(connection: &Connection<'_>, share: &Share<'_>) -> Option<(String, FirstRead)> {
+    let source = &connection.settings.source;
+    // Only these two need to know the columns, and so have to wait for the schema.
+    let wanted = match source {
+        Source::Http(_) | Source::Airtable(_) => match connection.job(&[]).await {
+            Ok(job) => mapping::wanted_columns(&job).ok()?,
+            Err(_)
+                if connection.schema().await.is_ok()
+                    && connection.settings.destination.new_table().is_some() =>
+            {
+                mapping::columns_of(&setup::named_fields(connection)).ok()?
+            }
+            Err(_) => return None,
+        },
+        _ => Vec::new(),
+    };
+    let fetched = share.fetched(connection, &wanted).await.ok()?;
+    let is_file = matches!(source, Source::File(file) if !file.is_stdin());
+    is_file.then(|| (connection.sync.name.clone(), FirstRead::of(&fetched)))
+}
