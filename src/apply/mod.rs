@@ -10,6 +10,7 @@ mod known;
 mod ledger;
 mod prepare;
 mod queue;
+mod replace;
 mod save;
 mod send;
 mod settle;

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use tokio::time::Instant;
 
-use super::{Context, Known, save};
+use super::{Context, Known, replace, save};
 use crate::current::{self, Heed};
 use crate::destination::Select;
 use crate::error::Result;
@@ -129,9 +129,13 @@ async fn existing(
     ids.dedup();
     let view = target.view.as_ref().filter(|_| action.removes()).map(|view| view.id);
     let count_comments = matches!(action, Action::Comment | Action::Delete);
-    let found =
-        current::whole(destination, target, Select::Ids(&ids), Heed { view, count_comments })
-            .await?;
+    let found = match action {
+        Action::Detach => replace::await_files(context, target, &ops).await?,
+        _ => {
+            current::whole(destination, target, Select::Ids(&ids), Heed { view, count_comments })
+                .await?
+        }
+    };
     ids.retain(|id| view.is_some() && !found.contains_key(id));
     let out_of_view = current::ids(destination, &target.table, Select::Ids(&ids), None).await?;
 
@@ -163,6 +167,14 @@ struct Look<'a> {
 
 impl Look<'_> {
     fn judge(&self, op: Op) -> Entry {
+        if op.action() == Action::Detach && self.same_key(&op.key).is_ok() {
+            return match replace::remove_replaced(op, self.now) {
+                entry if entry.state != State::Unneeded && self.known.has_left(self.record) => {
+                    conflict(entry.op, "its other changes were not made")
+                }
+                entry => entry,
+            };
+        }
         let verdict = self.same_key(&op.key).and_then(|()| match &op.change {
             Change::Update { before, after, .. } => self.update(before, after),
             Change::Attach { before, after, .. } => Ok(self.attach(before, after)),

@@ -142,6 +142,17 @@ impl Watch {
         if !mirror.unlinked.is_empty() {
             stale.extend(records.iter().filter(has_lost_link).map(|record| record.id.clone()));
         }
+        // The feed may not report that the server has finished fetching a file.
+        if mirror.fields.iter().any(|field| table.kind(*field) == Some(Kind::Attachments)) {
+            let awaits_file = |record: &&Record| {
+                record
+                    .cells
+                    .iter()
+                    .flat_map(|(_, value)| value.files())
+                    .any(|file| !file.has_arrived())
+            };
+            stale.extend(records.iter().filter(awaits_file).map(|record| record.id.clone()));
+        }
         records.retain(|record| !stale.contains(&record.id));
         let ids = Vec::from_iter(stale);
         let query = Query {

@@ -291,8 +291,8 @@ async fn plan_base(
         }
     }
     let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();
-    let (mut plans, recognised) = draft.finish();
-    engine.journal.remember_origins(address, &recognised)?;
+    let (mut plans, file_news) = draft.finish();
+    engine.journal.remember_files(address, &file_news)?;
 
     let mut found_empty = Vec::new();
     for ((plan, (connection, job)), commented) in plans.iter_mut().zip(&worked).zip(commented) {

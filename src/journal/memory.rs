@@ -1,10 +1,17 @@
 //! What runs have shown of sources and servers, for later plans to go by.
 
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Journal, Json, SyncNumber, Text, address_column, json, text};
 use crate::error::Result;
-use crate::model::{Address, Change, Entry, FieldId, File, FileSource, Learned, Memory, Value};
+use crate::model::{
+    Address, Cells, Change, Entry, Fetch, FieldId, File, FileNews, FileSource, Learned, Memory,
+    RecordId, Value,
+};
+
+/// After so long, a file that has not arrived is not going to, and its URL is worth another try.
+const FETCH_OVERDUE: SignedDuration = SignedDuration::from_hours(1);
 
 impl Journal {
     pub fn remember_small_batches(&self, address: &Address) -> Result<()> {
@@ -35,17 +42,28 @@ impl Journal {
         })
     }
 
-    pub fn remember_origins(&self, address: &Address, files: &[(FieldId, File)]) -> Result<()> {
-        if files.is_empty() {
+    pub fn remember_files(&self, address: &Address, news: &FileNews) -> Result<()> {
+        if news.recognised.is_empty() && news.arrived.is_empty() {
             return Ok(());
         }
         let address = address_column(address);
+        let arrived = "DELETE FROM fetches WHERE address = ? AND field = ? AND record = ? AND fingerprint = ?";
         self.write(|db| {
-            files.iter().try_for_each(|(field, file)| note_origin(db, &address, *field, file))
+            for Fetch { field, record, fingerprint } in &news.arrived {
+                db.prepare_cached(arrived)?.execute([
+                    &address,
+                    field.as_str(),
+                    record.as_str(),
+                    fingerprint,
+                ])?;
+            }
+            news.recognised
+                .iter()
+                .try_for_each(|(field, file)| note_origin(db, &address, *field, file))
         })
     }
 
-    /// The rewrites and the origins of files in `fields`.
+    /// The rewrites, the origins of files and the fetches in `fields`.
     pub fn memory(&self, address: &Address, fields: &[FieldId]) -> Result<Memory> {
         // Rows with no address come first, so that the base's own replace them.
         let select = |table| {
@@ -71,6 +89,21 @@ impl Journal {
             let origin =
                 |row: &rusqlite::Row<'_>| Ok((text(row, "attachment")?, row.get("fingerprint")?));
             memory.origins = origins.query_map(values, origin)?.collect::<Result<_, _>>()?;
+            let fetch = |row: &rusqlite::Row<'_>| {
+                let fetch = Fetch {
+                    field: text(row, "field")?,
+                    record: text(row, "record")?,
+                    fingerprint: row.get("fingerprint")?,
+                };
+                Ok((
+                    fetch,
+                    Timestamp::now().duration_since(text(row, "sent_at")?).abs() > FETCH_OVERDUE,
+                ))
+            };
+            memory.fetches = db
+                .prepare(&select("fetches"))?
+                .query_map(values, fetch)?
+                .collect::<Result<_, _>>()?;
             Ok(memory)
         })
     }
@@ -78,6 +111,7 @@ impl Journal {
 
 /// Notes how the server took the cells of an entry that is done.
 pub(super) fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
+    note_fetches(db, address, entry)?;
     if matches!(entry.op.change, Change::Delete { .. }) {
         return Ok(());
     }
@@ -93,6 +127,41 @@ pub(super) fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::
                 Memory::hash(sent),
                 Json(stored)
             ])?;
+        }
+    }
+    Ok(())
+}
+
+/// A fetch is open from when its URL is sent until its file is seen whole, or is removed.
+fn note_fetches(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
+    let Some(record) = entry.record().map(RecordId::as_str) else { return Ok(()) };
+    let close =
+        "DELETE FROM fetches WHERE address = ?1 AND field = ?2 AND record = ?3 AND fingerprint IN
+        (SELECT fingerprint FROM origins WHERE address = ?1 AND field = ?2 AND attachment = ?4)";
+    for (field, found) in entry.op.change.before().into_iter().flat_map(Cells::iter) {
+        let is_removed = |file: &File| !entry.stored.value(field).files().any(|kept| kept == file);
+        for file in found.files().filter(|file| file.has_arrived() || is_removed(file)) {
+            db.prepare_cached(close)?.execute(params![
+                address,
+                field.as_str(),
+                record,
+                file.id.as_deref()
+            ])?;
+        }
+    }
+    for (field, stored) in entry.stored.iter() {
+        let pending = stored.files().filter(|file| !file.has_arrived());
+        for source in
+            pending.filter_map(|file| file.source.as_ref()).filter(|source| source.url().is_some())
+        {
+            let values = params![
+                address,
+                field.as_str(),
+                record,
+                source.fingerprint(),
+                Text(Timestamp::now())
+            ];
+            db.prepare_cached("REPLACE INTO fetches VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
         }
     }
     Ok(())

@@ -139,6 +139,19 @@ impl File {
         self.name == other.name && self.size.zip(other.size).is_none_or(|(a, b)| a == b)
     }
 
+    /// Whether the server has its bytes. A file that it has yet to fetch from a URL has no size.
+    pub(crate) fn has_arrived(&self) -> bool {
+        self.id.is_some() && self.size.is_some()
+    }
+
+    /// Its URL, or its name if it has none that means anything to a person.
+    pub(crate) fn address(&self) -> &str {
+        match &self.source {
+            Some(FileSource::Url(url)) => url,
+            _ => &self.name,
+        }
+    }
+
     /// Whether its bytes have to be sent, in a call of their own.
     pub fn needs_upload(&self) -> bool {
         self.id.is_none() && self.source.as_ref().and_then(FileSource::url).is_none()

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{FieldId, RecordId, Value};
+use super::{FieldId, File, RecordId, Value};
 
 /// One of a pair of conventions: a decimal point or a comma; the day first or the month.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,25 @@ pub struct Memory {
     /// For the record ids that a source names and that runs have deleted: the id under which a
     /// revert brought the record back, if one has.
     pub deleted: HashMap<RecordId, Option<RecordId>>,
+    /// The files that were sent by URL and have not been seen to arrive, and whether each is overdue.
+    pub fetches: HashMap<Fetch, bool>,
+}
+
+/// A file that the server was asked to fetch.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Fetch {
+    pub field: FieldId,
+    pub record: RecordId,
+    /// Of its source.
+    pub fingerprint: String,
+}
+
+/// What planning has seen of the table's files, for the journal to keep.
+#[derive(Debug, Default)]
+pub struct FileNews {
+    /// The files that were recognised by name alone, with the source that they stand for.
+    pub recognised: Vec<(FieldId, File)>,
+    pub arrived: Vec<Fetch>,
 }
 
 impl Memory {

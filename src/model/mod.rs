@@ -33,7 +33,7 @@ pub(crate) use id::{is_collaborator_id, is_dataset_id, is_id};
 pub use key::{Identity, Key, KeyCase};
 pub(crate) use learned::{Formats, Learned};
 pub use member::{Barcode, File, FileSource, Link, Members, WebLink};
-pub(crate) use memory::{Memory, Way};
+pub(crate) use memory::{Fetch, FileNews, Memory, Way};
 pub(crate) use mirror::{Following, Mirror, Position, Touched};
 pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
 pub use place::{Location, Postal, Shape};

@@ -36,6 +36,8 @@ pub enum Origin {
     Link,
     /// It completes a record that the plan creates, with what the create cannot carry.
     FollowUp,
+    /// It removes the files that new ones replace, once those have arrived.
+    Replaced,
     Revert,
 }
 
@@ -108,6 +110,8 @@ pub enum Action {
     /// Links a new record to another that did not exist when it was created.
     Link,
     Attach,
+    /// Removes the files that new ones replace.
+    Detach,
     Comment,
     /// Marks a record as missing from the source.
     Mark,
@@ -115,11 +119,12 @@ pub enum Action {
 }
 
 impl Action {
-    pub const ALL: [Action; 7] = [
+    pub const ALL: [Action; 8] = [
         Self::Create,
         Self::Update,
         Self::Link,
         Self::Attach,
+        Self::Detach,
         Self::Comment,
         Self::Mark,
         Self::Delete,
@@ -139,6 +144,7 @@ impl Op {
         match (&self.change, self.origin) {
             (Change::Create { .. }, _) => Action::Create,
             (Change::Update { .. }, Origin::FollowUp) => Action::Link,
+            (Change::Update { .. }, Origin::Replaced) => Action::Detach,
             (Change::Update { .. }, Origin::Missing) => Action::Mark,
             (Change::Update { .. }, _) => Action::Update,
             (Change::Attach { .. }, _) => Action::Attach,

@@ -76,6 +76,8 @@ pub struct Tally {
     pub deleted: usize,
     pub linked: usize,
     pub uploaded: usize,
+    /// Records whose old files were removed once their new ones had arrived.
+    pub replaced: usize,
     pub commented: usize,
     /// Steps on the table itself.
     pub steps: usize,
@@ -122,6 +124,7 @@ impl Tally {
             (State::Done, Action::Update | Action::Mark) => &mut self.updated,
             (State::Done, Action::Link) => &mut self.linked,
             (State::Done, Action::Attach) => &mut self.uploaded,
+            (State::Done, Action::Detach) => &mut self.replaced,
             (State::Done, Action::Comment) => &mut self.commented,
             (State::Done, Action::Delete) => &mut self.deleted,
             (State::Unneeded, _) => &mut self.unneeded,
@@ -139,6 +142,7 @@ impl Tally {
             + self.deleted
             + self.linked
             + self.uploaded
+            + self.replaced
             + self.commented
             + self.steps
             + self.uncertain

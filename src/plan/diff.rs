@@ -4,21 +4,18 @@ use std::collections::HashSet;
 
 use super::directory::Directories;
 use super::draft::{Draft, Held, Part, Place};
+use super::files::{FileCell, NextFiles};
 use super::{checks, learning, remarks};
 use crate::job::{Identify, OnMatch, OnMissing, OnNew};
 use crate::mapping::{DesiredRow, without_mentions};
 use crate::model::{
-    Action, Cells, Change, FieldId, File, Identity, Key, KeyCase, Kind, Location, Memory, Op, OpId,
-    Origin, Ref, Severity, SyncPlan, TargetTable, Value,
+    Action, Cells, Change, FieldId, FileNews, Identity, Key, KeyCase, Kind, Location, Memory, Op,
+    OpId, Origin, Ref, Severity, SyncPlan, TargetTable, Value,
 };
 
 /// Each plan has its rows' changes in the source's order, then those of missing records by key.
-/// Also returns the files that were recognised by name alone, with the source that they stand for.
-pub fn diff(
-    draft: &mut Draft<'_>,
-    directories: &Directories,
-) -> (Vec<SyncPlan>, Vec<(FieldId, File)>) {
-    let mut recognised = Vec::new();
+pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, FileNews) {
+    let mut file_news = FileNews::default();
     let mut plans: Vec<SyncPlan> = draft.parts.iter().map(|part| part.plan.clone()).collect();
     let creates: Vec<Vec<Cells>> = draft.parts.iter_mut().map(take_creates).collect();
     for ((part, plan), creates) in
@@ -33,7 +30,7 @@ pub fn diff(
             pool,
             memory,
             directories,
-            recognised: &mut recognised,
+            file_news: &mut file_news,
         };
         (0..part.places.len()).for_each(|row| differ.row(row));
         differ.missing();
@@ -43,7 +40,7 @@ pub fn diff(
         learning::learn(part, plan);
     }
     add_linked_records(draft, &mut plans);
-    (plans, recognised)
+    (plans, file_news)
 }
 
 /// The cells of the valid rows that become records. They are moved, or a first load would hold each twice.
@@ -61,7 +58,7 @@ struct Differ<'d> {
     pool: &'d [Held],
     memory: &'d Memory,
     directories: &'d Directories,
-    recognised: &'d mut Vec<(FieldId, File)>,
+    file_news: &'d mut FileNews,
 }
 
 impl Differ<'_> {
@@ -129,7 +126,7 @@ impl Differ<'_> {
                 continue;
             }
             let wanted = match (wanted, now) {
-                _ if wanted.files().next().is_some() => self.keep_files(field, wanted, now),
+                _ if wanted.files().next().is_some() => self.next_files(index, held, field, wanted),
                 // A write replaces the whole cell, and a row with only coordinates says nothing of the address.
                 (Value::Location(wanted), Value::Location(now)) if wanted.postal.is_none() => {
                     Value::Location(Box::new(Location { postal: now.postal.clone(), ..**wanted }))
@@ -174,36 +171,24 @@ impl Differ<'_> {
         }
     }
 
-    /// `wanted`, with each file that the cell holds already in place of its source.
-    fn keep_files(&mut self, field: FieldId, wanted: &Value, now: &Value) -> Value {
-        let mut spare: Vec<&File> = now.files().collect();
-        let origin = |file: &File| {
-            file.id.as_ref().and_then(|id| self.memory.origins.get(id)).map(String::as_str)
+    fn next_files(&mut self, index: usize, held: &Held, field: FieldId, wanted: &Value) -> Value {
+        let cell = FileCell {
+            record: held.id.id(),
+            field,
+            now: held.cells.value(field),
+            memory: self.memory,
+            is_unattended: self.part.is_unattended,
         };
-        let mut take = |test: &dyn Fn(&File) -> bool| {
-            spare.iter().position(|file| test(file)).map(|at| spare.remove(at))
-        };
-        let by_source: Vec<Option<&File>> = wanted
-            .files()
-            .map(|wanted| {
-                take(&|file| {
-                    origin(file).is_some()
-                        && origin(file) == wanted.source.as_ref().map(|it| it.fingerprint())
-                })
-            })
-            .collect();
-        let mut files = Vec::new();
-        for (wanted, kept) in wanted.files().zip(by_source) {
-            let by_name = || take(&|file| origin(file).is_none() && file.resembles(wanted));
-            let kept =
-                kept.or_else(by_name).inspect(|file| {
-                    self.recognised.extend(origin(file).is_none().then(|| {
-                        (field, File { source: wanted.source.clone(), ..(*file).clone() })
-                    }));
-                });
-            files.push(kept.unwrap_or(wanted).clone().into());
+        let NextFiles { value, remarks } = cell.next(wanted, self.file_news);
+        for (severity, remark) in remarks {
+            let (row, field) = (
+                self.part.desired.rows[index].number,
+                self.part.job.target.table.field_name(&field),
+            );
+            let message = format!("row {row} ({}): in {field}, {remark}", self.part.label(held));
+            self.plan.problems.push(severity.problem(message));
         }
-        Value::set(files)
+        value
     }
 
     fn missing(&mut self) {

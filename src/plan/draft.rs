@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::job::{Job, OnMatch, OnMissing, OnNew};
 use crate::mapping::{Desired, DesiredRow};
 use crate::model::{
-    Cells, FieldId, File, Learned, Memory, OpId, Record, RecordId, Ref, Severity, SyncPlan,
+    Cells, FieldId, FileNews, Learned, Memory, OpId, Record, RecordId, Ref, Severity, SyncPlan,
     TableId, Value,
 };
 
@@ -152,13 +152,13 @@ impl<'a> Draft<'a> {
             .collect()
     }
 
-    /// The plans in the order of their work, and the files that were recognised by name alone.
-    pub fn finish(mut self) -> (Vec<SyncPlan>, Vec<(FieldId, File)>) {
+    /// The plans, in the order of their work.
+    pub fn finish(mut self) -> (Vec<SyncPlan>, FileNews) {
         let directories = links::resolve_all(&mut self);
         overlap::check(&mut self);
-        let (mut plans, recognised) = diff::diff(&mut self, &directories);
+        let (mut plans, file_news) = diff::diff(&mut self, &directories);
         sequence::sequence(&mut plans);
-        (plans, recognised)
+        (plans, file_news)
     }
 
     /// A key can hold a link to a record that another row creates, so this goes in rounds. The syncs

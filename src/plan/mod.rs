@@ -10,6 +10,7 @@ mod diff;
 mod directory;
 mod draft;
 mod dropped;
+mod files;
 mod guardrails;
 mod inverse;
 mod learning;

@@ -9,8 +9,8 @@ use crate::model::{
 /// The creates of one sync, by its index, in one table. They are sent together.
 type Group = (usize, TableId);
 
-/// Splits off uploads, and the links of new records that could not all be created before one
-/// another. Then numbers each plan's ops from 0, so that a plan's id rests on its changes alone.
+/// Splits off uploads, the removal of the files that new ones replace, and the links of new records
+/// that could not all be created before one another. Then numbers each plan's ops from 0, so that a plan's id rests on its changes alone.
 pub fn sequence(plans: &mut [SyncPlan]) {
     let cycles = Cycles::of(plans);
     let mut numbers: HashMap<NewRecord, OpId> = HashMap::new();
@@ -24,6 +24,7 @@ pub fn sequence(plans: &mut [SyncPlan]) {
                 .map_or(&[][..], |it| &it.key.fields);
             let group = (index, op.table);
             let links = defer_links(&mut op, &own, key, |new| cycles.leads_back(new, group));
+            let removal = defer_removal(&mut op);
             let uploads = defer_uploads(&mut op, &own);
             let is_spent = matches!(&op.change, Change::Update { after, .. } if after.is_empty());
             let has_sequel = links.is_some() || !uploads.is_empty();
@@ -32,7 +33,8 @@ pub fn sequence(plans: &mut [SyncPlan]) {
             }) {
                 numbers.insert(own.clone(), OpId(plan.changes.len() as u32));
             }
-            for op in Some(op).filter(|_| !is_spent).into_iter().chain(links).chain(uploads) {
+            let own = if is_spent { None } else { Some(op) };
+            for op in own.into_iter().chain(links).chain(uploads).chain(removal) {
                 plan.changes.push(Op { id: OpId(plan.changes.len() as u32), ..op });
             }
         }
@@ -114,6 +116,33 @@ fn defer_links(
     let before = cells.pick(after.fields());
     *cells = std::mem::take(cells).filter(|_, value| !value.is_empty());
     Some(sequel(op, Origin::FollowUp, Change::Update { record: own.clone(), before, after }))
+}
+
+/// A new file may never arrive, so those that it replaces stay until it has. A revert has no need
+/// of that: what it removes is in the journal, and it can be run again.
+fn defer_removal(op: &mut Op) -> Option<Op> {
+    let (Change::Update { record, before, after }, Origin::Row) = (&mut op.change, op.origin)
+    else {
+        return None;
+    };
+    let replaces = |(field, wanted): &(FieldId, &Value)| {
+        wanted.files().any(|file| file.id.is_none())
+            && before.value(*field).without(wanted).next().is_some()
+    };
+    let wanted: Cells =
+        after.iter().filter(replaces).map(|(field, value)| (field, value.clone())).collect();
+    if wanted.is_empty() {
+        return None;
+    }
+    for (field, files) in wanted.iter() {
+        after.set(field, files.union(before.value(field)));
+    }
+    let removal = Change::Update {
+        record: record.clone(),
+        before: before.pick(wanted.fields()),
+        after: wanted,
+    };
+    Some(sequel(op, Origin::Replaced, removal))
 }
 
 fn defer_uploads(op: &mut Op, own: &Ref) -> Vec<Op> {

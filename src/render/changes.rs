@@ -27,7 +27,7 @@ pub fn sections(
             }
             let (style, sign) = match action {
                 Action::Create | Action::Attach | Action::Comment => (GREEN, '+'),
-                Action::Update | Action::Link => (YELLOW, '~'),
+                Action::Update | Action::Link | Action::Detach => (YELLOW, '~'),
                 Action::Mark | Action::Delete => (RED, '-'),
             };
             let verb = verb(action);
@@ -155,6 +155,7 @@ pub fn verb(action: Action) -> &'static str {
         Action::Update => "Update",
         Action::Link => "Link",
         Action::Attach => "Upload",
+        Action::Detach => "Replace files",
         Action::Comment => "Comment",
         Action::Mark => "Mark as missing",
         Action::Delete => "Delete",

@@ -200,6 +200,7 @@ impl<'a> Part<'a> {
         let mut fields: IndexMap<&str, usize> = IndexMap::new();
         for item in changes.iter().filter(|it| {
             matches!(it.op.change, Change::Update { .. })
+                && it.op.action() != Action::Detach
                 && it.entry.is_none_or(|it| it.state == State::Done)
         }) {
             item.op

@@ -97,6 +97,7 @@ pub fn tally(tally: &Tally) -> String {
     let if_any = [
         (tally.linked, "linked"),
         (tally.uploaded, "uploaded"),
+        (tally.replaced, "with files replaced"),
         (tally.commented, "commented"),
         (tally.steps, "set-up steps"),
         (tally.unneeded, "already so"),

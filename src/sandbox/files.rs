@@ -44,8 +44,36 @@ pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Answ
 }
 
 /// Stands in for Airtable's fetching of URLs, with no network: a file's bytes are its URL. One
-/// whose URL holds `404` vanishes, and one with `huge` is too large to upload. The bytes of files that were removed are dropped.
+/// whose URL holds `404` vanishes, one with `huge` is too large to upload, and one with `slow` waits
+/// for [`fetch_slow`]. The bytes of files that were removed are dropped.
 pub fn fetch(base: &mut Base, table: usize, id: &str) {
+    fetch_unless(base, table, id, |url| url.contains("slow"));
+}
+
+pub fn fetch_slow(base: &mut Base) {
+    for table in 0..base.tables.len() {
+        let is_waiting = |record: &&Record| {
+            record
+                .cells
+                .values()
+                .filter_map(Json::as_array)
+                .flatten()
+                .any(|file| file.get("url").is_some())
+        };
+        let waiting: Vec<String> = base.tables[table]
+            .records
+            .values()
+            .filter(is_waiting)
+            .map(|record| record.id.clone())
+            .collect();
+        for id in waiting {
+            fetch_unless(base, table, &id, |_| false);
+            base.dirty.insert((table, id));
+        }
+    }
+}
+
+fn fetch_unless(base: &mut Base, table: usize, id: &str, waits: fn(&str) -> bool) {
     let table = &mut base.tables[table];
     let Some(record) = table.records.get_mut(id) else { return };
     let mut old = std::mem::take(&mut record.files);
@@ -53,8 +81,10 @@ pub fn fetch(base: &mut Base, table: usize, id: &str) {
         let Some(files) = record.cells.get_mut(&field.id).and_then(Json::as_array_mut) else {
             continue;
         };
-        files.retain(|file| !file["url"].as_str().is_some_and(|url| url.contains("404")));
-        for file in files.iter_mut() {
+        files.retain(|file| {
+            !file["url"].as_str().is_some_and(|url| url.contains("404") && !waits(url))
+        });
+        for file in files.iter_mut().filter(|file| !file["url"].as_str().is_some_and(waits)) {
             let id = file["id"].as_str().unwrap_or_default().to_owned();
             let url = file.as_object_mut().and_then(|file| file.remove("url"));
             if let Some(url) = url.as_ref().and_then(Json::as_str) {

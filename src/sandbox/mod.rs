@@ -154,7 +154,7 @@ impl Sandbox {
         )
     }
 
-    /// Does the work of the calls that [`Effect::Hold`] has held back.
+    /// Does the work of the calls that [`Effect::Hold`] has held back, and fetches the slow files.
     pub fn release(&self) {
         self.shared.release();
     }

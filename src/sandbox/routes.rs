@@ -165,6 +165,7 @@ impl Shared {
     pub(super) fn release(&self) {
         let held = std::mem::take(&mut lock(&self.gate).held);
         held.iter().for_each(|request| drop(self.answer(request)));
+        super::files::fetch_slow(&mut lock(&self.data).0);
     }
 
     fn answer_with(&self, mut request: Request, effect: Option<Effect>) -> Answer {

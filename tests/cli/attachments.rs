@@ -1,6 +1,6 @@
 //! Attachments, by URL and by upload.
 
-use rowplan::sandbox::Operation;
+use rowplan::sandbox::{Effect, Operation};
 use serde_json::json;
 
 use crate::support::{Env, field};
@@ -51,10 +51,57 @@ fn with_no_journal_files_match_by_name_and_later_changes_are_still_seen() {
 }
 
 #[test]
-fn a_url_that_did_not_arrive_is_sent_again() {
+fn a_url_that_did_not_arrive_is_reported_and_sent_again_by_apply() {
     let env = with_files();
     env.apply("SKU,Files\nA1,https://example.com/404.png\n").exits(0);
-    env.run("plan").says("1 to update");
+    env.run("plan").says("1 to update").says("https://example.com/404.png could not be fetched");
+}
+
+#[test]
+fn the_old_file_stays_when_the_new_url_is_dead_and_passes_report_it_without_writing() {
+    let env = with_files();
+    env.apply("SKU,Name,Files\nA1,,https://example.com/good.png\n").exits(0);
+    env.write("items.csv", "SKU,Files\nA1,https://example.com/404.png\n");
+    env.run("run").exits(4).says("https://example.com/404.png could not be fetched");
+    env.run_dry("run")
+        .exits(4)
+        .says("https://example.com/404.png could not be fetched")
+        .lacks("1 updated");
+
+    let journal = rusqlite::Connection::open(env.path(".rowplan/journal.db")).unwrap();
+    journal
+        .execute("UPDATE fetches SET sent_at = strftime('%FT%TZ', sent_at, '-2 hours')", [])
+        .unwrap();
+    env.run("run").exits(4).says("it is sent again");
+    assert_eq!(env.items("Files"), "good.png=https://example.com/good.png");
+
+    env.write("items.csv", "SKU,Files\nA1,https://example.com/better.png\n");
+    env.run("run").exits(0);
+    assert_eq!(env.items("Files"), "better.png=https://example.com/better.png");
+}
+
+#[test]
+fn the_old_file_goes_with_the_first_pass_after_a_slow_one_has_arrived() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,a.txt\n").exits(0);
+    env.write("items.csv", "SKU,Files\nA1,https://example.com/slow.png\n");
+    env.run("run").exits(4).says("has not been fetched yet, so the old files stay");
+    env.run_dry("run").exits(0);
+    assert_eq!(env.records("Items")[0]["fields"]["Files"].as_array().unwrap().len(), 2);
+
+    env.sandbox.release();
+    env.run("run").exits(0).says("1 updated");
+    assert_eq!(env.items("Files"), "slow.png=https://example.com/slow.png");
+    env.assert_converged();
+}
+
+#[test]
+fn the_old_file_stays_when_the_upload_of_the_new_one_fails() {
+    let env = with_files();
+    env.apply("SKU,Files\nA1,a.txt\n").exits(0);
+    env.fail(Operation::Upload, 0, 1, Effect::Refuse(422, "INVALID_ATTACHMENT_OBJECT".into()));
+    env.apply("SKU,Files\nA1,b.txt\n").exits(4);
+    assert_eq!(env.items("Files"), "a.txt=A");
 }
 
 #[test]

@@ -60,6 +60,20 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
                     );
                 }
             }
+            // Only this entry has the sources from which the removed files can come back.
+            Change::Update { before, after, .. } if entry.op.origin == Origin::Replaced => {
+                for (field, found) in before.iter() {
+                    let removed = Value::set(found.without(after.value(field)).cloned());
+                    let with_source = |file: &Value| {
+                        removed.items().iter().find(|saved| *saved == file).unwrap_or(file).clone()
+                    };
+                    let earlier =
+                        Value::set(net.before.value(field).items().iter().map(with_source));
+                    net.before.set(field, earlier.union(&removed));
+                    net.stored
+                        .set(field, Value::set(net.stored.value(field).without(&removed).cloned()));
+                }
+            }
             Change::Update { before, .. } => {
                 for (field, value) in before.iter() {
                     if net.before.get(field).is_none() {
