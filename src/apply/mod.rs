@@ -137,9 +137,10 @@ async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) 
         }
         if action == Action::Create && ledger.may_send(action) {
             ledger.confirm_empty(target).await;
-            if ops.iter().any(|op| op.key.is_blank()) {
-                ledger.note_recent(target).await?;
-            }
+        }
+        let adds_or_deletes = matches!(action, Action::Create | Action::Delete);
+        if adds_or_deletes && ledger.may_send(action) && ops.iter().any(|op| op.key.is_blank()) {
+            ledger.note_recent(target).await?;
         }
         if action == Action::Delete && ledger.may_send(action) {
             match current::inbound(&**context.destination, context.schema, target.table.id).await {

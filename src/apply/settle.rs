@@ -184,17 +184,7 @@ impl Looker<'_> {
         let made = self.journal.created_since(self.part)?;
         unseen.retain(|id, _| !recent.ids.contains(id) && !made.contains(id));
         // Most records are found at once among those with the same content.
-        let is_single =
-            |field: &FieldId| target.table.kind(*field).is_some_and(|kind| !kind.is_set());
-        let fields: Vec<FieldId> =
-            target.table.writable_ids().into_iter().filter(is_single).collect();
-        let content = |cells: &Cells| -> Vec<Value> {
-            fields
-                .iter()
-                .map(|field| cells.value(*field))
-                .map(|it| it.likeness().map_or_else(|| it.clone(), |it| Value::text(&it)))
-                .collect()
-        };
+        let content = |cells: &Cells| target.table.content_of(cells);
         // The one with the least beside what was sent goes first, so that a fuller row keeps its own.
         let mut order: Vec<(usize, RecordId)> =
             unseen.iter().map(|(id, now)| (now.fields().count(), id.clone())).collect();

@@ -1,6 +1,6 @@
 //! Planning the inverse of a run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -11,12 +11,12 @@ use super::session::Session;
 use crate::current::{self, Heed};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
-use crate::journal::Journal;
+use crate::journal::{Journal, Recent};
 use crate::model::{
     Action, Address, Cells, Change, Entry, Identity, Key, Kind, Op, Origin, Plan, Record, RecordId,
     Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable, Value,
 };
-use crate::plan::{Past, Present, inverse};
+use crate::plan::{Past, Present, convert_entries, inverse};
 
 impl Engine {
     /// Takes the lock and plans the inverse of a run, given by its id or as `last`. What people
@@ -85,6 +85,8 @@ async fn plan_base(
         records: HashMap::new(),
         linked: HashMap::new(),
         undone: journal.undone(address, &run.id)?,
+        unrestored: journal.unrestored(address, &run.id)?,
+        newcomers: HashMap::new(),
         resumes: journal.has_unfinished_revert(address, &run.id)?,
         restored_files: journal.files_restored_since(&run.id)?,
     };
@@ -96,7 +98,21 @@ async fn plan_base(
         let now =
             if entries.is_empty() { then.clone() } else { as_it_is_now(&then, connection).await? };
         follow_restored(journal, address, &mut entries)?;
+        convert_entries(&mut entries, &then, &now);
         read(connection, &now, &entries, &mut present).await?;
+        for target in &now.tables {
+            let is_keyless_delete = |entry: &Entry| {
+                entry.op.table == target.table.id
+                    && entry.op.action() == Action::Delete
+                    && (entry.op.key.is_blank() || target.key.fields.is_empty())
+            };
+            if entries.iter().any(is_keyless_delete) {
+                present.newcomers.insert(
+                    target.table.id,
+                    newcomers(journal, connection, run, &name, target).await?,
+                );
+            }
+        }
         let mut plan = SyncPlan::new(&name, Some(now));
         plan.follows = journal
             .last_write(connection.number_in(journal, Some(&run.id), &name)?)?
@@ -124,6 +140,33 @@ async fn plan_base(
         plan.cost = connection.cost(plan, &HashMap::new(), commented).await?;
     }
     Ok(plans)
+}
+
+/// The records that are newer than the run's part `name`, and that no run of this journal has made.
+async fn newcomers(
+    journal: &Journal,
+    connection: &Connection<'_>,
+    run: &Run,
+    name: &str,
+    target: &TargetTable,
+) -> Result<Vec<Record>> {
+    let Some(part) = journal.part_of(&run.id, name)? else { return Ok(Vec::new()) };
+    // A run of version 0.1 did not note them before it deleted.
+    let recent = journal
+        .recent(part, target.table.id)?
+        .unwrap_or(Recent { since: run.started_at, ids: HashSet::new() });
+    let newer = current::whole(
+        &*connection.destination,
+        target,
+        Select::CreatedSince(recent.since),
+        Heed::default(),
+    )
+    .await?;
+    let made = journal.created_since(part)?;
+    Ok(newer
+        .into_values()
+        .filter(|record| !recent.ids.contains(&record.id) && !made.contains(&record.id))
+        .collect())
 }
 
 /// Deleting a record also took it out of the cells that linked to it one way. Each of those is an
@@ -225,8 +268,11 @@ async fn read(
         };
         // A deleted record that is back from the trash is found by its key, if it has one.
         let keys: Vec<Key> = here().filter(has_key).map(|entry| entry.op.key.clone()).collect();
+        let is_back = |entry: &Entry| {
+            entry.record().is_some_and(|id| present.undone.contains(&(id.clone(), None)))
+        };
         let ids: IndexSet<&RecordId> = here()
-            .filter(|entry| present.resumes || !has_key(entry))
+            .filter(|entry| !has_key(entry) || present.resumes || is_back(entry))
             .filter_map(Entry::record)
             .collect();
         let ids: Vec<RecordId> = ids.into_iter().cloned().collect();

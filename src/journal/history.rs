@@ -72,6 +72,14 @@ impl Journal {
         self.read(|db| db.query_row(select, [run.as_str(), name], |row| row.get(0)).optional())
     }
 
+    pub fn part_of(&self, run: &RunId, name: &str) -> Result<Option<PartId>> {
+        let select =
+            "SELECT parts.id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
+        self.read(|db| {
+            db.query_row(select, [run.as_str(), name], |row| row.get(0).map(PartId)).optional()
+        })
+    }
+
     pub fn last_run_that_wrote(&self, syncs: &[SyncNumber]) -> Result<Option<RunId>> {
         let select = format!(
             "SELECT runs.id FROM parts JOIN runs ON seq = run WHERE {SELECTED} AND {WROTE} ORDER BY parts.id DESC LIMIT 1"

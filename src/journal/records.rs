@@ -11,7 +11,7 @@ use super::entries::address_of;
 use super::{Journal, Json, PartId, Text, json, text};
 use crate::error::Result;
 use crate::model::{
-    Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, RunId, TableId,
+    Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, Ref, RunId, TableId,
 };
 
 /// The records of a table that were created after `since`, as of some moment.
@@ -113,6 +113,36 @@ impl Journal {
         })
     }
 
+    /// The members of lists that the reverts of `run` in this base have had to leave out, by record
+    /// and under today's ids. Each revert tries all that the one before left, so the last one's word counts.
+    pub fn unrestored(&self, address: &Address, run: &RunId) -> Result<HashMap<RecordId, Cells>> {
+        let select = format!(
+            "SELECT record, op FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
+             WHERE {IN_BASE} AND reverts = ?3 AND state = 'done' AND op ->> 'origin' = 'revert'
+             AND action IN ('create', 'update') ORDER BY seq"
+        );
+        self.read(|db| {
+            let (mut select, mut unrestored) = (db.prepare(&select)?, HashMap::new());
+            let mut rows = select.query([&address.server, &address.base, run.as_str()])?;
+            while let Some(row) = rows.next()? {
+                let record = current_id(db, address, &text(row, "record")?)?;
+                let Some(mut members) = json::<Op>(row, "op")?.unrestored else {
+                    unrestored.remove(&record);
+                    continue;
+                };
+                let mut moved = HashMap::new();
+                for id in members.links().filter_map(Ref::id) {
+                    moved.insert(id.clone(), current_id(db, address, id)?);
+                }
+                members.values_mut().for_each(|value| {
+                    value.relink(&|link| moved.get(link.id()?).cloned().map(Ref::Id))
+                });
+                unrestored.insert(record, *members);
+            }
+            Ok(unrestored)
+        })
+    }
+
     /// What reverts have taken back of `run` in this base, less what was then redone, under today's ids.
     pub fn undone(&self, address: &Address, run: &RunId) -> Result<Touched> {
         let chain = "WITH RECURSIVE chain AS (
@@ -143,11 +173,12 @@ fn touched(db: &Connection, address: &Address, run: i64) -> rusqlite::Result<Tou
     let mut touched = Touched::new();
     while let Some(row) = rows.next()? {
         let record = current_id(db, address, &text(row, "record")?)?;
-        match json::<Op>(row, "op")?.change {
-            Change::Create { .. } | Change::Delete { .. } => touched.extend([(record, None)]),
-            change => {
-                touched.extend(change.cells().fields().map(|field| (record.clone(), Some(field))))
-            }
+        let change = json::<Op>(row, "op")?.change;
+        if matches!(change, Change::Create { .. } | Change::Delete { .. }) {
+            touched.insert((record.clone(), None));
+        }
+        if !matches!(change, Change::Delete { .. }) {
+            touched.extend(change.cells().fields().map(|field| (record.clone(), Some(field))));
         }
     }
     Ok(touched)

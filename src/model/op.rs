@@ -21,6 +21,9 @@ pub struct Op {
     /// The cells that do not fit their fields as they are, and are cast to fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<FieldId>,
+    /// The members of lists that a revert could not bring back. A later one tries again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrestored: Option<Box<Cells>>,
     #[serde(flatten)]
     pub change: Change,
 }
@@ -137,7 +140,17 @@ impl Action {
 
 impl Op {
     pub fn new(id: OpId, table: TableId, key: Key, origin: Origin, change: Change) -> Self {
-        Self { id, table, key, origin, row: None, why: None, casts: Vec::new(), change }
+        Self {
+            id,
+            table,
+            key,
+            origin,
+            row: None,
+            why: None,
+            casts: Vec::new(),
+            unrestored: None,
+            change,
+        }
     }
 
     pub fn action(&self) -> Action {
@@ -195,7 +208,7 @@ impl Change {
     }
 
     /// Its record, and all of its cells.
-    pub(super) fn parts_mut(&mut self) -> (Option<&mut Ref>, impl Iterator<Item = &mut Cells>) {
+    pub(crate) fn parts_mut(&mut self) -> (Option<&mut Ref>, impl Iterator<Item = &mut Cells>) {
         let (record, cells) = match self {
             Self::Create { cells, .. } => (None, [Some(cells), None]),
             Self::Update { record, before, after } | Self::Attach { record, before, after } => {

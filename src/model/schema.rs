@@ -1,11 +1,12 @@
 //! What a destination is, and what it can hold.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, FieldId, TableId, Value, ViewId};
+use super::{Action, Cells, FieldId, TableId, Value, ViewId};
 use crate::text::find_named;
 
 /// One base on one server, or a server that has no bases: the unit of locking and of rate limiting.
@@ -76,29 +77,40 @@ pub struct Field {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// Known from a live schema only.
-    #[serde(skip)]
+    #[serde(flatten)]
     pub(crate) details: Details,
 }
 
-/// What a field's type leaves open.
-#[derive(Debug, Clone, Default, PartialEq)]
+/// What a field's type leaves open. All but `option_ids` is known from a live schema only.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
     /// The names that a select takes.
+    #[serde(skip)]
     pub options: Vec<String>,
+    /// The id of each of those, by its name. A revert follows an option that was renamed by its id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub option_ids: BTreeMap<String, String>,
+    #[serde(skip)]
     pub linked: Option<Linked>,
     /// The kind of value that a computed field gives.
+    #[serde(skip)]
     pub result: Option<Kind>,
     /// Where a time with no offset is.
+    #[serde(skip)]
     pub zone: Option<String>,
     /// The highest rating.
+    #[serde(skip)]
     pub most: Option<u8>,
     /// Whether a duration is shown in hours and minutes only.
+    #[serde(skip)]
     pub in_minutes: bool,
     /// What the API calls the field, where that is not its name. A source may do so too.
+    #[serde(skip)]
     pub api_name: Option<String>,
     /// Whether a location may be an address alone, for the server to find.
+    #[serde(skip)]
     pub is_geocoded: bool,
+    #[serde(skip)]
     pub drops_nul: bool,
 }
 
@@ -318,6 +330,16 @@ impl Table {
 
     pub fn writable(&self) -> impl Iterator<Item = &Field> {
         self.fields.iter().filter(|field| field.kind != Kind::Computed)
+    }
+
+    /// What tells a record with no key from the others: its writable cells that hold one value, each
+    /// in a form that the server's rounding does not change.
+    pub(crate) fn content_of(&self, cells: &Cells) -> Vec<Value> {
+        let values =
+            self.writable().filter(|field| !field.kind.is_set()).map(|field| cells.value(field.id));
+        values
+            .map(|value| value.likeness().map_or_else(|| value.clone(), |text| Value::text(&text)))
+            .collect()
     }
 
     pub fn writable_ids(&self) -> Vec<FieldId> {

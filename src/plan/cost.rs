@@ -26,9 +26,10 @@ pub fn cost(plan: &SyncPlan, survey: &Survey<'_>) -> Cost {
         for action in Action::ALL {
             let is_here = |op: &&Op| op.table == target.table.id && op.action() == action;
             let ops: Vec<&Op> = plan.changes.iter().filter(is_here).collect();
+            let has_creates = plan.summary.create > 0;
             if !ops.is_empty() {
                 api_calls += ops.len().div_ceil(survey.limits.per_write(action));
-                api_calls += survey.reads(target, index == 0, action, &ops);
+                api_calls += survey.reads(target, index == 0, action, &ops, has_creates);
             }
         }
     }
@@ -39,7 +40,14 @@ pub fn cost(plan: &SyncPlan, survey: &Survey<'_>) -> Cost {
 }
 
 impl Survey<'_> {
-    fn reads(&self, target: &TargetTable, is_own: bool, action: Action, ops: &[&Op]) -> usize {
+    fn reads(
+        &self,
+        target: &TargetTable,
+        is_own: bool,
+        action: Action,
+        ops: &[&Op],
+        has_creates: bool,
+    ) -> usize {
         let table = &target.table;
         let is_first_load = is_own && self.sizes.get(&table.id) == Some(&0);
         let checks_links = ops.iter().any(|op| op.needs_typecast(table));
@@ -60,12 +68,17 @@ impl Survey<'_> {
         let once = match action {
             Action::Create => usize::from(target.key.fields.is_empty() && !is_first_load),
             // A table that was not read is taken to be one page.
-            Action::Delete => (self.schema.tables.iter())
-                .filter(|other| !other.one_way_links_to(table.id).is_empty())
-                .map(|other| {
+            Action::Delete => {
+                let linking = self
+                    .schema
+                    .tables
+                    .iter()
+                    .filter(|other| !other.one_way_links_to(table.id).is_empty());
+                let reads = linking.map(|other| {
                     self.sizes.get(&other.id).map_or(1, |size| self.limits.reads_of_table(*size))
-                })
-                .sum(),
+                });
+                reads.sum::<usize>() + usize::from(target.key.fields.is_empty() && !has_creates)
+            }
             _ => 0,
         };
         // The first full check stands for the others.

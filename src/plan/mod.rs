@@ -25,6 +25,6 @@ mod sequence;
 pub use cost::{Survey, cost};
 pub use draft::{Draft, Work};
 pub use guardrails::{hold_dependants, judge, records_to_stay, recount_changes, recount_table};
-pub use inverse::{Past, Present, inverse};
+pub use inverse::{Past, Present, convert_entries, inverse};
 pub use overlap::may_undo;
 pub use reconcile::{Verdict, rebase, reconcile};

@@ -75,6 +75,37 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
     }
 }
 
+pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) -> Answer<()> {
+    let index = base.table_index(table)?;
+    let id = base.tables[index].field(field)?.id.clone();
+    base.report(index, |news| news.fields.push(id.clone()));
+    let table = &mut base.tables[index];
+    let field =
+        table.fields.iter_mut().find(|field| field.id == id).ok_or_else(Failure::no_model)?;
+    if let Some(kind) = definition["type"].as_str() {
+        kind.clone_into(&mut field.kind);
+    }
+    let old = std::mem::replace(&mut field.options, definition["options"].clone());
+
+    let choice = |options: &Json, key: &str, value: &Json| {
+        options["choices"].as_array()?.iter().find(|choice| choice[key] == *value).cloned()
+    };
+    let follow = |name: &mut Json| {
+        let new =
+            choice(&old, "name", name).and_then(|old| choice(&field.options, "id", &old["id"]));
+        if let Some(new) = new {
+            *name = new["name"].clone();
+        }
+    };
+    for cell in table.records.values_mut().filter_map(|record| record.cells.get_mut(&id)) {
+        match cell {
+            Json::Array(names) => names.iter_mut().for_each(follow),
+            name => follow(name),
+        }
+    }
+    Ok(())
+}
+
 /// The definition with an id, if it has the options that its type must have.
 fn field(definition: &Json) -> Answer {
     let kind = definition["type"].as_str().filter(|kind| WRITABLE.contains(kind));

@@ -146,6 +146,13 @@ impl Sandbox {
         self.shared.answer(&request).map_err(|failure| Error::new(failure.body.to_string()))
     }
 
+    /// Changes a field's `type` or `options`, as a person can and no API call. Cells follow a renamed
+    /// option, and are otherwise left as they are.
+    pub fn redefine(&self, table: &str, field: &str, definition: &Json) -> Result<()> {
+        meta::redefine(&mut lock(&self.shared.data).0, table, field, definition)
+            .map_err(|failure| Error::new(failure.body.to_string()))
+    }
+
     /// The bytes behind the URL of an attachment.
     pub fn file(&self, url: &str) -> Option<Vec<u8>> {
         files::bytes(

@@ -41,6 +41,7 @@ mod rejections;
 mod released;
 mod restoring;
 mod revert;
+mod revert_after_changes;
 mod review;
 mod sandbox;
 mod saved_plans;

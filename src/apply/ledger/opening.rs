@@ -1,4 +1,4 @@
-//! What is learnt of a table before records are created in it.
+//! What is learnt of a table before records are created or deleted in it.
 
 use std::time::Duration;
 

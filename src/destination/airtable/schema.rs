@@ -54,6 +54,11 @@ impl From<WireField> for Field {
         let text = |pointer: &str| options.pointer(pointer).and_then(serde_json::Value::as_str);
         let choices = options["choices"].as_array().into_iter().flatten();
         let details = Details {
+            option_ids: (choices.clone())
+                .filter_map(|choice| {
+                    Some((choice["name"].as_str()?.to_owned(), choice["id"].as_str()?.to_owned()))
+                })
+                .collect(),
             options: choices
                 .filter_map(|choice| Some(choice["name"].as_str()?.to_owned()))
                 .collect(),

@@ -1,6 +1,7 @@
 //! The plan that takes a run back: it restores what the run changed and keeps what people changed
 //! since. It goes record by record, however many ops of the run touched one.
 
+mod convert;
 mod net;
 mod undo;
 
@@ -9,7 +10,8 @@ use std::collections::{HashMap, HashSet};
 use compact_str::CompactString;
 
 use super::sequence::sequence;
-use crate::model::{Entry, FieldId, Record, RecordId, RunId, SyncPlan, Target};
+use crate::model::{Cells, Entry, FieldId, Record, RecordId, RunId, SyncPlan, TableId, Target};
+pub use convert::convert_entries;
 use undo::Undo;
 
 /// What one sync of the run did, with each record under the id that it has today.
@@ -27,7 +29,12 @@ pub struct Present {
     pub linked: HashMap<RecordId, String>,
     /// The records (with no field) and the cells that earlier reverts have taken back.
     pub undone: HashSet<(RecordId, Option<FieldId>)>,
-    /// Whether the last of those reverts was cut short.
+    /// By record, the members of lists that they could not bring back.
+    pub unrestored: HashMap<RecordId, Cells>,
+    /// By table, the records that are newer than the run and that no run of this journal has made.
+    /// Only read where the run deleted records with no key.
+    pub newcomers: HashMap<TableId, Vec<Record>>,
+    /// Whether the last revert was cut short.
     pub resumes: bool,
     /// The ids of the attachments that reverts have brought back since the run.
     pub restored_files: HashSet<CompactString>,

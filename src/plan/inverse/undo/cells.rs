@@ -2,36 +2,65 @@
 
 use super::Undo;
 use crate::model::{Cells, Change, Field, FieldId, File, Kind, Ref, Value};
+use crate::plan::inverse::convert::convert;
 use crate::plan::reconcile;
 use crate::text::list;
 
 impl Undo<'_> {
     /// A deleted record as the run found it, given what it held when it was deleted.
-    pub(super) fn as_found(&mut self, at: usize, deleted: &Cells) -> Cells {
+    pub(super) fn as_found(&self, at: usize, deleted: &Cells) -> Cells {
         let (net, mut cells) = (&self.nets[at], deleted.clone());
         for (field, before) in net.before.iter() {
             let others = Value::set(cells.value(field).without(net.stored.value(field)).cloned());
             let is_links = self.table(at).table.kind(field) == Some(Kind::Links);
             cells.set(field, if is_links { before.union(&others) } else { before.clone() });
         }
-        self.restorable(at, cells).filter(|_, value| !value.is_empty())
+        cells
     }
 
-    /// Gives a record that is back the links and files that were still to follow.
+    /// Gives a record that is back what earlier reverts did not get to, or could not restore.
     pub(super) fn complete(&mut self, at: usize, deleted: &Cells, now: &Cells) -> Option<Change> {
-        let mut after = Cells::default();
-        for (field, found) in
-            self.as_found(at, deleted).iter().filter(|(field, _)| self.is_by_member(at, *field))
-        {
-            let there = now.value(field).items();
-            let missing =
-                found.items().iter().filter(|item| !there.iter().any(|it| is_alike(it, item)));
-            let wanted = Value::set(there.iter().chain(missing).cloned());
-            if wanted != *now.value(field) {
+        let is_due = |field, value: &Value| match value {
+            Value::Empty => false,
+            // A link may have been written on its other side, which does not show as undone here.
+            Value::Set(_) => self.present.resumes && self.is_by_member(at, field),
+            _ => !self.is_undone(self.nets[at].record, Some(field)),
+        };
+        let due = self.as_found(at, deleted).filter(is_due);
+        let (mut after, mut conflicts) = (self.retry_members(at, now, &due), Vec::new());
+        for (field, found) in self.restorable(at, due).iter() {
+            let there = now.value(field);
+            let wanted = if self.table(at).table.kind(field).is_some_and(Kind::is_set) {
+                with_missing(there, found)
+            } else if there.is_empty() || there == found || self.force {
+                found.clone()
+            } else {
+                conflicts.push(field);
+                continue;
+            };
+            if wanted != *there {
                 after.set(field, wanted);
             }
         }
+        self.keep_edits(at, &conflicts);
         self.update_to(at, now, after)
+    }
+
+    fn keep_edits(&mut self, at: usize, edited: &[FieldId]) {
+        if !edited.is_empty() && !self.force {
+            let names = list(edited.iter().map(|field| self.table(at).table.field_name(field)));
+            self.keep(at, format!("edited since ({names}); {} overwrites the edit", self.command));
+        }
+    }
+
+    /// The lists that can now take members which earlier reverts had to leave out. Those of `due`
+    /// are dealt with whole.
+    fn retry_members(&mut self, at: usize, now: &Cells, due: &Cells) -> Cells {
+        let lost = self.present.unrestored.get(self.nets[at].record).cloned().unwrap_or_default();
+        let members = self.restorable(at, lost.filter(|field, _| due.get(field).is_none()));
+        let lists =
+            members.iter().map(|(field, members)| (field, with_missing(now.value(field), members)));
+        lists.filter(|(field, list)| list != now.value(*field)).collect()
     }
 
     fn update_to(&self, at: usize, now: &Cells, after: Cells) -> Option<Change> {
@@ -77,6 +106,9 @@ impl Undo<'_> {
         let mut conflicts = verdict.conflicts;
         let forced = conflicts.iter().copied().filter(|_| self.force);
         let mut after = whole.pick(verdict.pending.iter().copied().chain(forced));
+        for (field, list) in self.retry_members(at, now, &due).iter() {
+            after.set(field, list.clone());
+        }
         for (field, taken) in taken.iter() {
             let (before, stored, now) =
                 (net.before.value(field), net.stored.value(field), now.value(field));
@@ -108,39 +140,52 @@ impl Undo<'_> {
                 after.set(field, wanted);
             }
         }
-        if !conflicts.is_empty() && !self.force {
-            let names = list(conflicts.iter().map(|field| self.table(at).table.field_name(field)));
-            self.keep(at, format!("edited since ({names}); {} overwrites the edit", self.command));
-        }
+        self.keep_edits(at, &conflicts);
         self.update_to(at, now, after)
     }
 
     /// The cells in the form that writes them back. What the table can no longer take is left out and reported.
-    fn restorable(&mut self, at: usize, cells: Cells) -> Cells {
+    pub(super) fn restorable(&mut self, at: usize, cells: Cells) -> Cells {
         let (net, now) = (&self.nets[at], &self.table(at).table);
         let then = self.past[net.sync].target.table(net.op.table).map_or(now, |it| &it.table);
-        let (mut restored, mut lost) = (Vec::new(), Vec::new());
+        let (mut restored, mut lost, mut lost_members) = (Vec::new(), Vec::new(), Vec::new());
         for (id, value) in cells.iter().filter(|(id, _)| then.kind(*id) != Some(Kind::Computed)) {
             let mut lose = |value: &Value| lost.push(format!("{} = {value}", then.field_name(&id)));
-            match now.field(id).filter(|field| then.kind(id) == Some(field.kind)) {
-                Some(field) if field.kind.is_set() => {
+            let field = now.field(id).filter(|field| field.kind != Kind::Computed);
+            let converted =
+                field.and_then(|field| Some((field, convert(value, then.kind(id)?, field.kind)?)));
+            match converted {
+                Some((field, value)) if field.kind.is_set() => {
                     let members = value.items().iter().filter_map(|item| {
                         self.member(field, item).unwrap_or_else(|()| {
                             lose(item);
+                            lost_members.push((id, item.clone()));
                             None
                         })
                     });
                     restored.push((id, Value::set(members)));
                 }
-                Some(field) if field.unknown_options(value).next().is_none() => {
-                    restored.push((id, value.clone()))
+                Some((field, value)) if field.unknown_options(&value).next().is_none() => {
+                    restored.push((id, value))
                 }
                 _ if value.is_empty() => {}
-                _ => lose(value),
+                _ => {
+                    lose(value);
+                    if matches!(value, Value::Set(_)) {
+                        lost_members.push((id, value.clone()));
+                    }
+                }
             }
         }
         if !lost.is_empty() {
-            self.keep(at, format!("cannot restore {}", list(lost)));
+            self.keep(
+                at,
+                format!("cannot restore {}; `revert {}` tries again", list(lost), self.run),
+            );
+        }
+        for (field, members) in lost_members {
+            let unrestored = self.unrestored.entry(at).or_default();
+            unrestored.set(field, unrestored.value(field).union(&members));
         }
         restored.into_iter().collect()
     }
@@ -181,6 +226,15 @@ impl Undo<'_> {
     pub(super) fn pick(&self, cells: &Cells, fields: impl IntoIterator<Item = FieldId>) -> Cells {
         fields.into_iter().map(|field| (field, self.named(cells.value(field)))).collect()
     }
+}
+
+/// The list `there`, followed by those of `members` that it lacks.
+fn with_missing(there: &Value, members: &Value) -> Value {
+    let missing = members
+        .items()
+        .iter()
+        .filter(|member| !there.items().iter().any(|held| is_alike(held, member)));
+    Value::set(there.items().iter().chain(missing).cloned())
 }
 
 fn is_alike(a: &Value, b: &Value) -> bool {

@@ -9,6 +9,7 @@ use crate::text::list;
 impl Undo<'_> {
     pub(super) fn choose_restored(&mut self) {
         let mut taken: HashMap<(usize, TableId), [HashSet<Key>; 2]> = HashMap::new();
+        let mut newcomers: HashMap<TableId, HashMap<Vec<Value>, usize>> = HashMap::new();
         for (at, net) in self.nets.iter().enumerate() {
             let is_gone = net.deleted.is_some()
                 && !net.was_created
@@ -16,7 +17,29 @@ impl Undo<'_> {
             if !is_gone || self.is_undone(net.record, None) {
                 continue;
             }
-            let identity = &self.table(at).key;
+            let (identity, table) = (&self.table(at).key, &self.table(at).table);
+            // As when a revert is repeated from an older copy of the journal.
+            let twins = newcomers.entry(table.id).or_insert_with(|| {
+                let mut counts = HashMap::new();
+                for record in self.present.newcomers.get(&table.id).into_iter().flatten() {
+                    *counts.entry(table.content_of(&record.cells)).or_default() += 1;
+                }
+                counts
+            });
+            let is_keyless = identity.fields.is_empty() || net.op.key.is_blank();
+            if let Some(deleted) = net.deleted.filter(|_| is_keyless && !self.force)
+                && let Some(left @ 1..) = twins.get_mut(&table.content_of(deleted.cells()))
+            {
+                *left -= 1;
+                self.keep(
+                    at,
+                    format!(
+                        "a record with its content has been added since; {} brings it back too",
+                        self.command
+                    ),
+                );
+                continue;
+            }
             let [same, alike] = taken.entry((net.sync, net.op.table)).or_insert_with(|| {
                 let keys = || {
                     self.present

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use super::net::Net;
 use super::{Past, Present};
 use crate::model::{
-    Change, Comment, FieldId, Op, OpId, Origin, RecordId, Ref, RunId, Severity, SyncPlan, TableId,
-    TargetTable, Value,
+    Cells, Change, Comment, FieldId, Op, OpId, Origin, RecordId, Ref, RunId, Severity, SyncPlan,
+    TableId, TargetTable, Value,
 };
 use crate::text::moment;
 
@@ -19,6 +19,7 @@ pub struct Undo<'a> {
     present: &'a Present,
     nets: &'a [Net<'a>],
     force: bool,
+    run: &'a RunId,
     /// How to force it, for the messages.
     command: String,
     /// By sync, the tables as they are now.
@@ -29,12 +30,14 @@ pub struct Undo<'a> {
     removed: HashSet<&'a RecordId>,
     /// By net, why something is kept.
     kept: HashMap<usize, Vec<String>>,
+    /// By net, the members of lists that cannot be brought back.
+    unrestored: HashMap<usize, Cells>,
 }
 
 impl<'a> Undo<'a> {
     pub fn new(
         plans: &'a mut [SyncPlan],
-        run: &RunId,
+        run: &'a RunId,
         past: &'a [Past],
         present: &'a Present,
         nets: &'a [Net<'a>],
@@ -56,11 +59,13 @@ impl<'a> Undo<'a> {
             present,
             nets,
             force,
+            run,
             command,
             tables,
             restored: HashMap::new(),
             removed: HashSet::new(),
             kept: HashMap::new(),
+            unrestored: HashMap::new(),
         }
     }
 
@@ -106,14 +111,29 @@ impl<'a> Undo<'a> {
         });
         let op = |(origin, change)| {
             let why = matches!(change, Change::Delete { .. }).then(|| "the run created it".into());
-            Op { why, ..Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change) }
+            let unrestored = self
+                .unrestored
+                .get(&at)
+                .filter(|_| origin == Origin::Revert)
+                .cloned()
+                .map(Box::new);
+            Op {
+                why,
+                unrestored,
+                ..Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change)
+            }
         };
         change.map(|change| (Origin::Revert, change)).into_iter().chain(comments).map(op).collect()
     }
 
     /// Whether a revert brought the deleted record back, and may have stopped before its belongings.
     fn is_half_back(&self, net: &Net<'_>) -> bool {
-        self.present.resumes && !net.was_created && self.is_undone(net.record, None)
+        self.present.resumes && self.is_back(net)
+    }
+
+    /// Whether an earlier revert has brought the deleted record back.
+    fn is_back(&self, net: &Net<'_>) -> bool {
+        !net.was_created && self.is_undone(net.record, None)
     }
 
     fn table(&self, at: usize) -> &TargetTable {
@@ -129,19 +149,19 @@ impl<'a> Undo<'a> {
         match (net.deleted, self.present.records.get(net.record).map(|now| &now.cells)) {
             (Some(deleted), _) if self.restored.contains_key(net.record) => {
                 let cells = self.as_found(at, deleted.cells());
+                let cells = self.restorable(at, cells).filter(|_, value| !value.is_empty());
                 Some(Change::Create { cells, restores: Some(net.record.clone()) })
             }
-            (Some(deleted), Some(now)) if self.is_half_back(net) => {
+            (Some(deleted), Some(now)) if self.is_back(net) => {
                 self.complete(at, deleted.cells(), now)
             }
             (_, Some(now)) if self.removed.contains(net.record) => Some(Change::delete(
                 Ref::Id(net.record.clone()),
                 self.pick(now, self.table(at).table.writable_ids()),
             )),
-            _ if net.was_created || !net.before.fields().any(|field| self.is_due(at, field)) => {
-                None
-            }
+            _ if net.was_created => None,
             (_, Some(now)) => self.update(at, now),
+            _ if !net.before.fields().any(|field| self.is_due(at, field)) => None,
             (Some(_), None) => None,
             (None, None) => {
                 self.keep(at, "deleted since".to_owned());
