@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
@@ -22,7 +22,15 @@ use crate::http::Turn;
 use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
 
 type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, Reading)>>;
-type Write<'a> = BoxFuture<'a, (Vec<Item<'a>>, Outcome, Duration)>;
+type Write<'a> = BoxFuture<'a, Written<'a>>;
+
+struct Written<'a> {
+    batch: Vec<Item<'a>>,
+    outcome: Outcome,
+    took: Duration,
+    /// After [`Outcome::RejectedInPart`], the entries that the table shows to be written.
+    landed: Result<Vec<Entry>>,
+}
 
 pub struct Sender<'a, 'l> {
     ledger: &'l mut Ledger<'a>,
@@ -89,7 +97,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             tokio::select! {
                 biased;
                 () = context.shared.stop.cancelled(), if !self.ledger.has_failed() => {}
-                Some((batch, outcome, took)) = self.writes.next() => self.written(batch, outcome, took)?,
+                Some(written) = self.writes.next() => self.written(written)?,
                 Some(checked) = OptionFuture::from(self.check.as_mut()) => self.checked(checked)?,
                 turn = context.destination.turn(), if is_staged && has_room => match turn {
                     Ok(turn) => self.send(turn)?,
@@ -227,18 +235,22 @@ impl<'a, 'l> Sender<'a, 'l> {
         // A task of its own, so that a slow commit here cannot make the call late for its turn.
         let call = tokio::spawn(async move { destination.write(turn, &table, &batch).await });
         let lost = |cause| Outcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
-        self.writes.push(Box::pin(
-            call.map(move |outcome| (items, outcome.unwrap_or_else(lost), sent_at.elapsed())),
-        ));
+        let looker = self.ledger.looker();
+        self.writes.push(Box::pin(async move {
+            let (outcome, took) = (call.await.unwrap_or_else(lost), sent_at.elapsed());
+            // Until this is known, the journal goes on saying that the batch is on its way.
+            let landed = match outcome {
+                Outcome::RejectedInPart(_) => {
+                    looker.look(&mut items.iter().map(|item| item.entry.clone()).collect()).await
+                }
+                _ => Ok(Vec::new()),
+            };
+            Written { batch: items, outcome, took, landed }
+        }));
         Ok(())
     }
 
-    fn written(
-        &mut self,
-        mut batch: Vec<Item<'a>>,
-        outcome: Outcome,
-        took: Duration,
-    ) -> Result<()> {
+    fn written(&mut self, Written { mut batch, outcome, took, landed }: Written<'a>) -> Result<()> {
         let context = self.ledger.context;
         self.commented(&batch).inspect(|record| _ = self.commenting.remove(record));
         match outcome {
@@ -279,6 +291,19 @@ impl<'a, 'l> Sender<'a, 'l> {
                 Ok(())
             }
             Outcome::TooLarge(error) | Outcome::Rejected(error) => self.rejected(batch, error),
+            Outcome::RejectedInPart(error) => match landed {
+                Ok(landed) => {
+                    let ids: HashSet<OpId> = landed.iter().map(|entry| entry.op.id).collect();
+                    batch.retain(|item| !ids.contains(&item.entry.op.id));
+                    self.ledger.finish(landed)?;
+                    self.rejected(batch, error)
+                }
+                Err(_) => {
+                    self.close(batch, State::Uncertain, &error)?;
+                    self.ledger.count_unclear(error);
+                    Ok(())
+                }
+            },
             Outcome::Later(error) => self.retry(batch, context.limits.retries, error),
             Outcome::Gone(named, error) => self.gone(batch, named.as_ref(), error),
             Outcome::Refused(error) => {

@@ -235,6 +235,8 @@ pub enum Outcome {
     Later(Error),
     /// Nothing was written, because of something in the changes.
     Rejected(Error),
+    /// Something in the changes was refused, and others of them may have been written all the same.
+    RejectedInPart(Error),
     /// A record that it names is gone: this one, if the server says which. The rest of a batch of
     /// deletes may have been done; of any other, nothing was.
     Gone(Option<RecordId>, Error),

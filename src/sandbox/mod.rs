@@ -52,6 +52,8 @@ pub struct Options {
     pub stale_reads: u64,
     /// Whether those reads say that they are stale, or leave that to `replication.json`.
     pub has_lag_headers: bool,
+    /// How many reads of a new dataset answer 503.
+    pub unavailable_reads: u64,
     /// For how many calls on a dataset its addresses wait for their coordinates.
     pub geocoding_calls: u64,
     /// How long each call takes. The work is done halfway, and calls overlap freely.
@@ -76,6 +78,7 @@ impl Default for Options {
             app_token: None,
             stale_reads: 0,
             has_lag_headers: true,
+            unavailable_reads: 1,
             geocoding_calls: 3,
             latency: Duration::ZERO,
             rate_limit: None,

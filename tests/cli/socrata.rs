@@ -276,3 +276,28 @@ fn a_wide_dataset_is_read_with_a_star_first() {
     let env = dataset(&columns, Some(&names[0]), json!([{ &names[0]: "A" }]), Options::default());
     env.apply(&format!("{},{}\nA,new\n", names[0], names[79])).exits(0).says("1 updated");
 }
+
+#[test]
+fn rows_that_went_in_despite_a_bad_data_reply_are_journaled_as_written_and_can_be_reverted() {
+    for operation in [Create, Update, Delete] {
+        let env = identified();
+        configure(&env, "", DELETING);
+        env.fail(operation, 0, 9, Effect::FailAfter(400));
+        env.apply("permit_no,Status\nP1,shut\nP2,shut\nP4,new\nP5,new\n")
+            .says("2 created, 2 updated, 1 deleted")
+            .lacks("not sent");
+        assert_eq!(env.calls(operation).len(), 1);
+
+        env.sandbox.heal();
+        env.run("revert last --yes").exits(0);
+        assert_eq!(content(&env), FIRST);
+    }
+}
+
+#[test]
+fn a_new_dataset_that_answers_503_at_first_is_waited_for() {
+    let env = dataset(&[], None, json!([]), Options { unavailable_reads: 5, ..Options::default() });
+    configure(&env, ", create: {name: Licences}", "key: [Number]");
+    env.apply("Number\nL1\n").exits(0).says("1 created");
+    assert_eq!(env.calls(Read).iter().filter(|call| call.status == 503).count(), 5);
+}

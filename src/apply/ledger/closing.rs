@@ -7,23 +7,26 @@ use crate::error::{Error, Result};
 use crate::model::{Entry, State};
 use crate::text::list;
 
-impl Ledger<'_> {
-    /// Looks for the writes that got no clear answer. What is not found, or cannot be looked for,
-    /// stays uncertain until the next run.
-    pub async fn settle(&mut self) -> Result<()> {
-        if self.uncertain.is_empty() || self.context.shared.stop.is_cancelled() {
-            return Ok(());
-        }
+impl<'a> Ledger<'a> {
+    pub fn looker(&self) -> Looker<'a> {
         let Context { shared, destination, schema, target, .. } = self.context;
-        let looker = Looker {
+        Looker {
             destination: &***destination,
             journal: shared.journal,
             schema,
             target,
             part: self.part,
             is_last: false,
-        };
-        let landed = looker.look(&mut self.uncertain).await;
+        }
+    }
+
+    /// Looks for the writes that got no clear answer. What is not found, or cannot be looked for,
+    /// stays uncertain until the next run.
+    pub async fn settle(&mut self) -> Result<()> {
+        if self.uncertain.is_empty() || self.context.shared.stop.is_cancelled() {
+            return Ok(());
+        }
+        let landed = self.looker().look(&mut self.uncertain).await;
         self.record(landed.as_deref().unwrap_or_default())?;
         let Counted { ops, missed, error } = std::mem::take(&mut self.counted);
         let unfound = self.uncertain.iter().filter(|entry| ops.contains(&entry.op.id)).count();

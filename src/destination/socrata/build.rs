@@ -110,7 +110,7 @@ impl Builder for Socrata {
                 id.ok_or_else(|| Fault::unfinished(&reply))
             });
         made.map_err(|fault| Unmade {
-            may_exist: matches!(fault.cause, Cause::Unclear | Cause::Saved),
+            may_exist: matches!(fault.cause, Cause::Unavailable | Cause::Unclear | Cause::Saved),
             error: fault.while_trying(&format!("create the dataset {name}")),
         })
     }

@@ -13,7 +13,7 @@ pub struct Fault {
     pub error: Error,
 }
 
-/// Only after `Saved`, `Unclear` and `BadData` can anything have been written.
+/// Only after `Saved`, `Unavailable`, `Unclear` and `BadData` can anything have been written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     /// Not reached, throttled, or at work on the dataset.
@@ -24,6 +24,8 @@ pub enum Cause {
     Refused,
     /// An error after the rows went in.
     Saved,
+    /// No replica has the dataset, as for a while after it is created.
+    Unavailable,
     Unclear,
 }
 
@@ -90,6 +92,7 @@ impl Fault {
                 (Cause::Refused, "redirects are not followed: set `domain` to the final address")
             }
             400..500 if reply.status != 408 => (Cause::Refused, CHECK_DOMAIN),
+            503 => (Cause::Unavailable, "try again later, or raise `timeout_ms`"),
             _ => (Cause::Unclear, "try again later"),
         };
         let said = client.redact(format!("{code}: {message}").trim_matches([':', ' ']));

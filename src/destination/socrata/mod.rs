@@ -109,7 +109,8 @@ impl Socrata {
         Err(fault)
     }
 
-    /// A call that does no harm if it is repeated, followed until it is finished.
+    /// A call that does no harm if it is repeated, followed until it is finished. A 503 is waited
+    /// out for as long as `timeout_ms` allows.
     async fn fetch(&self, request: impl Fn() -> RequestBuilder) -> Result<Reply, Fault> {
         let (mut patience, mut retries, mut next) = (self.patience(), 0..RETRIES, None);
         loop {
@@ -119,6 +120,7 @@ impl Socrata {
                 Ok(reply) if reply.status != 202 => return Ok(reply),
                 Ok(reply) if patience.wait(reply.retry_after).await => next = self.progress(&reply),
                 Ok(reply) => return Err(Fault::unfinished(&reply)),
+                Err(fault) if fault.cause == Cause::Unavailable && patience.wait(None).await => {}
                 Err(fault)
                     if matches!(fault.cause, Cause::Busy | Cause::Unclear)
                         && retries.next().is_some() =>

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use compact_str::CompactString;
 use indexmap::IndexSet;
-use jiff::fmt::rfc2822::DateTimeParser;
+
 use reqwest::Method;
 use serde_json::Value as Json;
 
@@ -154,16 +154,10 @@ impl Socrata {
     }
 }
 
-/// `None` if its headers do not tell.
+/// `None` if its headers do not tell. Their two dates cannot: both are the replica's own.
 fn is_fresh(reply: &Reply) -> Option<bool> {
-    let header = |name| reply.headers.get(name)?.to_str().ok();
-    let time = |name| DateTimeParser::new().parse_timestamp(header(name)?).ok();
-    let by_flag = header("x-soda2-data-out-of-date").map(|flag| !flag.eq_ignore_ascii_case("true"));
-    let by_time = time("x-soda2-secondary-last-modified")
-        .zip(time(LAST_WRITE))
-        .map(|(copy, truth)| copy >= truth);
-    // Times are in whole seconds, so equal ones prove nothing.
-    if by_time == Some(false) { by_time } else { by_flag }
+    let is_out_of_date = reply.headers.get("x-soda2-data-out-of-date")?.to_str().ok()?;
+    Some(!is_out_of_date.eq_ignore_ascii_case("true"))
 }
 
 fn record(

@@ -48,11 +48,11 @@ impl Socrata {
             {
                 Outcome::Counted(ops.len(), Some(error))
             }
-            Cause::BadData => Outcome::Rejected(error),
+            Cause::BadData => Outcome::RejectedInPart(error),
             Cause::TooLarge => Outcome::TooLarge(error),
             Cause::Missing | Cause::Refused => Outcome::Refused(error),
             Cause::Saved => Outcome::Counted(0, Some(error)),
-            Cause::Unclear => Outcome::Unknown(error),
+            Cause::Unavailable | Cause::Unclear => Outcome::Unknown(error),
         }
     }
 

@@ -95,7 +95,8 @@ pub fn route(papers: &mut Papers, request: &Request, options: &Options) -> Answe
         request.segments.iter().map(|it| it.trim_end_matches(".json")).collect();
     let (id, rest) = match (request.method.as_str(), segments.as_slice()) {
         ("POST", ["api", "views"]) => {
-            return Dataset::create(request.body()?, None).map(|new| new.save(papers));
+            let new = Dataset::create(request.body()?, None)?;
+            return Ok(Dataset { unavailable_reads: options.unavailable_reads, ..new }.save(papers));
         }
         ("GET", ["api", "tickets", _]) => return Ok(json!({})),
         (_, ["resource", id]) => (id, &["rows"][..]),

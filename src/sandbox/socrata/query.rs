@@ -30,6 +30,14 @@ pub fn read(
     request: &Request,
     options: &Options,
 ) -> Answer {
+    if let Some(left) = dataset.unavailable_reads.checked_sub(1) {
+        dataset.unavailable_reads = left;
+        return Err(failure(
+            503,
+            "query.datasource.unavailable",
+            "No replica holds the dataset yet",
+        ));
+    }
     let number =
         |name, usual| request.text(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
     if request.text("$order").is_some_and(|order| order != ":id") {
@@ -76,10 +84,11 @@ pub fn read(
                 .strftime("%a, %d %b %Y %H:%M:%S GMT")
                 .to_string()
         };
+        let replica_date = dataset.writes - i64::from(replica.is_some());
         reply[":headers"] = json!({
             "x-soda2-data-out-of-date": replica.is_some().to_string(),
-            "x-soda2-truth-last-modified": time(dataset.writes),
-            "x-soda2-secondary-last-modified": time(dataset.writes - i64::from(replica.is_some())),
+            "x-soda2-truth-last-modified": time(replica_date),
+            "x-soda2-secondary-last-modified": time(replica_date),
         });
     }
     Ok(reply)

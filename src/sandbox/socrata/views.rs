@@ -24,7 +24,10 @@ pub struct Dataset {
     pub writes: i64,
     /// How many more reads give the rows as they were.
     pub stale_reads: u64,
-    /// Those rows by their paths, with null for one that was not there.
+    /// How many more reads find no replica.
+    #[serde(default)]
+    pub unavailable_reads: u64,
+    /// The rows as they were, by their paths, with null for one that was not there.
     pub replica: BTreeMap<String, Json>,
     /// After how many more calls its addresses get their coordinates.
     pub geocoding: u64,
