@@ -8,6 +8,7 @@ mod http;
 mod layout;
 mod locate;
 mod mending;
+mod misplaced;
 mod notify;
 mod schedule;
 mod schema;
@@ -58,6 +59,8 @@ pub struct Config {
     pub syncs: Vec<SyncConfig>,
     /// A mistake here matters only to unattended runs.
     pub notify: Result<Notify>,
+    /// What no message may show, whichever setting it came from.
+    pub secrets: Secrets,
 }
 
 #[derive(Debug)]
@@ -86,10 +89,28 @@ impl Config {
         Document::load(path)?.config()
     }
 
-    fn of(Document { path, folder, root, tree }: &Document) -> Result<Self> {
+    fn of(document: &Document) -> Result<Self> {
+        let variables = Variables::load(&document.folder)?;
+        let texts = misplaced::scalars(&document.tree);
+        let used: Vec<_> = texts.iter().flat_map(|text| variables.used_in(text)).collect();
+        let secrets = Secrets::of_config(&used, texts.into_iter());
+
+        let mut config =
+            Self::parse(document, &variables).map_err(|error| secrets.redact_error(error))?;
+        let errors = config.syncs.iter_mut().filter_map(|sync| sync.settings.as_mut().err());
+        for error in errors.chain(config.notify.as_mut().err()) {
+            *error = secrets.redact_error(error.clone());
+        }
+        Ok(Self { secrets, ..config })
+    }
+
+    fn parse(
+        Document { path, folder, root, tree }: &Document,
+        variables: &Variables,
+    ) -> Result<Self> {
         let path = std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause))?;
         let config_file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (folder, tree, variables) = (folder.clone(), tree.clone(), Variables::load(folder)?);
+        let (folder, tree) = (folder.clone(), tree.clone());
         let top: TopLevel = root.parse(tree)?;
         if top.syncs.is_empty() {
             return Err(root.at("syncs").error("the config has no syncs").hint("add one by name"));
@@ -110,10 +131,10 @@ impl Config {
         let sync = |(name, tree): (String, Value)| {
             let place = root.at("syncs").at(&name);
             let source_id = sources.iter().take_while(|other| **other != tree["source"]).count();
-            let destination = destination_of(&tree, &place, &variables)
+            let destination = destination_of(&tree, &place, variables)
                 .map(|destination| destination.table_address(sandbox.is_some()));
             let id = SyncId { config_file: config_file.clone(), name: name.clone(), destination };
-            let settings = settings_of(tree, &place, &folder, &variables);
+            let settings = settings_of(tree, &place, &folder, variables);
             SyncConfig { name, id, place, source_id, settings }
         };
         let syncs = top.syncs.into_iter().map(sync).collect();
@@ -124,7 +145,7 @@ impl Config {
                 root.at("notify").parse(tree)
             },
         );
-        Ok(Self { path, folder, sandbox, syncs, notify })
+        Ok(Self { path, folder, sandbox, syncs, notify, secrets: Secrets::default() })
     }
 
     /// Fails unless each of `names` is a sync of this config.
@@ -142,6 +163,7 @@ impl Config {
 
 /// Read apart from the other settings, so that a mistake in those leaves the sync its identity.
 fn destination_of(sync: &Value, place: &Place, variables: &Variables) -> Option<Destination> {
+    misplaced::refuse_in_destination(sync, place, variables).ok()?;
     let (mut tree, place_of_tree) = (sync.get("destination")?.clone(), place.at("destination"));
     variables.expand_tree(&mut tree, &place_of_tree).ok()?;
     let destination: Destination = place_of_tree.parse(tree).ok()?;
@@ -157,6 +179,7 @@ fn settings_of(
     // As they are written, so with no variable's value in them.
     let [source, fields, condition] =
         ["source", "fields", "where"].map(|it| format!("{:?}", tree[it]));
+    misplaced::refuse_stored_credentials(&tree, place, variables)?;
     variables.expand_tree(&mut tree, place)?;
     let mut settings: SyncSettings = place.parse(tree)?;
     settings.source.anchor(folder);

@@ -1,4 +1,4 @@
-//! The values in a source's settings that must not be shown or stored.
+//! The values in a config that must not be shown or stored.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -92,6 +92,24 @@ impl Secrets {
         secrets
     }
 
+    /// The credentials of a whole config, wherever they were put, for its messages to leave out.
+    /// `variables` are the names and values of those that it uses, and `texts` are its scalars.
+    pub(super) fn of_config<'a>(
+        variables: &'a [(String, String)],
+        texts: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let mut secrets = Self::default();
+        for (name, value) in variables.iter().filter(|(name, value)| is_credential(name, value)) {
+            secrets.hide(value, &format!("${{{name}}}"));
+        }
+        for text in texts.chain(variables.iter().map(|(_, value)| value.as_str())) {
+            secrets.note_url(text);
+        }
+        // Any message may hold a short value or a plain word, and has to stay legible.
+        secrets.hidden.retain(|(value, _)| is_distinctive(value) && !value.contains("${"));
+        secrets
+    }
+
     pub fn of_url(url: &str) -> Self {
         let mut secrets = Self::default();
         secrets.note_url(url);
@@ -117,12 +135,9 @@ impl Secrets {
 
     /// Whether data holds a credential.
     pub fn are_in(&self, text: &str) -> bool {
-        let fits = SHORTEST_IN_DATA..=text.len();
-        let is_word =
-            |it: &str| it.len() <= LONGEST_WORD && it.bytes().all(|it| it.is_ascii_lowercase());
         self.credentials
             .iter()
-            .any(|it| fits.contains(&it.len()) && text.contains(it) && !is_word(it))
+            .any(|it| it.len() <= text.len() && text.contains(it) && is_distinctive(it))
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -130,8 +145,19 @@ impl Secrets {
     }
 
     pub fn redact_error(&self, error: Error) -> Error {
-        let hint = error.hint.as_deref().map(|hint| self.redact(hint));
-        Error { message: self.redact(&error.message), hint, ..error }
+        if self.hidden.is_empty() {
+            return error;
+        }
+        let [hint, excerpt] =
+            [&error.hint, &error.excerpt].map(|text| text.as_deref().map(|text| self.redact(text)));
+        let mut error = Error { message: self.redact(&error.message), hint, excerpt, ..error };
+        if let Some(trail) = &mut error.trail {
+            trail.others = std::mem::take(&mut trail.others)
+                .into_iter()
+                .map(|other| self.redact_error(other))
+                .collect();
+        }
+        error
     }
 
     fn hide(&mut self, value: &str, shown: &str) {
@@ -173,6 +199,27 @@ impl Secrets {
             Json::Object(members) => members.iter().for_each(|(name, it)| self.note_body(name, it)),
             _ => {}
         }
+    }
+}
+
+/// Whether finding the value in some text is unlikely to be chance.
+fn is_distinctive(value: &str) -> bool {
+    let is_word =
+        value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase());
+    value.len() >= SHORTEST_IN_DATA && !is_word
+}
+
+/// Whether a variable is a credential by its name, or is a URL that holds one.
+pub(super) fn is_credential(name: &str, value: &str) -> bool {
+    if value.contains("://") {
+        let is_hook = name.to_lowercase().contains("hook");
+        is_hook
+            || Secrets::of_url(value)
+                .credentials
+                .iter()
+                .any(|credential| is_distinctive(credential))
+    } else {
+        is_secret(name, value) && is_distinctive(value)
     }
 }
 

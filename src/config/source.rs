@@ -162,6 +162,14 @@ impl Source {
 
     pub(super) fn check(&self, place: &Place) -> Result<()> {
         match self {
+            Self::File(file) if is_url(&file.path) => Err(place
+                .at("file")
+                .error("`file` is an address, not a path")
+                .hint("write `http:` in the place of `file:`")),
+            Self::Sqlite(sqlite) if is_url(&sqlite.path) => {
+                let error = place.at("sqlite").at("path").error("`path` is an address, not a file");
+                Err(error.hint("for a PostgreSQL server, write `postgres: {url: …, query: …}`"))
+            }
             Self::Http(http) => http.check(&place.at("http")),
             Self::Airtable(airtable) => airtable.check(&place.at("airtable")),
             Self::Command(command) if command.run.first().is_none_or(|it| it.contains("{{")) => {
@@ -171,6 +179,10 @@ impl Source {
             _ => Ok(()),
         }
     }
+}
+
+fn is_url(path: &Path) -> bool {
+    path.to_string_lossy().contains("://")
 }
 
 impl SourceFile {

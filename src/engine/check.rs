@@ -74,6 +74,7 @@ impl Engine {
                         run_blocking(move || fetched.sheet(&key, false)).await
                     };
                     read.await
+                        .map_err(|error| engine.config.secrets.redact_error(error))
                         .err()
                         .into_iter()
                         .for_each(|error| found.add(Some(&sync.name), error.into()));

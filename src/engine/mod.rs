@@ -44,7 +44,7 @@ use crate::config::{Config, SyncConfig};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
 use crate::journal::{Journal, SyncNumber};
-use crate::model::{Address, Events};
+use crate::model::{Address, Events, Problem, SyncPlan};
 use crate::sandbox::{self, Sandbox, Seed};
 
 /// Where an [`Engine`] finds its config and keeps its state.
@@ -153,7 +153,8 @@ impl Engine {
         })?;
         let state = Some(self.state.join("sandbox.db"))
             .filter(|file| self.trial.is_none() || file.exists());
-        Sandbox::start(&Seed::load(file)?, sandbox::Options { state, ..options }).await
+        let seed = Seed::load(file).map_err(|error| self.config.secrets.redact_error(error))?;
+        Sandbox::start(&seed, sandbox::Options { state, ..options }).await
     }
 
     /// The same engine, which reports its progress to `events`.
@@ -171,6 +172,15 @@ impl Engine {
             trial: self.trial.clone(),
             embedded: Arc::clone(&self.embedded),
         }
+    }
+
+    /// A message may quote any setting, and a credential may have been put into any.
+    fn redact(&self, plan: &mut SyncPlan) {
+        let redact = |problem: Problem| Problem {
+            detail: self.config.secrets.redact_error(problem.detail),
+            ..problem
+        };
+        plan.problems = std::mem::take(&mut plan.problems).into_iter().map(redact).collect();
     }
 
     /// A journal that cannot be read says no, and fails the sync where it is next used.

@@ -115,6 +115,7 @@ async fn plan_until_current(mut session: Session<'_>, purpose: Purpose) -> Resul
             {
                 plan.problems.push(error.into());
                 plan.recount();
+                session.engine.redact(plan);
             }
         }
         hold_dependants(&mut plans);
@@ -179,6 +180,9 @@ async fn plan_bases(
     }
     planned
         .sort_by_key(|(plan, _)| session.syncs.iter().position(|(sync, _)| sync.name == plan.name));
+    for (plan, _) in &mut planned {
+        session.engine.redact(plan);
+    }
     let found_empty =
         planned.iter().filter_map(|(plan, seen)| Some((plan.name.clone(), (*seen)?))).collect();
     Ok((planned.into_iter().map(|(plan, _)| plan).collect(), found_empty))

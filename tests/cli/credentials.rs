@@ -174,3 +174,64 @@ fn an_oauth2_secret_goes_in_the_form_where_the_header_is_refused_and_its_token_s
     api.configure(&env, documented("OAuth2"));
     apply_without_leak(&env, "granted").fails("Bearer [secret] lacks a scope");
 }
+
+/// Settings that take no credential, each with one in it.
+const SLIPS: [&str; 19] = [
+    "source: {file: 'https://127.0.0.1:1/items.csv?token=${API_TOKEN}'}",
+    "source: {file: 'https://127.0.0.1:1/items.csv?api_key=SECRET'}",
+    "source: {file: '${DATABASE_URL}'}",
+    "source: {file: 'exports/${API_TOKEN}.csv'}",
+    "source: {file: {path: items.csv, format: '${API_TOKEN}'}}",
+    "source: {file: {path: items.json, rows: '${API_TOKEN}'}}",
+    "source: {sqlite: {path: '${DATABASE_URL}', query: SELECT 1}}",
+    "source: {sqlite: {path: .rowplan/journal.db, query: 'SELECT \"${API_TOKEN}\"'}}",
+    "source: {airtable: {base_id: appTestBase000001, table: '${API_TOKEN}', api_base_url: 'SERVER'}}",
+    "source: {file: items.csv}\nmode: ${API_TOKEN}",
+    "source: {file: items.csv}\nexplode: ${API_TOKEN}",
+    "source: {file: items.csv}\nwhere: \"row['${API_TOKEN}'] > 1\"",
+    "source: {file: items.csv}\n${API_TOKEN}: 1",
+    "source: {file: items.csv}\nfields: {Name: {value: '${API_TOKEN}'}}",
+    "source: {file: items.csv}\nfields: {Name: 'https://127.0.0.1:1/{{ SKU }}?token=${API_TOKEN}'}",
+    "source: {file: items.csv}\nfields: {'${API_TOKEN}': SKU}",
+    "table: '${API_TOKEN}'",
+    "table: Items, view: '${DATABASE_URL}'",
+    "key: ['${API_TOKEN}']",
+];
+
+#[test]
+fn a_credential_in_a_setting_that_takes_none_is_in_no_message_document_alert_or_file() {
+    for slip in SLIPS {
+        let env = Env::new();
+        let slip =
+            slip.replace("SECRET", "sk_live9f8e7d6c5b4a").replace("SERVER", &env.sandbox.url());
+        if slip.starts_with("table:") {
+            env.replace("sync.yaml", "table: Items", &slip);
+        } else {
+            env.configure(&slip);
+        }
+        env.write(
+            ".env",
+            format!(
+                "API_TOKEN={SECRET}\nDATABASE_URL=postgres://shop:pw9f8e7d6c@127.0.0.1:1/shop\n"
+            ),
+        );
+        env.write("items.csv", "SKU\nA1\n");
+        env.write("items.json", r#"{"items": [{"SKU": "A1"}]}"#);
+        let hook = crate::unattended::hook(&env, 0);
+
+        for command in ["check", "plan --format markdown", "plan --format html", "run", "status"] {
+            env.run(command).exits(1).lacks(TRACE);
+        }
+        apply_without_leak(&env, TRACE).exits(1);
+        assert!(!hook.asked()[0].body.contains(TRACE), "{slip}");
+    }
+}
+
+#[test]
+fn a_variable_that_is_no_credential_can_stand_anywhere() {
+    let env = Env::new();
+    env.configure("source: {file: '${FOLDER}/items.csv'}\nfields: {Name: {value: '${SHOP}'}}");
+    env.write(".env", "FOLDER=.\nSHOP='Oslo 2026 branch'\n");
+    env.apply("SKU\nA1\n").exits(0);
+    assert_eq!(env.items("Name"), "Oslo 2026 branch");
+}

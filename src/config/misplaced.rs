@@ -1,0 +1,61 @@
+//! Refuses a credential in a setting whose value goes into tables, plans or the journal.
+
+use serde_yaml::Value;
+
+use super::secrets::is_credential;
+use super::{Place, Variables};
+use crate::error::Result;
+
+/// The settings of a destination that are meant for credentials.
+const CREDENTIAL_SETTINGS: [&str; 4] = ["token", "key_id", "key_secret", "app_token"];
+
+/// `sync` is a sync's settings as they are written, with their `${NAME}`s.
+pub fn refuse_stored_credentials(sync: &Value, place: &Place, variables: &Variables) -> Result<()> {
+    for setting in ["fields", "mark_missing"] {
+        refuse_in(&sync[setting], &place.at(setting), variables)?;
+    }
+    refuse_in_destination(sync, place, variables)
+}
+
+pub fn refuse_in_destination(sync: &Value, place: &Place, variables: &Variables) -> Result<()> {
+    for (kind, settings) in entries(&sync["destination"]) {
+        for (name, value) in
+            entries(settings).filter(|(name, _)| !CREDENTIAL_SETTINGS.contains(name))
+        {
+            refuse_in(value, &place.at("destination").at(kind).at(name), variables)?;
+        }
+    }
+    Ok(())
+}
+
+/// Each key and each text of the tree.
+pub fn scalars(tree: &Value) -> Vec<&str> {
+    match tree {
+        Value::String(text) => vec![text],
+        Value::Sequence(items) => items.iter().flat_map(scalars).collect(),
+        Value::Mapping(entries) => {
+            entries.iter().flat_map(|(key, value)| [key, value]).flat_map(scalars).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn entries(tree: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    tree.as_mapping().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str()?, value)))
+}
+
+fn refuse_in(tree: &Value, place: &Place, variables: &Variables) -> Result<()> {
+    for (key, value) in entries(tree) {
+        refuse_in(value, &place.at(key), variables)?;
+    }
+    let mut used = scalars(tree).into_iter().flat_map(|text| variables.used_in(text));
+    let Some((name, _)) = used.find(|(name, value)| is_credential(name, value)) else {
+        return Ok(());
+    };
+    let error = place.error(format!(
+        "${{{name}}} looks like a credential, and here it would go into plans and the journal"
+    ));
+    Err(error.hint(
+        "take it out; if it is no secret, give it a variable of another name, or write it out",
+    ))
+}
