@@ -44,7 +44,14 @@ pub async fn belongings(
         let found =
             entry.record().map(|id| known.belongings(id)).filter(|it| *it != Belongings::default());
         let is_unreadable = entry.record().is_some_and(|id| known.has_unreadable_comments(id));
+        let counted =
+            entry.record().and_then(|id| records.get(id)?.comments.max(known.comment_count(id)));
+        let has_new_comment = entry.op.comments_seen.is_some_and(|seen| counted > Some(seen));
         match &mut entry.op.change {
+            Change::Delete { .. } if has_new_comment => {
+                entry.state = State::Conflict;
+                entry.reason = Some("someone commented on it after the plan was made".to_owned());
+            }
             Change::Delete { .. } if is_unreadable && !context.may_lose() => {
                 refuse(entry, "comments that the token may not read")
             }

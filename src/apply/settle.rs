@@ -107,7 +107,15 @@ impl Looker<'_> {
         let landed = |entry: &&Entry| {
             let (op, now) = (&entry.op, records.get(entry.record()?).map(|record| &record.cells));
             let has_landed = match (&op.change, now) {
-                (Change::Delete { .. }, _) => now.is_none(),
+                (Change::Delete { .. }, None) => true,
+                // Where the key is the record's id, this may be a row that someone has added since.
+                (Change::Delete { seen, .. }, Some(now)) => {
+                    self.is_last
+                        && target.table.identifier.is_some()
+                        && target.table.content_of(seen) != target.table.content_of(now)
+                }
+                // Someone has deleted the evidence. Only an entry that is done keeps the old values at hand.
+                (Change::Update { .. }, None) => self.is_last,
                 (Change::Comment { text, .. }, _) => {
                     comments.get(entry.record()?)?.iter().any(|it| it.text == *text)
                 }
@@ -213,8 +221,36 @@ impl Looker<'_> {
         let mut fullest_first = entries.to_vec();
         fullest_first
             .sort_by_key(|entry| std::cmp::Reverse(entry.op.change.cells().fields().count()));
-        Ok(fullest_first.iter().filter_map(landed).collect())
+        let mut found: Vec<Entry> = fullest_first.iter().filter_map(landed).collect();
+
+        if self.is_last {
+            let ids: HashSet<OpId> = found.iter().map(|entry| entry.op.id).collect();
+            for entry in fullest_first.into_iter().filter(|entry| !ids.contains(&entry.op.id)) {
+                if let Some((id, now)) =
+                    edited_twin(entry, &unseen).and_then(|id| unseen.remove_entry(&id))
+                {
+                    found.push(adopt(entry, target, Some(&id), &now));
+                }
+            }
+        }
+        Ok(found)
     }
+}
+
+/// The record that still has the most of what a create sent, if that is at least half of it.
+/// Someone may have edited the rest since.
+fn edited_twin(create: &Entry, records: &HashMap<RecordId, Cells>) -> Option<RecordId> {
+    let sent: Vec<_> = create
+        .op
+        .change
+        .cells()
+        .iter()
+        .filter(|(_, value)| !matches!(value, Value::Set(_)))
+        .collect();
+    let shared =
+        |now: &Cells| sent.iter().filter(|(field, value)| now.value(*field).fulfils(value)).count();
+    let (shared, id) = records.iter().map(|(id, now)| (shared(now), id)).max()?;
+    (shared > 0 && shared * 2 >= sent.len()).then(|| id.clone())
 }
 
 /// Whether the server may store the cell otherwise than it was sent.

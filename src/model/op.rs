@@ -21,6 +21,9 @@ pub struct Op {
     /// The cells that do not fit their fields as they are, and are cast to fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<FieldId>,
+    /// How many comments a record had when a revert planned to delete it. One more keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comments_seen: Option<u32>,
     /// The members of lists that a revert could not bring back. A later one tries again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrestored: Option<Box<Cells>>,
@@ -148,6 +151,7 @@ impl Op {
             row: None,
             why: None,
             casts: Vec::new(),
+            comments_seen: None,
             unrestored: None,
             change,
         }

@@ -158,3 +158,15 @@ fn last_does_not_slip_to_the_run_before_one_that_turns_out_to_have_written_nothi
     env.run_dry("revert last --yes").exits(0).says("wrote nothing");
     assert_eq!(env.items("SKU"), "A1");
 }
+
+#[test]
+fn a_created_record_that_gets_a_comment_after_the_revert_was_planned_stays() {
+    let env = Env::synced("SKU\nA1\nB2\n");
+    let plan = env.run_dry("revert last --format json").json()["plan"]["id"].clone();
+    env.sandbox.act("POST", &(env.url_of("A1") + "/comments"), json!({ "text": "keep" })).unwrap();
+
+    env.run(&format!("apply {} --yes", plan.as_str().unwrap()))
+        .exits(4)
+        .says("someone commented on it");
+    assert_eq!(env.items("SKU"), "A1");
+}

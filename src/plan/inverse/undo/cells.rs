@@ -46,6 +46,22 @@ impl Undo<'_> {
         self.update_to(at, now, after)
     }
 
+    /// Where the key is the record's id, a row that someone has added under a deleted one's key is
+    /// that record, edited.
+    pub(super) fn overwrite_successor(
+        &mut self,
+        at: usize,
+        deleted: &Cells,
+        now: &Cells,
+    ) -> Option<Change> {
+        let found = self.as_found(at, deleted).pick(self.table(at).table.writable_ids());
+        let found =
+            found.filter(|field, value| !now.value(field).fulfils(value) && self.is_due(at, field));
+        let after = self.restorable(at, found);
+        self.keep_edits(at, &Vec::from_iter(after.fields()));
+        self.update_to(at, now, after).filter(|_| self.force)
+    }
+
     fn keep_edits(&mut self, at: usize, edited: &[FieldId]) {
         if !edited.is_empty() && !self.force {
             let names = list(edited.iter().map(|field| self.table(at).table.field_name(field)));

@@ -110,7 +110,13 @@ impl<'a> Undo<'a> {
             (Origin::FollowUp, Change::Comment { record: record.clone(), text: quote(comment) })
         });
         let op = |(origin, change)| {
-            let why = matches!(change, Change::Delete { .. }).then(|| "the run created it".into());
+            let deleted = self
+                .present
+                .records
+                .get(net.record)
+                .filter(|_| matches!(change, Change::Delete { .. }));
+            let why = deleted.map(|_| "the run created it".into());
+            let comments_seen = deleted.and_then(|record| record.comments);
             let unrestored = self
                 .unrestored
                 .get(&at)
@@ -119,6 +125,7 @@ impl<'a> Undo<'a> {
                 .map(Box::new);
             Op {
                 why,
+                comments_seen,
                 unrestored,
                 ..Op::new(OpId(at as u32), net.op.table, key.clone(), origin, change)
             }
@@ -154,6 +161,11 @@ impl<'a> Undo<'a> {
             }
             (Some(deleted), Some(now)) if self.is_back(net) => {
                 self.complete(at, deleted.cells(), now)
+            }
+            (Some(deleted), Some(now))
+                if !net.was_created && self.table(at).table.identifier.is_some() =>
+            {
+                self.overwrite_successor(at, deleted.cells(), now)
             }
             (_, Some(now)) if self.removed.contains(net.record) => Some(Change::delete(
                 Ref::Id(net.record.clone()),
