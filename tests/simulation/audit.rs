@@ -3,38 +3,51 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rowplan::model::{Action, Entry, Plan, State, Value};
-use rowplan::{Engine, Stored};
+use rowplan::{Approval, Stored};
 use serde_json::Value as Json;
 
+use crate::count;
+use crate::setup::MAIN;
 use crate::world::World;
 
 #[derive(Default)]
 pub struct Audit {
     last: BTreeMap<String, Json>,
-    /// What plans have shown that they would remove: a record's id with nothing, or with a text.
+    /// What approved plans have shown that they would remove: a record's id with nothing, or with a text.
     shown: HashSet<(String, Option<String>)>,
-    /// What the engine did: made a record, or removed a text, a file or a comment from one.
-    created: Vec<String>,
-    removed: Vec<(String, String)>,
-    /// The records that people have edited, deleted or put back, which can wipe out the trace of a write in doubt.
-    edited: HashSet<String>,
+    /// The records that the engine has made, as they were first seen.
+    created: Vec<Json>,
+    /// The texts, files and comments that the engine has removed, each after its record's id.
+    pub removed: Vec<(String, String)>,
+    /// The records that people have deleted, in order.
+    pub deleted_by_people: Vec<Json>,
+    /// What people have typed, and the engine has not removed since.
+    typed: HashSet<String>,
+    /// Whether the engine is applying a revert that has to keep all of that.
+    pub keeps_edits: bool,
 }
 
 impl Audit {
-    /// Takes the tables as they are, for changes that are not the engine's.
+    /// Takes the tables as they are, after one edit by a person.
     pub fn accept(&mut self, state: BTreeMap<String, Json>) {
-        let is_edited = |(id, old): &(&String, &Json)| {
-            state.get(*id).is_none_or(|now| values(now) != values(old))
+        let known: HashSet<String> = self.last.values().flat_map(values).collect();
+        let is_typed = |value: &String| {
+            ["typed", "note", "comment"].iter().any(|start| value.starts_with(start))
         };
-        self.edited.extend(self.last.iter().filter(is_edited).map(|(id, _)| id.clone()));
-        // A row that is added again under its identifier makes a delete in doubt look undone.
-        let is_back = |id: &&String| state.contains_key(*id) && !self.last.contains_key(*id);
-        self.edited.extend(self.removed.iter().map(|(id, _)| id).filter(is_back).cloned());
-        self.last = state;
+        self.typed.extend(
+            state
+                .values()
+                .flat_map(values)
+                .filter(|value| is_typed(value) && !known.contains(value)),
+        );
+        let last = std::mem::replace(&mut self.last, state);
+        let deleted = last.into_iter().filter(|(id, _)| !self.last.contains_key(id));
+        self.deleted_by_people.extend(deleted.map(|(_, record)| record));
     }
 
-    pub fn approve(&mut self, plan: &Plan) {
-        for op in plan.syncs.iter().flat_map(|sync| &sync.changes) {
+    pub fn approve(&mut self, plan: &Plan, approval: Approval) {
+        let approved = plan.syncs.iter().filter(|sync| approval.covers(sync));
+        for op in approved.flat_map(|sync| &sync.changes) {
             let Some(record) = op.change.record().map(ToString::to_string) else { continue };
             self.shown.extend((op.action() == Action::Delete).then(|| (record.clone(), None)));
             let before = op.change.before().into_iter().flat_map(|cells| cells.iter());
@@ -44,7 +57,7 @@ impl Audit {
 }
 
 /// The texts, the names of the files and the comments of a record.
-fn values(record: &Json) -> Vec<String> {
+pub fn values(record: &Json) -> Vec<String> {
     let files =
         record["fields"]["Files"].as_array().into_iter().flatten().map(|file| &file["filename"]);
     let texts = ["SKU", "Name", "Note", "Title"].iter().map(|field| &record["fields"][field]);
@@ -63,7 +76,7 @@ impl World {
         for (id, record) in &now {
             let key = record["fields"]
                 .get("Title")
-                .or(record["fields"].get("SKU").filter(|_| self.has_key));
+                .or(record["fields"].get("SKU").filter(|_| self.setup.has_key));
             self.check(key.is_none_or(|key| keys.insert(key)), || {
                 format!("the key {key:?} is doubled")
             });
@@ -71,7 +84,7 @@ impl World {
             self.check(values.iter().collect::<HashSet<_>>().len() == values.len(), || {
                 format!("something is doubled in {record}")
             });
-            self.audit.created.extend((!self.audit.last.contains_key(id)).then(|| id.clone()));
+            self.audit.created.extend((!self.audit.last.contains_key(id)).then(|| record.clone()));
         }
         for (id, old) in std::mem::take(&mut self.audit.last) {
             let was_shown = |what: Option<&str>| {
@@ -86,16 +99,22 @@ impl World {
             self.check(name.is_none() || was_shown(name), || {
                 format!("no plan showed the name that was removed from {old}")
             });
-            self.audit.removed.extend(
-                values(&old).into_iter().filter(|it| !kept.contains(it)).map(|it| (id.clone(), it)),
-            );
+
+            for value in values(&old).into_iter().filter(|value| !kept.contains(value)) {
+                let was_typed = self.audit.typed.remove(&value);
+                self.check(!(was_typed && self.audit.keeps_edits), || {
+                    format!("a revert removed a person's `{value}` from {old}")
+                });
+                self.audit.removed.push((id.clone(), value));
+            }
         }
         self.audit.last = now;
     }
 
-    /// Once all is settled, the journal has every record that was made and every value that was removed.
+    /// Once all is settled, the journal has every record that was made and every value that was
+    /// removed, each in an entry that is done.
     pub fn audit_journal(&self) {
-        let engine = Engine::open(self.options()).unwrap();
+        let engine = self.engine(MAIN);
         let entries = |run: String| match engine.show(&run).unwrap() {
             Stored::Run(run) => run.syncs.into_iter().flat_map(|sync| sync.entries),
             Stored::Plan(_) => unreachable!("{run} is a run"),
@@ -105,23 +124,22 @@ impl World {
         let in_doubt =
             others.iter().find(|it| matches!(it.state, State::Sending | State::Uncertain));
         self.check(in_doubt.is_none(), || format!("{in_doubt:?} was never settled"));
-
-        let of = |id: &str| {
-            let untraced = others
-                .iter()
-                .filter(|entry| entry.reason.is_some() && self.audit.edited.contains(id));
-            done.iter()
-                .chain(untraced)
-                .filter(|entry| entry.record().is_some_and(|it| it.as_str() == id))
-                .collect::<Vec<_>>()
+        let of = |id: &str| -> Vec<&Entry> {
+            done.iter().filter(|entry| entry.record().is_some_and(|it| it.as_str() == id)).collect()
         };
-        for id in &self.audit.created {
+
+        for record in &self.audit.created {
+            let id = record["id"].as_str().unwrap();
             let makers = of(id).iter().filter(|entry| entry.op.action() == Action::Create).count();
-            let times = self.audit.created.iter().filter(|it| *it == id).count();
-            self.check(
-                makers == times || (makers < times && self.audit.edited.contains(id)),
-                || format!("{makers} entries made {id}"),
+            let lives = self.audit.created.iter().filter(|other| other["id"] == id);
+            let (times, traceless) = (
+                lives.clone().count(),
+                lives.filter(|life| self.left_no_trace(life, &others)).count(),
             );
+            count("creates in doubt that a person deleted", usize::from(makers < times));
+            self.check(makers <= times && times <= makers + traceless, || {
+                format!("{makers} entries made {record}")
+            });
         }
         for (id, value) in &self.audit.removed {
             let has = |entry: &&Entry| {
@@ -143,5 +161,18 @@ impl World {
                 format!("`{value}` of {id} is in no entry: {}", serde_json::json!(of(id)))
             });
         }
+    }
+
+    /// A create whose reply was lost, and whose record a person deleted before anything could look for
+    /// it, cannot be told from one that never arrived. The journal still has to hold what was sent.
+    fn left_no_trace(&self, record: &Json, unfinished: &[Entry]) -> bool {
+        let was_sent = |entry: &Entry| {
+            let texts = entry.op.change.cells().iter().filter_map(|(_, value)| value.as_text());
+            entry.op.action() == Action::Create
+                && entry.reason.is_some()
+                && texts.into_iter().all(|text| values(record).iter().any(|value| value == text))
+        };
+        self.audit.deleted_by_people.iter().any(|deleted| deleted["id"] == record["id"])
+            && unfinished.iter().any(was_sent)
     }
 }

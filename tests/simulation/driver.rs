@@ -6,17 +6,21 @@ use std::task::Poll;
 use std::time::Duration;
 
 use fastrand::Rng;
-use rowplan::model::Event;
+use rowplan::model::{Event, Status};
 use rowplan::sandbox::{Effect, Fault, Operation};
 use rowplan::{Approval, Engine};
 
 use crate::count;
+use crate::restore::Before;
 use crate::world::World;
 
 #[derive(Debug)]
 pub enum Job {
-    Apply,
-    Revert(String),
+    Apply(Approval),
+    Revert {
+        run: String,
+        force: bool,
+    },
     /// An unattended pass of a sync that writes nothing.
     Idle,
 }
@@ -67,7 +71,12 @@ impl Trouble {
                 Effect::HangUp,
             ];
             if is_socrata && on.writes() {
-                effects.extend([Effect::Accepted, Effect::Saved, Effect::Partial]);
+                effects.extend([
+                    Effect::Accepted,
+                    Effect::Saved,
+                    Effect::Partial,
+                    Effect::FailAfter(400),
+                ]);
             }
             match on {
                 Read => effects.push(Effect::OffsetExpired),
@@ -98,22 +107,21 @@ impl Trouble {
 }
 
 impl World {
-    pub async fn drive(&mut self, job: Job, trouble: Trouble) {
+    /// Returns the tables as they were when the plan was about to be applied, if it came to that.
+    pub async fn drive(&mut self, config: &str, job: Job, trouble: Trouble) -> Option<Before> {
         count(
             match job {
-                Job::Apply => "applies",
-                Job::Revert(_) => "reverts",
+                Job::Apply(_) => "applies",
+                Job::Revert { force: false, .. } => "reverts",
+                Job::Revert { force: true, .. } => "forced reverts",
                 Job::Idle => "idle passes",
             },
             1,
         );
-        self.story.push(format!("{job:?} with {trouble:?}"));
+        self.story.push(format!("{config}: {job:?} with {trouble:?}"));
         trouble.faults.iter().for_each(|fault| self.sandbox.inject(fault.clone()));
         let waits: Arc<Mutex<Vec<Duration>>> = Arc::default();
-        let (mut options, reported) = (self.options(), Arc::clone(&waits));
-        if matches!(job, Job::Idle) {
-            options.config = self.path("idle.yaml");
-        }
+        let (mut options, reported) = (self.options(config), Arc::clone(&waits));
         options.events = Arc::new(move |event| {
             if let Event::Waiting { time: Some(time), .. } = event {
                 reported.lock().unwrap().push(time);
@@ -123,19 +131,26 @@ impl World {
             (Engine::open(options).unwrap(), self.sandbox.calls().len(), RefCell::new(&mut *self));
         let calls = || world.borrow().sandbox.calls().len() - start;
 
+        let before = RefCell::new(None);
         let work = async {
             let prepared = match &job {
                 Job::Idle => return drop(engine.run(std::future::pending()).await.unwrap()),
-                Job::Apply => engine.prepare().await,
-                Job::Revert(run) => engine.prepare_revert(run, false).await,
+                Job::Apply(_) => engine.prepare().await,
+                Job::Revert { run, force } => engine.prepare_revert(run, *force).await,
             }
             .unwrap();
+            let approval =
+                if let Job::Apply(approval) = job { approval } else { Approval::ReadyOnly };
+            count("held plans", usize::from(prepared.plan().any_is(Status::Held)));
+
             world.borrow_mut().observe();
-            world.borrow_mut().audit.approve(prepared.plan());
+            world.borrow_mut().audit.approve(prepared.plan(), approval);
             if trouble.is_meddled_with {
                 world.borrow_mut().people_edit();
                 skip(Duration::from_secs(5)).await;
             }
+            before.replace(Some(world.borrow().before_run()));
+            world.borrow_mut().audit.keeps_edits = matches!(job, Job::Revert { force: false, .. });
             let stop = std::future::poll_fn(|_| {
                 if trouble.stop_at.is_some_and(|at| calls() >= at) {
                     Poll::Ready(())
@@ -143,7 +158,7 @@ impl World {
                     Poll::Pending
                 }
             });
-            let run = prepared.apply_until(Approval::AlsoHeld, stop).await.unwrap().run;
+            let run = prepared.apply_until(approval, stop).await.unwrap().run;
             for tally in run.iter().flat_map(|run| &run.syncs).map(|sync| sync.summary) {
                 count(
                     "ops done",
@@ -206,10 +221,13 @@ impl World {
             quiet = if calls() == before { quiet + 1 } else { 0 };
         }
         self.sandbox.heal();
+        self.observe();
+        self.audit.keeps_edits = false;
         if self.random.u8(..4) == 0 {
             self.sandbox.release();
+            self.observe();
         }
-        self.observe();
+        before.into_inner()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::world::{BASE, DATASET};
+use crate::setup::{BASE, DATASET};
 
 pub enum Edit<'a> {
     /// A key and a name.

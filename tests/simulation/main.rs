@@ -8,6 +8,8 @@
 mod audit;
 mod driver;
 mod edit;
+mod restore;
+mod setup;
 mod world;
 
 use std::collections::BTreeMap;
@@ -15,8 +17,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowplan::sandbox::FeedFault;
+use rowplan::{Approval, Stored};
 
 use driver::{Job, Trouble};
+use setup::MAIN;
 use world::World;
 
 /// How often each kind of event was met, to show that the histories are not tame.
@@ -83,36 +87,75 @@ async fn history(seed: u64, is_socrata: bool) {
             3 if has_feed => world.compare_warm_and_cold().await,
             _ => {}
         }
-        let runs = world.runs();
-        let job = match world.random.u8(..4) {
-            0 if !runs.is_empty() => {
-                Job::Revert(runs[world.random.usize(..runs.len().min(3))].clone())
-            }
-            1 => Job::Apply,
-            _ => {
-                world.change_source();
-                Job::Apply
-            }
-        };
-        let trouble = Trouble::random(&mut world.random, has_people, is_socrata);
-        world.drive(job, trouble).await;
+        step(&mut world, has_people).await;
     }
 
     world.sandbox.disturb(FeedFault::CatchUp);
-    world.drive(Job::Apply, Trouble::NONE).await;
+    for config in world.setup.configs() {
+        world.drive(config, Job::Apply(Approval::AlsoHeld), Trouble::NONE).await;
+    }
     world.audit_journal();
     world.assert_converged().await;
     world.compare_warm_and_cold().await;
     if !has_people {
         for run in world.runs() {
+            let revert = || Job::Revert { run: run.clone(), force: false };
             if world.random.bool() {
                 let trouble = Trouble::random(&mut world.random, false, is_socrata);
-                world.drive(Job::Revert(run.clone()), trouble).await;
+                world.drive(MAIN, revert(), trouble).await;
             }
-            world.drive(Job::Revert(run), Trouble::NONE).await;
+            world.drive(MAIN, revert(), Trouble::NONE).await;
         }
         world.check(world.content() == first, || {
             format!("reverting every run left\n{:?}\nnot\n{first:?}", world.content())
         });
+    }
+}
+
+/// One apply or revert through one of the configs, with whatever goes wrong during it.
+async fn step(world: &mut World, has_people: bool) {
+    let (runs, config) = (world.runs(), *world.random.choice(world.setup.configs()).unwrap());
+    let approval = if world.random.u8(..4) == 0 { Approval::ReadyOnly } else { Approval::AlsoHeld };
+    let job = match world.random.u8(..4) {
+        0 if !runs.is_empty() => {
+            let run = runs[world.random.usize(..runs.len().min(3))].clone();
+            Job::Revert { run, force: world.random.u8(..3) == 0 }
+        }
+        1 => Job::Apply(approval),
+        _ => {
+            world.change_source();
+            Job::Apply(approval)
+        }
+    };
+    let is_apply = matches!(job, Job::Apply(_));
+    let is_socrata = world.setup.service != setup::Service::Airtable;
+    let trouble = Trouble::random(&mut world.random, has_people, is_socrata);
+    let before = world.drive(config, job, trouble).await;
+    check_last_runs(world);
+
+    let new_run = world.runs().into_iter().next().filter(|run| !runs.contains(run));
+    if let Some((run, before)) = new_run.zip(before)
+        && is_apply
+        && world.random.u8(..3) == 0
+    {
+        let people_come_first = has_people && world.random.bool();
+        world.restore(run, before, people_come_first).await;
+    }
+}
+
+/// `last` is never a run in the other config's table.
+fn check_last_runs(world: &World) {
+    for (config, table) in world
+        .setup
+        .configs()
+        .iter()
+        .zip(["Groups", "Items"])
+        .filter(|_| world.setup.has_two_configs)
+    {
+        if let Ok(Stored::Run(run)) = world.engine(config).show("last") {
+            let written = &run.syncs[0].destination.tables[0].table.name;
+            world
+                .check(written == table, || format!("the last run of {config} wrote to {written}"));
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use fastrand::Rng;
+use rowplan::model::Run;
 use rowplan::sandbox::{self, Call, FeedFault, Operation, Sandbox, Seed};
 use rowplan::{Engine, Options};
 use serde_json::{Value as Json, json};
@@ -13,31 +14,23 @@ use crate::audit::Audit;
 use crate::count;
 use crate::driver::{Job, Trouble};
 use crate::edit::Edit;
+use crate::setup::{DATASET, MAIN, Mode, SECOND_DATASET, Service, Setup};
 
-pub const BASE: &str = "appSimulation0001";
 const KEYS: [&str; 12] =
     ["a", "b", "c", "d", "e", "f", "g", "h", "i", "say \"hi\"", "back\\", "two\nlines"];
 const GROUPS: [&str; 5] = ["G1", "G2", "G3", "G4", "G5"];
 
-pub const DATASET: &str = "simu-late";
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Service {
-    /// Two linked tables, with files and comments.
-    Airtable,
-    /// One dataset, whose reads lag.
-    Socrata { has_identifier: bool },
-}
+/// Each record without any id, as its fields' texts by name.
+pub type Content = Vec<BTreeMap<String, Vec<String>>>;
 
 pub struct World {
-    pub service: Service,
+    pub setup: Setup,
     pub random: Rng,
     pub sandbox: Sandbox,
     pub audit: Audit,
     /// What has happened, for a failure's message.
     pub story: Vec<String>,
-    /// With no key, items are matched by content.
-    pub has_key: bool,
+
     items: BTreeMap<&'static str, Json>,
     groups: Vec<&'static str>,
     /// Every value is new, so that each can be traced.
@@ -48,51 +41,24 @@ pub struct World {
 impl World {
     pub async fn new(seed: u64, is_socrata: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let has_key = random.u8(..5) > 0;
-        let has_identifier = has_key && random.bool();
-        let service =
-            if is_socrata { Service::Socrata { has_identifier } } else { Service::Airtable };
-        let text = |name| json!({ "name": name, "type": "singleLineText" });
-        let link = |name, table, inverse: Option<&str>| json!({ "name": name, "type": "multipleRecordLinks", "options": { "linkedTableId": table, "inverseLinkFieldId": inverse } });
-        let files = json!({ "name": "Files", "type": "multipleAttachments" });
-        let items = [
-            text("SKU"),
-            text("Name"),
-            text("Note"),
-            link("Group", "Groups", Some("Items")),
-            link("Twin", "Items", None),
-            files,
-        ];
-        let tables = json!([
-            { "name": "Items", "fields": items },
-            { "name": "Groups", "fields": [text("Title"), link("Items", "Items", Some("Group"))] },
-        ]);
+        let setup = Setup::random(&mut random, is_socrata);
         let options = sandbox::Options {
             max_creates: if random.bool() { 25 } else { 10 },
             stale_reads: random.u64(..3),
             has_lag_headers: random.u8(..4) > 0,
             ..sandbox::Options::default()
         };
-        let columns =
-            ["SKU", "Name", "Note"].map(|name| json!({ "name": name, "dataTypeName": "text" }));
-        let metadata = json!({ "rowIdentifier": has_identifier.then_some("sku") });
-        let base = match service {
-            Service::Airtable => json!({ "id": BASE, "tables": tables }),
-            Service::Socrata { .. } => {
-                json!({ "datasets": [{ "id": DATASET, "name": "Items", "columns": columns, "metadata": metadata }] })
-            }
-        };
-        let sandbox = Sandbox::start(&Seed::from_json(base).unwrap(), options).await.unwrap();
+        let sandbox =
+            Sandbox::start(&Seed::from_json(setup.base()).unwrap(), options).await.unwrap();
         // In memory where that is on offer: the simulation crashes a run, never the machine.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        let story = vec![format!("seed {seed}, {service:?}")];
+        let story = vec![format!("seed {seed}, {setup:?}")];
         let mut world = Self {
-            service,
+            setup,
             random,
             sandbox,
             audit: Audit::default(),
             story,
-            has_key,
             items: BTreeMap::new(),
             groups: vec![GROUPS[0]],
             counter: 0,
@@ -106,49 +72,17 @@ impl World {
         world
     }
 
-    fn configure(&mut self) {
-        let (batch_size, on_rejected) =
-            (self.random.choice([2, 4, 25]), self.random.choice(["skip", "stop"]));
-        let destination = |table| {
-            json!({ "airtable": {
-                "base_id": BASE, "table": table, "token": "simulated", "api_base_url": self.sandbox.url(),
-                "batch_size": batch_size, "request_interval_ms": 0, "settle_ms": 3_600_000, "timeout_ms": 86_400_000,
-            }})
-        };
-        let guardrails = json!({ "max_delete_share": "100%", "max_clear_share": "100%" });
-        let mut fields = json!({ "SKU": "SKU", "Name": "Name", "Group": "Group", "Files": { "files_dir": "." } });
-        if self.has_key {
-            fields["Twin"] = json!({ "separator": "|" });
+    fn configure(&self) {
+        for (file, config) in self.setup.config_files(&self.sandbox.url()) {
+            std::fs::write(self.path(file), config.to_string()).unwrap();
         }
-        let mut syncs = json!({ "items": {
-                "source": { "file": "items.json" }, "destination": destination("Items"), "mode": "truncate",
-                "key": if self.has_key { vec!["SKU"] } else { vec![] }, "fields": fields, "guardrails": guardrails,
-                "on_rejected": on_rejected,
-            },
-            "groups": {
-                "source": { "file": "groups.json" }, "destination": destination("Groups"), "mode": "truncate",
-                "key": "Title", "fields": { "Title": "Title" }, "guardrails": guardrails,
-            },
-        });
-        if self.service != Service::Airtable {
-            syncs = json!({ "items": syncs["items"] });
-            syncs["items"]["fields"] = json!({ "SKU": "SKU", "Name": "Name" });
-            syncs["items"]["destination"] = json!({ "socrata": {
-                "domain": self.sandbox.url(), "dataset": DATASET, "key_id": "id", "key_secret": "simulated",
-                "batch_size": batch_size, "settle_ms": 3_600_000, "timeout_ms": 86_400_000,
-            }});
-        }
-        std::fs::write(self.path("sync.yaml"), json!({ "syncs": syncs }).to_string()).unwrap();
-        let idle = json!({ "source": { "file": "nothing.csv" }, "destination": destination("Groups"), "key": "Title" });
-        std::fs::write(self.path("idle.yaml"), json!({ "syncs": { "idle": idle } }).to_string())
-            .unwrap();
         std::fs::write(self.path("nothing.csv"), "Title\n").unwrap();
     }
 
     /// Unattended passes of a sync that writes nothing, which start or replace the base's change feed.
     pub async fn start_feed(&mut self) {
         for _ in 0..2 {
-            self.drive(Job::Idle, Trouble::NONE).await;
+            self.drive("idle.yaml", Job::Idle, Trouble::NONE).await;
         }
     }
 
@@ -173,7 +107,7 @@ impl World {
         self.sandbox.disturb(FeedFault::CatchUp);
         let mut plans = Vec::new();
         for refresh in [false, true] {
-            let (mut options, before) = (self.options(), self.sandbox.calls().len());
+            let (mut options, before) = (self.options(MAIN), self.sandbox.calls().len());
             options.refresh = refresh;
             let plan = Engine::open(options).unwrap().plan().await.unwrap();
             let is_whole = |call: &Call| {
@@ -195,19 +129,20 @@ impl World {
         self.folder.path().join(name)
     }
 
-    pub fn options(&self) -> Options {
-        Options::new(self.path("sync.yaml"))
+    pub fn options(&self, config: &str) -> Options {
+        Options::new(self.path(config))
     }
 
-    /// Newest first.
+    pub fn engine(&self, config: &str) -> Engine {
+        Engine::open(self.options(config)).unwrap()
+    }
+
+    /// Those of every config, newest first.
     pub fn runs(&self) -> Vec<String> {
-        Engine::open(self.options())
-            .unwrap()
-            .history(usize::MAX)
-            .unwrap()
-            .iter()
-            .map(|run| run.id.to_string())
-            .collect()
+        let history = |config: &&str| self.engine(config).history(usize::MAX).unwrap();
+        let mut runs: Vec<Run> = self.setup.configs().iter().flat_map(history).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
+        runs.iter().map(|run| run.id.to_string()).collect()
     }
 
     fn fresh(&mut self, prefix: &str) -> String {
@@ -254,8 +189,7 @@ impl World {
                 }
             }
         }
-        if self.service != Service::Airtable {
-            self.groups = vec![GROUPS[0]];
+        if self.setup.service != Service::Airtable {
             self.items
                 .values_mut()
                 .for_each(|item| *item = json!({ "SKU": item["SKU"], "Name": item["Name"] }));
@@ -292,7 +226,7 @@ impl World {
                 .collect::<Vec<_>>();
             let edit = match (self.random.u8(..7), record, self.random.choice(free)) {
                 (0, Some(record), _) => Edit::Delete(record),
-                (1, Some(record), _) if self.service == Service::Airtable => {
+                (1, Some(record), _) if self.setup.service == Service::Airtable => {
                     Edit::Comment(record, self.fresh("comment"))
                 }
                 (1 | 2, Some(record), _) => Edit::Set(record, "Note", self.fresh("note")),
@@ -300,27 +234,30 @@ impl World {
                 (_, _, Some(key)) => Edit::Add(key, self.fresh("typed")),
                 _ => continue,
             };
-            let (method, path, body) = if self.service == Service::Airtable {
+            let (method, path, body) = if self.setup.service == Service::Airtable {
                 edit.in_airtable()
             } else {
                 edit.in_socrata()
             };
             self.story.push(format!("a person: {method} {path} {body}"));
             self.sandbox.act(method, &path, body).unwrap();
+            self.audit.accept(self.state());
         }
-        self.audit.accept(self.state());
     }
 
     /// Each under the id by which plans know it, which a row that is deleted and added again may get again.
     pub fn records(&self, table: &str) -> Vec<Json> {
         let tables = self.sandbox.tables().unwrap();
-        let table = tables.as_array().unwrap().iter().find(|it| it["name"] == table);
+        let found = tables.as_array().unwrap().iter().find(|it| it["name"] == table);
         let mut records =
-            table.map(|it| it["records"].as_array().unwrap().clone()).unwrap_or_default();
+            found.map(|it| it["records"].as_array().unwrap().clone()).unwrap_or_default();
         for record in &mut records {
             record["row"] = record["id"].clone();
-            record["id"] = match self.service {
+            record["id"] = match self.setup.service {
                 Service::Airtable => continue,
+                Service::Socrata { .. } if table == "Groups" => {
+                    format!("{SECOND_DATASET}#{}", record["id"].as_str().unwrap())
+                }
                 Service::Socrata { has_identifier: true } => {
                     format!("{DATASET}/{}", record["fields"]["SKU"].as_str().unwrap())
                 }
@@ -340,7 +277,7 @@ impl World {
     }
 
     /// Each record without any id: links by name, files by their bytes, comments without their quoting.
-    pub fn content(&self) -> Vec<BTreeMap<String, Vec<String>>> {
+    pub fn content(&self) -> Content {
         let state = self.state();
         let text = |item: &Json| match (item.as_str(), item["url"].as_str()) {
             (Some(text), _) => state.get(text).map_or(text.to_owned(), |it| {
@@ -384,25 +321,20 @@ impl World {
     }
 
     pub async fn assert_converged(&self) {
-        let plan = Engine::open(self.options()).unwrap().plan().await.unwrap();
-        self.check(
-            !plan.has_changes() && plan.syncs.iter().all(|it| it.problems.is_empty()),
-            || {
-                format!(
-                    "a calm run left {}",
-                    json!(
-                        plan.syncs.iter().map(|it| (&it.changes, &it.problems)).collect::<Vec<_>>()
-                    )
-                )
-            },
-        );
+        for config in self.setup.configs() {
+            let plan = self.engine(config).plan().await.unwrap();
+            let left: Vec<_> =
+                plan.syncs.iter().map(|sync| (&sync.changes, &sync.problems)).collect();
+            let is_calm =
+                left.iter().all(|(changes, problems)| changes.is_empty() && problems.is_empty());
+            self.check(is_calm, || format!("a calm run left {}", json!(left)));
+        }
         let content = self.content();
-        self.check(
-            content.len()
-                == self.items.len()
-                    + if self.service == Service::Airtable { self.groups.len() } else { 0 },
-            || format!("the tables hold {content:?}"),
-        );
+        self.check(self.records("Groups").len() == self.groups.len(), || {
+            format!("the tables hold {content:?}")
+        });
+        let mut unmatched: Vec<_> =
+            content.iter().filter(|record| !record.contains_key("Title")).collect();
         for item in self.items.values() {
             let holds = |record: &BTreeMap<String, Vec<String>>,
                          (field, wanted): (&String, &Json)| {
@@ -414,13 +346,21 @@ impl World {
                 .unwrap();
                 wanted.sort();
                 record.get(field).cloned().unwrap_or_default() == wanted
-                    || (field == "Twin" && !self.has_key)
+                    || (field == "Twin" && !self.setup.has_key)
             };
-            let is_there = content
-                .iter()
-                .any(|record| item.as_object().unwrap().iter().all(|cell| holds(record, cell)));
-            self.check(is_there, || format!("{item} is not among {content:?}"));
+            // Of equal records, the sync may have kept the one that it is not allowed to delete.
+            unmatched.sort_by_key(|record| record.contains_key("Note"));
+            let found = unmatched.iter().position(|record| {
+                item.as_object().unwrap().iter().all(|cell| holds(record, cell))
+            });
+            self.check(found.is_some(), || format!("{item} is not among {content:?}"));
+            found.map(|at| unmatched.remove(at));
         }
+        let may_stay = |record: &&BTreeMap<_, _>| {
+            self.setup.mode == (Mode::Upsert { deletes_missing: false })
+                || (self.setup.has_view && record.contains_key("Note"))
+        };
+        self.check(unmatched.iter().all(may_stay), || format!("no row asks for {unmatched:?}"));
     }
 
     #[track_caller]
