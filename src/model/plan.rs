@@ -16,7 +16,7 @@ pub struct Plan {
     pub format_version: u32,
     /// A hash of the destinations, the changes and the runs that they follow.
     pub id: PlanId,
-    /// A hash of what else decides whether the plan is held. Plans of version 0.1 have none.
+    /// A hash of what else decides whether the plan is held. Plans of version 0.1.0 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checksum: Option<String>,
     /// The run that this plan takes back.
