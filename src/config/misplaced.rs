@@ -2,7 +2,7 @@
 
 use serde_yaml::Value;
 
-use super::secrets::is_credential;
+use super::secrets::{is_credential, is_credential_in};
 use super::{Place, Variables};
 use crate::error::Result;
 
@@ -48,8 +48,12 @@ fn refuse_in(tree: &Value, place: &Place, variables: &Variables) -> Result<()> {
     for (key, value) in entries(tree) {
         refuse_in(value, &place.at(key), variables)?;
     }
-    let mut used = scalars(tree).into_iter().flat_map(|text| variables.used_in(text));
-    let Some((name, _)) = used.find(|(name, value)| is_credential(name, value)) else {
+    let credential_in = |text: &str| {
+        (variables.used_in(text).into_iter()).find(|variable| {
+            is_credential(&variable.0, &variable.1) || is_credential_in(text, variable)
+        })
+    };
+    let Some((name, _)) = scalars(tree).into_iter().find_map(credential_in) else {
         return Ok(());
     };
     let error = place.error(format!(

@@ -102,9 +102,8 @@ impl Secrets {
         for (name, value) in variables.iter().filter(|(name, value)| is_credential(name, value)) {
             secrets.hide(value, &format!("${{{name}}}"));
         }
-        for text in texts.chain(variables.iter().map(|(_, value)| value.as_str())) {
-            secrets.note_url(text);
-        }
+        texts.for_each(|text| secrets.note_url(&filled_in(text, variables)));
+        variables.iter().for_each(|(_, value)| secrets.note_url(value));
         // Any message may hold a short value or a plain word, and has to stay legible.
         secrets.hidden.retain(|(value, _)| is_distinctive(value) && !value.contains("${"));
         secrets
@@ -183,8 +182,10 @@ impl Secrets {
 
     fn note_url(&mut self, url: &str) {
         password_in(url).inspect(|password| self.add(password));
-        let Ok(url) = Url::parse(url) else { return };
-        url.query_pairs().for_each(|(name, value)| self.note(&name, &value));
+        // A slip may have left out the scheme, so it is not parsed as a whole.
+        let Some((_, rest)) = url.split_once('?') else { return };
+        let query = rest.split_once('#').map_or(rest, |(query, _)| query);
+        form_urlencoded::parse(query.as_bytes()).for_each(|(name, value)| self.note(&name, &value));
     }
 
     fn note_body(&mut self, name: &str, json: &Json) {
@@ -221,6 +222,19 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
     } else {
         is_secret(name, value) && is_distinctive(value)
     }
+}
+
+/// Whether a URL in `text` uses the variable as a credential, as `?token=${CRM}` does.
+pub(super) fn is_credential_in(text: &str, variable: &(String, String)) -> bool {
+    let url = filled_in(text, std::slice::from_ref(variable));
+    is_distinctive(&variable.1) && Secrets::of_url(&url).is_credential(&variable.1)
+}
+
+fn filled_in(text: &str, variables: &[(String, String)]) -> String {
+    let fill = |text: String, (name, value): &(String, String)| {
+        text.replace(&format!("${{{name}}}"), value)
+    };
+    variables.iter().fold(text.to_owned(), fill)
 }
 
 fn password_in(url: &str) -> Option<String> {

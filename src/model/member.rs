@@ -144,12 +144,13 @@ impl File {
         self.id.is_some() && self.size.is_some()
     }
 
-    /// Its URL, or its name if it has none that means anything to a person.
-    pub(crate) fn address(&self) -> &str {
-        match &self.source {
-            Some(FileSource::Url(url)) => url,
-            _ => &self.name,
-        }
+    /// For a message: its URL without what may be a credential, or its name if it has no URL.
+    pub(crate) fn address(&self) -> String {
+        let Some(FileSource::Url(url)) = &self.source else { return self.name.to_string() };
+        url::Url::parse(url).map_or_else(
+            |_| self.name.to_string(),
+            |url| url.origin().ascii_serialization() + url.path(),
+        )
     }
 
     /// Whether its bytes have to be sent, in a call of their own.

@@ -61,8 +61,11 @@ fn a_url_that_did_not_arrive_is_reported_and_sent_again_by_apply() {
 fn the_old_file_stays_when_the_new_url_is_dead_and_passes_report_it_without_writing() {
     let env = with_files();
     env.apply("SKU,Name,Files\nA1,,https://example.com/good.png\n").exits(0);
-    env.write("items.csv", "SKU,Files\nA1,https://example.com/404.png\n");
-    env.run("run").exits(4).says("https://example.com/404.png could not be fetched");
+    env.write("items.csv", "SKU,Files\nA1,https://example.com/404.png?sig=9f8e7d6c\n");
+    env.run("run")
+        .exits(4)
+        .says("https://example.com/404.png could not be fetched")
+        .lacks("9f8e7d6c");
     env.run_dry("run")
         .exits(4)
         .says("https://example.com/404.png could not be fetched")

@@ -176,9 +176,13 @@ fn an_oauth2_secret_goes_in_the_form_where_the_header_is_refused_and_its_token_s
 }
 
 /// Settings that take no credential, each with one in it.
-const SLIPS: [&str; 19] = [
+const SLIPS: [&str; 23] = [
     "source: {file: 'https://127.0.0.1:1/items.csv?token=${API_TOKEN}'}",
     "source: {file: 'https://127.0.0.1:1/items.csv?api_key=SECRET'}",
+    "source: {file: '127.0.0.1/items.csv?token=SECRET'}",
+    "source: {file: 'https://127.0.0.1:1/items.csv?token=${CRM}'}",
+    "source: {file: '${FEED}'}",
+    "source: {file: items.csv}\nfields: {Name: 'https://127.0.0.1:1/{{ SKU }}?token=${CRM}'}",
     "source: {file: '${DATABASE_URL}'}",
     "source: {file: 'exports/${API_TOKEN}.csv'}",
     "source: {file: {path: items.csv, format: '${API_TOKEN}'}}",
@@ -212,7 +216,7 @@ fn a_credential_in_a_setting_that_takes_none_is_in_no_message_document_alert_or_
         env.write(
             ".env",
             format!(
-                "API_TOKEN={SECRET}\nDATABASE_URL=postgres://shop:pw9f8e7d6c@127.0.0.1:1/shop\n"
+                "CRM=crm9f8e7d6c5b4a\nFEED=127.0.0.1/a.csv?token=feed9f8e7d6c5b4a\nAPI_TOKEN={SECRET}\nDATABASE_URL=postgres://shop:pw9f8e7d6c@127.0.0.1:1/shop\n"
             ),
         );
         env.write("items.csv", "SKU\nA1\n");
