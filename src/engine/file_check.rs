@@ -9,7 +9,7 @@ use super::session::Session;
 use super::sources::fetch_outside;
 use crate::config::Source;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::SyncPlan;
+use crate::model::{Event, Phase, SyncPlan};
 use crate::source::Fetched;
 
 /// Time for a source that is being written to change.
@@ -30,7 +30,7 @@ impl FirstRead {
         }
     }
 
-    /// Reads the file again, and fails if it differs. It gives up the base's lock if it has to wait.
+    /// Reads the file again, and fails if it differs. It gives up the locks if it has to wait.
     pub async fn confirm(
         &self,
         session: &Session<'_>,
@@ -41,13 +41,18 @@ impl FirstRead {
         let Source::File(file) = &connection.settings.source else { return Ok(()) };
         let metadata = file.path.metadata().ok();
         let is_pipe = metadata.as_ref().is_some_and(|metadata| !metadata.is_file());
+        // Such as `/dev/stdin`. Unlike a named pipe, nothing can write it a second time.
+        if is_pipe && file.path.starts_with("/dev") {
+            return Ok(());
+        }
         let age = metadata.and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
         let is_fresh = age.is_none_or(|age| age < BETWEEN_READS);
         // Half of a file does harm only if records go, or if its last row is cut.
         let is_risky = plan.removes_missing() || (self.may_be_cut && is_fresh && !is_pipe);
 
         if is_unattended && is_risky {
-            session.unlock_base(connection.address());
+            session.unlock();
+            (session.engine.events)(Event::Phase(Phase::ReadingSource));
             tokio::time::sleep_until(self.ended_at + BETWEEN_READS).await;
         } else if is_pipe {
             return Ok(());

@@ -288,7 +288,7 @@ async fn plan_base(
             && connection.settings.source.is_paged()
             && draft.removes_missing(index)
         {
-            session.unlock_base(address);
+            session.unlock();
             (engine.events)(Event::Phase(Phase::ReadingSource));
             tokio::time::sleep(BETWEEN_READS).await;
             draft.confirm_missing(index, Share::fresh(session).desired(connection, job).await);

@@ -87,10 +87,6 @@ impl<'a> Session<'a> {
         self.locks().clear();
     }
 
-    pub fn unlock_base(&self, address: &Address) {
-        self.locks().remove(address);
-    }
-
     pub fn holds_every_lock(&self) -> bool {
         self.connections().all(|connection| self.locks().contains_key(connection.address()))
     }

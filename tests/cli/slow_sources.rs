@@ -205,3 +205,12 @@ fn an_empty_second_read_confirms_no_delete() {
     env.run("run").exits(0);
     assert_eq!(env.items("SKU"), "A1; B2");
 }
+
+#[test]
+fn a_pipe_that_is_named_as_dev_stdin_is_read_once_and_can_delete() {
+    let env = Env::synced(&stock_csv(0..20, 1));
+    env.configure("source: {file: {path: /dev/stdin, format: csv}}\ndelete_missing: true");
+    let piped = format!("head -n 20 items.csv | '{}' run", crate::support::BINARY);
+    let output = env.command_of("/bin/sh").args(["-c", &piped]).output().unwrap();
+    crate::support::Output::from(output).exits(0).says("1 deleted");
+}
