@@ -92,7 +92,9 @@ impl Engine {
     pub(super) fn own_syncs(&self) -> Result<Vec<StoredSync>> {
         let mut syncs = self.journal.syncs()?;
         syncs.retain(|sync| {
-            self.is_selected(&sync.name) && !sync.is_of_another_config(&self.config.path)
+            let is_current = self.syncs().any(|current| self.number(current) == sync.number);
+            is_current
+                || (self.is_selected(&sync.name) && !sync.is_of_another_config(&self.config.path))
         });
         Ok(syncs)
     }
@@ -119,7 +121,10 @@ impl Engine {
                     has_address(sync) && tables.get(sync.name.as_str()) == last_table
                 }
                 // It was renamed, or taken out of the config.
-                None => stored.config.is_some() || self.syncs().any(has_address),
+                None => {
+                    let mut tables = self.syncs().filter_map(|sync| sync.id.destination.as_ref());
+                    stored.config.is_some() || tables.any(|table| stored.writes_to(table))
+                }
             }
         };
         let numbers: Vec<_> =

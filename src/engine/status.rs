@@ -44,7 +44,7 @@ impl Engine {
                 (None, Err(error), _) => (Condition::Failing, error.message.clone()),
                 (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
                 (None, _, Condition::Held) if standing.plan.is_none() => {
-                    (Condition::Ok, "applied by hand".to_owned())
+                    (Condition::Ok, "no longer held".to_owned())
                 }
                 (None, _, state) => (state, standing.detail),
             };

@@ -112,7 +112,7 @@ INSERT INTO learned
 SELECT id, json_object(
     'formats', json((
         SELECT json_group_object(field, json_array(shown_by, way)) FROM formats
-        WHERE sync = name AND syncs.id IN (SELECT id FROM heirs)
+        WHERE sync = name AND server != '' AND syncs.id IN (SELECT id FROM heirs)
     )),
     'key', json((
         SELECT targets.target -> '$.tables[0].key.fields'

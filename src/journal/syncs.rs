@@ -44,7 +44,15 @@ impl Journal {
         }
         self.write(|db| {
             let stored = stored_syncs(db)?;
-            ids.iter().map(|id| save(db, find(&stored, config, id), config, id)).collect()
+            let register = |id| {
+                let found = find(&stored, config, id);
+                let number = save(db, found, config, id)?;
+                if found.is_none() {
+                    inherit_pause(db, number)?;
+                }
+                Ok(number)
+            };
+            ids.iter().map(register).collect()
         })
     }
 
@@ -58,9 +66,10 @@ impl StoredSync {
     /// Whether it belongs to another config than the one at `config`, and that other one still exists.
     pub fn is_of_another_config(&self, config: &Path) -> bool {
         let Some(other) = &self.config else { return false };
-        let file_name = other.file_name().unwrap_or_default();
-        Some(file_name) != config.file_name()
-            && (other.exists() || config.with_file_name(file_name).exists())
+        // The whole folder may have moved.
+        let moved = config.with_file_name(other.file_name().unwrap_or_default());
+        let found = other.canonicalize().or_else(|_| moved.canonicalize());
+        found.is_ok_and(|other| config.canonicalize().is_ok_and(|own| own != other))
     }
 
     pub fn address(&self) -> Option<&Address> {
@@ -74,7 +83,7 @@ impl StoredSync {
             && (id.destination.is_none() || self.destination == id.destination)
     }
 
-    fn writes_to(&self, wanted: &TableAddress) -> bool {
+    pub fn writes_to(&self, wanted: &TableAddress) -> bool {
         let Some(own) = self.destination.as_ref().filter(|own| own.address == wanted.address)
         else {
             return false;
@@ -116,6 +125,14 @@ fn save(
         params![number, id.config_file, path, id.name, server, base, table],
         |row| row.get(0),
     )
+}
+
+/// A sync that names a new table of the same base may only be following a rename, which must not end its pause.
+fn inherit_pause(db: &Connection, sync: SyncNumber) -> rusqlite::Result<()> {
+    let insert = "INSERT INTO pauses SELECT ?1, reason FROM pauses WHERE sync = (
+        SELECT max(old.id) FROM syncs AS new JOIN syncs AS old USING (config_file, name, server, base)
+        WHERE new.id = ?1 AND old.id != ?1)";
+    db.execute(insert, [sync]).map(drop)
 }
 
 fn stored_syncs(db: &Connection) -> rusqlite::Result<Vec<StoredSync>> {

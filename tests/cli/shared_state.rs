@@ -93,6 +93,39 @@ fn a_sync_keeps_its_state_when_its_config_is_renamed_or_names_the_table_by_id() 
 }
 
 #[test]
+fn a_pause_outlasts_a_rename_of_the_table_and_holds_through_a_link_to_the_config() {
+    let env = Env::synced("SKU\nA1\n");
+    env.run("pause").exits(0);
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("sync.yaml", env.path("link.yaml")).unwrap();
+        env.run_dry("-c link.yaml run").exits(3).says("by hand");
+        env.run_dry("run").exits(3);
+    }
+    let table = format!("/v0/meta/bases/{BASE}/tables/Items");
+    env.sandbox.act("PATCH", &table, json!({ "name": "Products" })).unwrap();
+    env.replace("sync.yaml", "table: Items", "table: Products");
+
+    env.run_dry("run").exits(3).says("by hand");
+    env.run("resume").exits(0);
+    env.run("run").exits(0);
+}
+
+#[test]
+fn configs_of_one_name_in_two_folders_keep_their_runs_apart_in_one_state_folder() {
+    let env = two_configs();
+    for name in ["a", "b"] {
+        std::fs::create_dir(env.path(name)).unwrap();
+        let config = env.read(&format!("{name}.yaml")).replace("file: ", "file: ../");
+        env.write(&format!("{name}/sync.yaml"), config);
+        env.run(&format!("--state shared -c {name}/sync.yaml run")).exits(0);
+    }
+    env.run("--state shared -c a/sync.yaml history").says("10 created").lacks("1 created");
+    env.run("--state shared -c a/sync.yaml prune --older-than 0s").exits(0);
+    env.run("--state shared -c b/sync.yaml history").says("1 created");
+}
+
+#[test]
 fn the_last_run_is_found_and_its_successor_paused_after_a_table_or_a_sync_is_renamed() {
     for (old, new) in [("table: Items", "table: Products"), ("  items:", "  products:")] {
         let env = Env::synced("SKU\nA1\n");
