@@ -62,6 +62,22 @@ impl Journal {
     fn open_file(state: &Path) -> Result<Self> {
         private::folder(state)?;
         let path = state.join("journal.db");
+        // Two first runs would both find the tables missing. Its length is 1 once a journal is set up.
+        let guard_path = path.with_extension("lock");
+        let guard = private::open(&guard_path)?;
+        let guard_error = |cause| Error::file("lock", &guard_path, &cause);
+        guard.lock().map_err(guard_error)?;
+        let mut is_set_up = guard.metadata().map_err(guard_error)?.len() > 0;
+        match path.metadata() {
+            Ok(file) if file.len() == 0 && is_set_up => {
+                return Err(failure(&path, &"it has been emptied"));
+            }
+            Ok(_) => {}
+            Err(_) => {
+                guard.set_len(0).map_err(guard_error)?;
+                is_set_up = false;
+            }
+        }
         // SQLite gives its side files the permissions of this one.
         private::touch(&path)?;
         let connection = Connection::open(&path).map_err(|cause| failure(&path, &cause))?;
@@ -72,6 +88,9 @@ impl Journal {
             soundness: OnceLock::new(),
         };
         journal.migrate()?;
+        if !is_set_up {
+            guard.set_len(1).map_err(guard_error)?;
+        }
         Ok(journal)
     }
 
@@ -119,10 +138,6 @@ impl Journal {
             .hint("upgrade rowplan; the journal was left as it is"));
         }
         if (version()? as usize) < MIGRATIONS.len() {
-            // Two first runs would both find the tables missing.
-            let guard = self.path.with_extension("lock");
-            let file = private::open(&guard)?;
-            file.lock().map_err(|cause| Error::file("lock", &guard, &cause))?;
             if version()? == 0
                 && self.read(|db| db.prepare("SELECT 1 FROM sqlite_schema")?.exists([]))?
             {
