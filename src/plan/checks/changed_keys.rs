@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::is_most;
+use super::{FEW_RECORDS, is_most};
 use crate::config::Write;
 use crate::error::Error;
 use crate::job::{Identify, Rule};
@@ -49,7 +49,9 @@ fn mostly_twins(part: &Part<'_>, pool: &[Held], creates: &[&Cells]) -> Option<Er
         .filter(|record| record.maker.is_none())
         .map(|record| &record.cells)
         .collect();
-    if !is_most(unmatched.len().min(creates.len()), creates.len()) {
+    // Rows that are really new must not hide the twins among them.
+    let most_possible = unmatched.len().min(creates.len());
+    if most_possible < FEW_RECORDS {
         return None;
     }
     let key = &part.job.target.key;
@@ -85,7 +87,7 @@ fn mostly_twins(part: &Part<'_>, pool: &[Held], creates: &[&Cells]) -> Option<Er
     let tests: [&dyn Fn() -> _; 3] =
         [&same_other_cells, &key_in_another_form, &same_values_in_any_field];
     let twins =
-        tests.iter().map(|test| test()).find(|twins| is_most(twins.len(), creates.len()))?;
+        tests.iter().map(|test| test()).find(|twins| is_most(twins.len(), most_possible))?;
 
     let (new, old) = twins.first()?;
     let message = format!(
@@ -162,7 +164,9 @@ fn differ_only_in_dates(key: &[FieldId], (new, old): Twins<'_>) -> bool {
     static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let year_first = r"(19|20)\d\d([-/.]?(0[1-9]|1[0-2])([-/.]?[0-3]\d)?|-?[WQ]\d\d?)";
         let year_last = r"\d\d?[-/.]\d\d?[-/.](19|20)\d\d";
-        Regex::new(&format!(r"({year_last}|{year_first})([T ][\d:.]+Z?)?")).ok()
+        let month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+        let in_words = format!(r"(\d\d?[-. ]+)?({month}|[WQ]\d\d?)[-., ]*(\d\d?[, ]+)?(19|20)\d\d");
+        Regex::new(&format!(r"(?i)({in_words}|{year_last}|{year_first})([T ][\d:.]+Z?)?")).ok()
     });
     let undated = |cells: &Cells, field| {
         let text = cells.value(field).to_string();

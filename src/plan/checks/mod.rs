@@ -22,6 +22,6 @@ pub fn run(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Vec<Suspicion> {
 }
 
 /// Whether `part` is most of `whole`, and too many for chance.
-fn is_most(part: usize, whole: usize) -> bool {
+pub fn is_most(part: usize, whole: usize) -> bool {
     part >= FEW_RECORDS && part * 2 > whole
 }

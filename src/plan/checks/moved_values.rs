@@ -25,15 +25,19 @@ pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
     if edits.len() < FEW_RECORDS {
         return None;
     }
-    let matched = plan.basis.matched;
-    between_fields(part, &edits, matched).or_else(|| between_records(part, pool, &edits, matched))
+
+    let records: Vec<&Cells> =
+        part.rows_to(OnMatch::Update).map(|(_, at)| &pool[at].cells).collect();
+    between_fields(part, &records, &edits).or_else(|| between_records(part, &records, &edits))
+}
+
+fn filled<'a>(field: FieldId, records: &[&'a Cells]) -> impl Iterator<Item = &'a Value> {
+    records.iter().map(move |cells| cells.value(field)).filter(|value| !value.is_empty())
 }
 
 /// Only a full circle counts. A field that takes another's old value, as "Previous price" does, is ordinary.
-fn between_fields(part: &Part<'_>, edits: &[Edit<'_>], matched: usize) -> Option<Error> {
-    if !is_most(edits.len(), matched) {
-        return None;
-    }
+fn between_fields(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+    let matched = records.len();
     // In how many records the first field gets the old value of the second.
     let mut moves: BTreeMap<(FieldId, FieldId), usize> = BTreeMap::new();
     for (before, after) in edits.iter().filter(|(_, after)| after.fields().count() > 1) {
@@ -46,7 +50,9 @@ fn between_fields(part: &Part<'_>, edits: &[Edit<'_>], matched: usize) -> Option
             }
         }
     }
-    moves.retain(|_, records| is_most(*records, matched));
+    moves.retain(|(field, _), moved| {
+        *moved >= FEW_RECORDS && is_most(*moved, filled(*field, records).count())
+    });
     let source_of: HashMap<FieldId, FieldId> = moves.keys().copied().collect();
     let (circle, records) = moves.iter().find_map(|((start, _), records)| {
         let path = std::iter::successors(source_of.get(start), |field| source_of.get(field));
@@ -64,22 +70,14 @@ fn between_fields(part: &Part<'_>, edits: &[Edit<'_>], matched: usize) -> Option
     )
 }
 
-fn between_records(
-    part: &Part<'_>,
-    pool: &[Held],
-    edits: &[Edit<'_>],
-    matched: usize,
-) -> Option<Error> {
-    let table = &part.job.target.table;
-    // The key is left out: in a ranking, everything but the key moves.
+fn between_records(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+    let (table, matched) = (&part.job.target.table, records.len());
     let texts: Vec<FieldId> = (part.desired.fields.iter().copied())
         .filter(|field| matches!(table.kind(*field), Some(Kind::Text | Kind::LongText)))
         .filter(|field| !part.job.target.key.fields.contains(field))
         .collect();
-    let is_mostly_distinct = |field: FieldId| {
-        let values = part.rows_to(OnMatch::Update).map(|(_, at)| pool[at].cells.value(field));
-        is_most(values.filter(|value| !value.is_empty()).collect::<HashSet<_>>().len(), matched)
-    };
+    let is_mostly_distinct =
+        |field: FieldId| is_most(filled(field, records).collect::<HashSet<_>>().len(), matched);
     texts.iter().find_map(|field| {
         let moved = moved_in(*field, edits);
         if moved.len() * 10 < matched.max(10 * FEW_RECORDS) || !is_mostly_distinct(*field) {
@@ -89,18 +87,39 @@ fn between_records(
             let unchanged = moved.iter().filter(|(_, after)| after.get(**other).is_none());
             is_most(unchanged.count(), moved.len()) && is_mostly_distinct(**other)
         };
-        let other = texts.iter().find(stays_put)?;
+        // As when the key's column is the one that was sorted.
+        let moves_too = |other: &FieldId| {
+            other != field
+                && is_most(moved_in(*other, edits).len(), matched)
+                && is_mostly_distinct(*other)
+        };
+        let other = (texts.iter().find(stays_put).copied())
+            .or_else(|| naming_key(part, records).filter(|_| texts.iter().any(moves_too)))?;
         let message = format!(
             "the plan would move values of {} between {}, while {} stays",
             table.field_name(field),
             count(moved.len(), "record"),
-            table.field_name(other)
+            table.field_name(&other)
         );
         Some(
             Error::new(message)
                 .hint("check that the column was not sorted or shifted without the others"),
         )
     })
+}
+
+/// The key's field, if it names its record. A rank or a date does not: in a ranking or a rota,
+/// everything but the key moves.
+fn naming_key(part: &Part<'_>, records: &[&Cells]) -> Option<FieldId> {
+    let [key] = part.job.target.key.fields[..] else { return None };
+    let is_rank = |value: &Value| {
+        let text = value.to_string();
+        let number = text.trim_matches(['#', '.']);
+        !number.starts_with('0')
+            && number.parse().is_ok_and(|rank: usize| rank <= 2 * records.len())
+    };
+    let is_id = matches!(part.job.target.table.kind(key), Some(Kind::Text | Kind::Number));
+    (is_id && !filled(key, records).all(is_rank)).then_some(key)
 }
 
 /// The edits that give `field` a value which another record loses. None, unless most of its edits do.
