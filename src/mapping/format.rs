@@ -177,6 +177,12 @@ impl Evidence {
         }
     }
 
+    /// `None` unless the column is for a percent field with no setting, and has a value other than 0.
+    pub fn has_percent_sign(&self) -> Option<bool> {
+        let [bare, signed] = self.percent_rows;
+        bare.or(signed).map(|_| signed.is_some())
+    }
+
     pub fn note_currency(&mut self, datum: &Datum, row: u32) {
         let Datum::Text(text) = datum else { return };
         let Some(currency) = number::currency_of(text.trim()) else { return };

@@ -19,6 +19,7 @@ use std::path::Path;
 
 pub use cell::without_mentions;
 pub use dropped::{DropReason, DroppedRow};
+pub use format::PERCENT;
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::split;
@@ -39,6 +40,8 @@ pub struct Desired {
     pub rows: Vec<DesiredRow>,
     /// How many rows `where` has dropped.
     pub filtered: usize,
+    /// How many rows lack a value of `where`, or the list of `explode`.
+    pub lacking: usize,
     /// The rows that gave no desired row. Listed only if the sync deletes or marks missing records.
     pub dropped: Vec<DroppedRow>,
     pub extent: Extent,
@@ -50,6 +53,8 @@ pub struct Desired {
     pub denied: HashSet<FieldId>,
     /// The formats that the data has shown, to be remembered.
     pub formats: Formats,
+    /// For each percent field with no setting, whether its column has `%` signs.
+    pub percent_signs: Vec<(FieldId, bool)>,
     pub problems: Vec<Problem>,
 }
 

@@ -30,6 +30,7 @@ pub struct Mapper<'a> {
     has_list: bool,
     /// How many rows `where` has dropped.
     filtered: usize,
+    lacking: usize,
     dropped: Vec<DroppedRow>,
     extent: Extent,
 }
@@ -112,6 +113,7 @@ impl<'a> Mapper<'a> {
             denied: HashSet::new(),
             has_list: false,
             filtered: 0,
+            lacking: 0,
             dropped: Vec::new(),
             extent: Extent::default(),
         })
@@ -185,7 +187,7 @@ impl<'a> Mapper<'a> {
 
     /// Whether `where` is false whatever the values that the row lacks might be.
     fn is_surely_filtered(&self, view: View<'_>) -> bool {
-        let condition = self.strict_condition.as_ref().filter(|_| self.minds_missing());
+        let condition = self.strict_condition.as_ref();
         condition.is_some_and(|condition| condition.evaluate(view) == Ok(Datum::Bool(false)))
     }
 
@@ -196,6 +198,7 @@ impl<'a> Mapper<'a> {
     /// The row's values are no evidence of a column's format, so a part of the key that reads two
     /// ways counts as unknown.
     fn note_dropped(&mut self, view: View<'_>, reason: DropReason) {
+        self.lacking += usize::from(reason != DropReason::Filtered);
         if !self.minds_missing() {
             return;
         }
@@ -350,6 +353,7 @@ impl<'a> Mapper<'a> {
             rows: self.rows,
             denied: self.denied,
             filtered: self.filtered,
+            lacking: self.lacking,
             dropped: self.dropped,
             extent: self.extent,
             mapped_by_name: (self.columns.iter())
@@ -357,6 +361,11 @@ impl<'a> Mapper<'a> {
                 .map(|column| column.rule.field.id)
                 .collect(),
             formats,
+            percent_signs: (self.columns.iter())
+                .filter_map(|column| {
+                    Some((column.rule.field.id, column.evidence.has_percent_sign()?))
+                })
+                .collect(),
             problems: Vec::new(),
         })
     }

@@ -22,6 +22,10 @@ pub struct Learned {
     pub ends_with_line_end: bool,
     /// The fields that were mapped by name, from a column that every row had.
     pub mapped_by_name: Vec<FieldId>,
+    /// The percent fields whose columns had `%` signs.
+    pub with_percent_sign: Vec<FieldId>,
+    /// Whether most rows had what `where` and `explode` need and, if they only update, a record.
+    pub used_most_rows: bool,
 }
 
 impl Learned {
@@ -29,7 +33,9 @@ impl Learned {
     pub fn rename(&mut self, to: impl Fn(FieldId) -> FieldId) {
         let formats = std::mem::take(&mut self.formats).into_iter();
         self.formats = formats.map(|(field, format)| (to(field), format)).collect();
-        for field in self.key.iter_mut().flatten().chain(&mut self.mapped_by_name) {
+        let lists =
+            self.key.iter_mut().chain([&mut self.mapped_by_name, &mut self.with_percent_sign]);
+        for field in lists.flatten() {
             *field = to(*field);
         }
     }

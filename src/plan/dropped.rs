@@ -36,6 +36,8 @@ impl Draft<'_> {
             found.extend(row.map(|row| (at, part.label(record), *row)));
         }
 
+        found.sort_by_key(|(at, _, row)| (row.number, *at));
+
         let part = &mut self.parts[index];
         for (at, label, row) in found {
             let lacked = match row.reason {

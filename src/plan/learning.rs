@@ -2,9 +2,11 @@
 //!
 //! A warning lasts from pass to pass until its cause is gone, or until a person applies the sync.
 
-use super::draft::Part;
+use super::checks::is_most;
+use super::draft::{Part, Place};
 use crate::error::Error;
-use crate::job::{OnMissing, SourceKind};
+use crate::job::{OnMatch, OnMissing, SourceKind};
+use crate::mapping::PERCENT;
 use crate::model::{Check, Ending, FieldId, Formats, Learned, Problem, Severity, SyncPlan};
 use crate::text::list;
 
@@ -16,9 +18,10 @@ pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
         return;
     }
     if desired.rows.is_empty() {
-        plan.problems.push(no_rows(part));
+        plan.problems.push(skips_most_rows(part).unwrap_or_else(|| no_rows(part)));
         let had_rows = earlier.had_rows && part.is_unattended;
-        plan.learned = Some(Learned { had_rows, ..earlier.clone() });
+        let used_most_rows = earlier.used_most_rows && (part.is_unattended || desired.lacking == 0);
+        plan.learned = Some(Learned { had_rows, used_most_rows, ..earlier.clone() });
         return;
     }
 
@@ -27,6 +30,9 @@ pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
     if part.is_unattended {
         mapped_by_name.extend(gone);
     }
+    plan.problems.extend(skips_most_rows(part));
+    let used_most_rows = !is_most_skipped(part) || (earlier.used_most_rows && part.is_unattended);
+    let with_percent_sign = check_percent_signs(part, plan);
     let ends_with_line_end = match desired.extent.ending {
         Ending::LineEnd => true,
         // Only the approval of a plan that was held for it accepts the new ending.
@@ -39,7 +45,57 @@ pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
         had_rows: true,
         ends_with_line_end,
         mapped_by_name,
+        with_percent_sign,
+        used_most_rows,
     });
+}
+
+fn skipped_rows(part: &Part<'_>) -> usize {
+    let rows = part.desired.rows.iter().zip(&part.places);
+    let unmatched = rows.filter(|(row, place)| {
+        row.is_valid() && **place == Place::Nowhere && row.intent.matched == OnMatch::Update
+    });
+    part.desired.lacking + unmatched.count()
+}
+
+fn is_most_skipped(part: &Part<'_>) -> bool {
+    is_most(skipped_rows(part), part.desired.rows.len() + part.desired.lacking)
+}
+
+fn skips_most_rows(part: &Part<'_>) -> Option<Problem> {
+    if !part.learned.used_most_rows || !is_most_skipped(part) {
+        return None;
+    }
+    let cause = if part.desired.lacking * 2 > skipped_rows(part) {
+        "lack a value of `where`, or the list of `explode`"
+    } else {
+        "match no record"
+    };
+    let detail = Error::new(format!("most rows now {cause}, and are skipped"))
+        .hint("check the source's columns and keys; or accept this with `apply`");
+    Some(Problem { severity: Severity::Warning, detail })
+}
+
+/// Blocks the plan if a column has lost its `%` signs, which would multiply its values by 100.
+/// Returns the fields whose columns are known to have them.
+fn check_percent_signs(part: &Part<'_>, plan: &mut SyncPlan) -> Vec<FieldId> {
+    let mut with_sign = Vec::new();
+    for rule in part.job.rules.iter().filter(|rule| rule.settings.percent.is_none()) {
+        let field = rule.field.id;
+        let had_sign = part.learned.with_percent_sign.contains(&field);
+        let now = part.desired.percent_signs.iter().find(|(other, _)| *other == field);
+        let has_sign = now.map_or(had_sign, |(_, has_sign)| *has_sign);
+        if had_sign && !has_sign {
+            let message = format!(
+                "the values for {} have no % sign, but earlier runs had one, so they could be points or fractions",
+                rule.field.name
+            );
+            plan.problems
+                .push(Error::new(message).hint(format!("give the field {PERCENT}")).into());
+        }
+        with_sign.extend(has_sign.then_some(field));
+    }
+    with_sign
 }
 
 /// A field's own setting replaces what was learned for it.

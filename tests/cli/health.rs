@@ -39,6 +39,45 @@ fn a_damaged_journal_sends_one_alert_and_one_more_when_it_works_again() {
 }
 
 #[test]
+fn an_emptied_journal_sends_an_alert_and_a_removed_one_starts_afresh() {
+    let (env, hook) = running("");
+    env.write(JOURNAL, "");
+    env.run_dry("run").fails("it has been emptied");
+
+    std::fs::remove_file(env.path(JOURNAL)).unwrap();
+    env.run("run").exits(0);
+    assert_eq!(states(&hook), ["failing", "ok"]);
+}
+
+#[test]
+fn rows_that_stop_matching_in_a_sync_that_only_updates_are_a_warning_until_a_person_accepts_it() {
+    let (env, hook) = running("");
+    env.replace("sync.yaml", "key:", "mode: update\n    key:");
+    env.write("items.csv", stock_csv(0..10, 2).replace("A0", "0"));
+    (0..2).for_each(|_| _ = env.run("run").says("most rows now match no record"));
+    env.run("apply --yes").exits(0);
+    env.run("run").exits(0).lacks("most rows");
+    assert_eq!(states(&hook), ["warning", "ok"]);
+}
+
+#[test]
+fn rows_that_lose_a_value_of_where_are_a_warning_and_rows_that_fail_it_are_none() {
+    let env = Env::new();
+    env.configure("source: {file: items.json}\nwhere: \"state == 'on'\"");
+    let pass = |column: &str, state: &str| {
+        let rows = (1..20).map(|n| json!({ "SKU": format!("A{n}"), column: state }));
+        env.write(
+            "items.json",
+            Json::from_iter(rows.chain([json!({ "SKU": "B", "state": "on" })])).to_string(),
+        );
+        env.run("run")
+    };
+    pass("state", "on").exits(0);
+    pass("state", "off").exits(0).lacks("most rows");
+    pass("status", "on").says("most rows now lack a value of `where`");
+}
+
+#[test]
 fn a_full_disk_sends_one_alert() {
     let (env, hook) = running("");
     // No file of the process can grow, and SQLite is told so instead of being killed.
