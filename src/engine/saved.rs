@@ -111,6 +111,8 @@ async fn drop_stale(session: &Session<'_>, plan: &mut Plan) -> Result<()> {
         let (wanted, planned): (HashSet<_>, _) =
             (fresh.changes.iter().map(essence).collect(), sync.changes.len());
         sync.changes.retain(|op| wanted.contains(&essence(op)));
+        // The source may have been mended since, and an approval accepts only what it shows now.
+        sync.learned.clone_from(&fresh.learned);
         sync.problems.extend(fresh.problems_of(Severity::Error).cloned().map(Problem::from));
         if sync.changes.len() < planned && fresh.status != Status::Blocked {
             let stale = count(planned - sync.changes.len(), "change");

@@ -13,6 +13,9 @@ pub struct Basis {
     /// The records that the sync was allowed to delete, or to mark as missing. Those of a large
     /// view are counted only until the guardrails are met.
     pub deletable: usize,
+    /// The missing records that have the mark already, in a sync that marks them and has no view.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marked: Option<usize>,
     /// The records that a row names and may update.
     pub matched: usize,
     /// In how many of those each field is emptied.

@@ -32,9 +32,12 @@ impl Plan {
             }
         })?;
         let checksum = checksum_of(&plan.syncs)?;
-        if id_of(&plan.syncs, plan.reverts.as_ref())? != plan.id
-            || plan.checksum.as_ref().is_some_and(|stated| *stated != checksum)
-        {
+        let has_right_checksum = match &plan.checksum {
+            Some(stated) => *stated == checksum,
+            // The release that wrote no checksum wrote no `learned` either.
+            None => plan.syncs.iter().all(|sync| sync.learned.is_none()),
+        };
+        if id_of(&plan.syncs, plan.reverts.as_ref())? != plan.id || !has_right_checksum {
             return Err(Error::new(format!("plan {} was edited after it was made", plan.id))
                 .hint("change the source or the config instead, and plan again"));
         }

@@ -198,6 +198,9 @@ impl Differ<'_> {
             self.plan.basis.deletable =
                 part.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
         }
+        if part.job.policy.missing == OnMissing::Mark && part.job.target.view.is_none() {
+            self.plan.basis.marked = Some(0);
+        }
         let mut missing: Vec<(Key, &Held, usize)> = (part.missing())
             .filter(|at| removable(&&self.pool[*at]))
             .map(|at| (self.key(&self.pool[at]), &self.pool[at], at))
@@ -210,6 +213,7 @@ impl Differ<'_> {
             let change = match part.job.policy.missing {
                 OnMissing::Mark if after.is_empty() => {
                     self.plan.basis.deletable -= 1;
+                    self.plan.basis.marked = self.plan.basis.marked.map(|marked| marked + 1);
                     continue;
                 }
                 OnMissing::Mark => Change::Update {

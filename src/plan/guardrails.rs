@@ -87,6 +87,8 @@ fn too_many_removed(plan: &SyncPlan, limits: &Guardrails, shrunk: usize) -> Opti
             limits.max_delete_share
         ));
     }
+    // A marked record whose row has come back is not lost.
+    let shrunk = plan.basis.marked.map_or(shrunk, |marked| marked.min(shrunk));
     let creates = (plan.changes.iter())
         .filter(|op| op.action() == Action::Create && op.origin == Origin::Row);
     let (lost, most) =
@@ -141,6 +143,7 @@ fn past_counts(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
 pub fn recount_changes(plan: &mut SyncPlan) {
     let Some(own) = plan.destination.as_ref().and_then(|target| target.own()) else { return };
     plan.new_options = new_options(plan, &own.table);
+    plan.basis.marked = None;
     // Whether a checkbox was unticked or left blank is known only to the plan.
     let is_checkbox = |field: &FieldId| own.table.kind(*field) == Some(Kind::Checkbox);
     plan.basis.cleared.retain(|field, _| is_checkbox(field));

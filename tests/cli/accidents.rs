@@ -94,6 +94,12 @@ fn keys_that_change_their_form_are_held_until_the_check_is_allowed() {
 }
 
 #[test]
+fn keys_that_change_their_form_are_held_among_more_rows_that_are_new() {
+    let env = after_pass("", csv("SKU", 1..=60, |n| format!("{n:05}")));
+    held(&env, csv("SKU", 1..=130, |n| n.to_string())).says("60 of the 130 records to create");
+}
+
+#[test]
 fn a_plan_that_creates_after_key_has_changed_is_held_once() {
     let env = after_pass("", "SKU,Name\nA1,Kettle\n");
     env.configure("key: [Name]");
@@ -109,6 +115,15 @@ fn the_same_rows_under_each_days_date_pass() {
 
     let stamped = |day| csv("SKU,Name", 0..20, |n| format!("2026010{day}-A{n},Item {n}"));
     pass(&after_pass("", stamped(1)), stamped(2)).exits(0).says("20 created");
+
+    for (first, next) in
+        [("Jan 2027", "Feb 2027"), ("31 March 2027", "1 April 2027"), ("Q4 2026", "Q1 2027")]
+    {
+        let named = |period| csv("SKU,Notes,Name", 0..20, |n| format!("A{n},{period},Item {n}"));
+        pass(&after_pass("key: [SKU, Notes]", named(first)), named(next))
+            .exits(0)
+            .says("20 created");
+    }
 }
 
 #[test]
@@ -125,14 +140,70 @@ fn headers_that_swap_are_held() {
 }
 
 #[test]
-fn one_column_that_is_sorted_without_the_others_is_held_and_a_new_ranking_passes() {
+fn headers_that_swap_are_held_although_most_records_fill_neither() {
+    let row = |n| if n < 16 { format!("A{n},Item {n},Note {n}") } else { format!("A{n},,") };
+    let content = csv("SKU,Name,Notes", 0..40, row);
+    held(&after_pass("", &content), content.replace("Name,Notes", "Notes,Name")).says("16 of 40");
+}
+
+#[test]
+fn one_column_that_is_sorted_without_the_others_is_held_even_if_it_is_the_key() {
     let rows = |name: fn(usize) -> usize, note: fn(usize) -> usize| {
         csv("SKU,Name,Notes", 0..40, |n| format!("P{n},Item {},Note {}", name(n), note(n)))
     };
     let env = after_pass("", rows(|n| n, |n| n));
     held(&env, rows(|n| 39 - n, |n| n))
         .says("move values of Name between 40 records, while Notes stays");
-    pass(&env, rows(|n| 39 - n, |n| 39 - n)).exits(0).says("40 updated");
+    held(&env, rows(|n| 39 - n, |n| 39 - n)).says("between 40 records, while SKU stays");
+}
+
+#[test]
+fn a_new_ranking_and_a_new_rota_pass() {
+    let ranking = |item: fn(usize) -> usize| {
+        csv("SKU,Name,Notes", 1..=28, |n| format!("{n},Item {0},Note {0}", item(n)))
+    };
+    pass(&after_pass("", ranking(|n| n)), ranking(|n| 29 - n)).exits(0).says("28 updated");
+
+    let rota = |team: fn(usize) -> usize| {
+        csv("Launched,Name,Notes", 1..=28, |n| format!("2026-02-{n:02},Team {0},Van {0}", team(n)))
+    };
+    pass(&after_pass("key: [Launched]", rota(|n| n)), rota(|n| 29 - n)).exits(0).says("28 updated");
+}
+
+#[test]
+fn a_percent_column_that_loses_its_signs_is_blocked_until_the_setting_is_given() {
+    let share = json!({ "name": "Share", "type": "percent", "options": { "precision": 2 } });
+    let env = Env::with_fields(json!([field("SKU", "singleLineText"), share]));
+    pass(&env, "SKU,Share\nA1,1%\nB2,0.5%\n").exits(0);
+    pass(&env, "SKU,Share\nA1,1\nB2,0.5\n")
+        .exits(1)
+        .says("earlier runs had one")
+        .says("`percent: points`");
+
+    env.configure("fields: {Share: {percent: points}}");
+    env.run("run").exits(0).says("no changes");
+}
+
+#[test]
+fn marks_on_rows_that_have_come_back_do_not_add_up() {
+    let settings = "mark_missing: {Notes: gone}";
+    let rows = |away: usize| {
+        csv("SKU,Notes", (0..100).filter(|n| n / 8 != away), |n| format!("A{n},here"))
+    };
+    let env = after_pass(settings, rows(99));
+    (0..6).for_each(|away| _ = pass(&env, rows(away)).exits(0));
+    assert_eq!(env.items("Notes").matches("gone").count(), 8);
+}
+
+#[test]
+fn approving_a_stale_hold_does_not_accept_an_ending_that_the_file_no_longer_has() {
+    let whole = stock_csv(1..=100, 12345);
+    let cut = &whole[..whole.find("A0093,12").unwrap() + "A0093,12".len()];
+    let env = after_pass("delete_missing: true", &whole);
+    held(&env, cut);
+    env.write("items.csv", &whole);
+    approve(&env);
+    held(&env, cut).says("`short_read`");
 }
 
 #[test]
@@ -374,6 +445,10 @@ fn no_edit_of_a_held_plan_file_lets_it_pass() {
     env.run_dry("apply plan.json --yes").fails("was edited after it was made");
 
     plan.as_object_mut().unwrap().remove("checksum");
+    env.write("plan.json", plan.to_string());
+    env.run_dry("apply plan.json --yes").fails("was edited after it was made");
+
+    plan["syncs"][0].as_object_mut().unwrap().remove("learned");
     env.write("plan.json", plan.to_string());
     for state in [".rowplan", "elsewhere"] {
         env.run_dry(&format!("--state {state} apply plan.json --yes"))
