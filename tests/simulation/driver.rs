@@ -12,6 +12,7 @@ use rowplan::{Approval, Engine};
 
 use crate::count;
 use crate::restore::Before;
+use crate::setup::Service;
 use crate::world::World;
 
 #[derive(Debug)]
@@ -223,7 +224,10 @@ impl World {
         self.sandbox.heal();
         self.observe();
         self.audit.keeps_edits = false;
-        if self.random.u8(..4) == 0 {
+        // A config waits only for late writes to its own dataset, so another's would pass for the next run's.
+        let has_two_datasets =
+            self.setup.has_two_configs && self.setup.service != Service::Airtable;
+        if self.random.u8(..4) == 0 || has_two_datasets {
             self.sandbox.release();
             self.observe();
         }
