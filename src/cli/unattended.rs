@@ -45,7 +45,7 @@ pub async fn schedule(mut options: Options, output: &Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Nobody may be there to read that the journal could not be opened, so that goes out as an alert too.
+/// Nobody may be there to read that the config or the journal could not be opened, so that goes out as an alert too.
 async fn alerting<T>(opened: Result<T>, options: &Options) -> Result<T> {
     if let Err(error) = &opened {
         for unsent in outage::report_unopened(options, error).await {

@@ -89,6 +89,15 @@ impl Config {
         Document::load(path)?.config()
     }
 
+    /// Without its other top-level settings, so that a mistake in those can still be reported.
+    pub(crate) fn load_for_alerts(path: &Path) -> Result<Self> {
+        let mut document = Document::load(path)?;
+        if let Some(settings) = document.tree.as_mapping_mut() {
+            settings.retain(|name, _| name == "syncs" || name == "notify");
+        }
+        document.config()
+    }
+
     fn of(document: &Document) -> Result<Self> {
         let variables = Variables::load(&document.folder)?;
         let texts = misplaced::scalars(&document.tree);

@@ -1,4 +1,4 @@
-//! Alerts for passes that cannot use their journal, and so can neither queue an alert nor remember one.
+//! Alerts for passes that cannot use their config or their journal, and so can neither queue an alert nor remember one.
 //!
 //! An empty file outside the state folder says that the alert went out. It needs no room on a full disk.
 
@@ -13,8 +13,9 @@ use crate::{notify, private};
 
 /// For an engine that could not be opened. Returns why alerts were not sent.
 pub async fn report_unopened(options: &Options, error: &Error) -> Vec<Error> {
-    match Config::load(&options.config) {
-        Ok(config) if error.kind == ErrorKind::Journal => {
+    let is_outage = error.kind == ErrorKind::Journal || Config::load(&options.config).is_err();
+    match Config::load_for_alerts(&options.config) {
+        Ok(config) if is_outage => {
             report(&config, &options.syncs, &program_of(options), error).await
         }
         _ => Vec::new(),

@@ -78,6 +78,19 @@ fn rows_that_lose_a_value_of_where_are_a_warning_and_rows_that_fail_it_are_none(
 }
 
 #[test]
+fn a_mistake_at_the_top_of_the_config_sends_one_alert_and_one_more_when_it_is_mended() {
+    let (env, hook) = running("");
+    let sound = env.read("sync.yaml");
+    env.write("sync.yaml", format!("defalts: 1\n{sound}"));
+    (0..2).for_each(|_| _ = env.run("run").fails("defalts"));
+    assert!(last_text(&hook).contains("defalts"));
+
+    env.write("sync.yaml", sound);
+    env.run("run").exits(0);
+    assert_eq!(states(&hook), ["failing", "ok"]);
+}
+
+#[test]
 fn a_full_disk_sends_one_alert() {
     let (env, hook) = running("");
     // No file of the process can grow, and SQLite is told so instead of being killed.
