@@ -38,6 +38,9 @@ use send::Sender;
 /// What was read longer ago than this is read again before it is acted on.
 const FRESH_FOR: Duration = Duration::from_secs(15);
 
+/// How far this machine's clock may be from the server's.
+const CLOCK_SKEW: Duration = Duration::from_secs(600);
+
 /// What a run's syncs in one base share.
 pub struct Shared<'a> {
     pub journal: &'a Journal,

@@ -92,7 +92,7 @@ async fn creates(context: &Context<'_>, target: &TargetTable, ops: Vec<Op>) -> R
 }
 
 /// Whether a record is what creating `sent` leads to. More links and files may follow a create.
-fn holds_all(now: &Cells, sent: &Cells) -> bool {
+pub fn holds_all(now: &Cells, sent: &Cells) -> bool {
     sent.iter().all(|(field, sent)| holds(now.value(field), sent))
 }
 

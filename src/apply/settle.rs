@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::prepare::{holds, rivals};
+use super::CLOCK_SKEW;
+use super::prepare::{holds, holds_all, rivals};
 use super::save::trace_files;
 use crate::current::{self, Heed};
 use crate::destination::{Destination, Select};
 use crate::error::Result;
 use crate::journal::{Doubt, Journal, PartId};
 use crate::model::{
-    Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, RecordId, Schema,
-    State, Target, TargetTable, Value,
+    Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, Record, RecordId,
+    Schema, State, Target, TargetTable, Value,
 };
 use crate::plan::{Verdict, reconcile};
 
@@ -31,13 +32,14 @@ pub async fn settle_earlier_runs(
         return Ok(());
     }
     let schema = &destination.schema().await?;
-    for Doubt { part, target, mut entries, since } in doubts {
+    for Doubt { part, target, mut entries, since, journaled_at } in doubts {
         // What is in a table that is gone stays in doubt: the table may yet come back from the trash.
         let target = &target.refreshed(schema);
         entries.retain(|entry| target.table(entry.op.table).is_some());
-        let looker = |is_last| Looker { destination, journal, schema, target, part, is_last };
-
         let settle = destination.limits().settle;
+        let landed_by = journaled_at.checked_add(settle + CLOCK_SKEW).ok();
+        let looker =
+            |is_last| Looker { destination, journal, schema, target, part, is_last, landed_by };
         let waited =
             || Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let is_too_early = waited() < settle;
@@ -67,6 +69,8 @@ pub struct Looker<'a> {
     pub part: PartId,
     /// Whether nothing can land after this look.
     pub is_last: bool,
+    /// A record that was created after this time cannot be one of these writes.
+    pub landed_by: Option<Timestamp>,
 }
 
 impl Looker<'_> {
@@ -153,12 +157,18 @@ impl Looker<'_> {
     async fn by_key(&self, target: &TargetTable, entries: &[&Entry]) -> Result<Vec<Entry>> {
         let keys: Vec<Key> = entries.iter().map(|entry| entry.op.key.clone()).collect();
         let holders = current::holders(self.destination, self.schema, target, &keys).await?;
+        let holders_of = |op: &Op| rivals(op, target, holders.get(&target.key.resembling(&op.key)));
+        let differs = |op: &Op, record: &Record| !holds_all(&record.cells, op.change.cells());
+        let any_differs = (entries.iter())
+            .any(|entry| holders_of(&entry.op).iter().any(|record| differs(&entry.op, record)));
+        let too_new =
+            if any_differs { self.created_too_late(target).await? } else { HashSet::new() };
         let landed = |entry: &&Entry| {
             let (op, cells) = (&entry.op, entry.op.change.cells());
-            let rivals = rivals(op, target, holders.get(&target.key.resembling(&op.key)));
-            let likest = rivals
+            let likest = holders_of(op)
                 .into_iter()
-                .max_by_key(|it| reconcile(cells, cells, &it.cells).done.len())?;
+                .filter(|record| !(differs(op, record) && too_new.contains(&record.id)))
+                .max_by_key(|record| reconcile(cells, cells, &record.cells).done.len())?;
             Some(match &op.change {
                 // Someone has fetched the record itself from the trash.
                 Change::Create { restores: Some(old), .. }
@@ -170,6 +180,13 @@ impl Looker<'_> {
             })
         };
         Ok(entries.iter().filter_map(landed).collect())
+    }
+
+    /// A record with other content than was sent is either ours and edited since, or someone else's.
+    /// Only its created time tells which.
+    async fn created_too_late(&self, target: &TargetTable) -> Result<HashSet<RecordId>> {
+        let Some(landed_by) = self.landed_by else { return Ok(HashSet::new()) };
+        current::ids(self.destination, &target.table, Select::CreatedSince(landed_by), None).await
     }
 
     /// Among the records that are newer than the run and that no other op has made.
@@ -223,7 +240,9 @@ impl Looker<'_> {
             .sort_by_key(|entry| std::cmp::Reverse(entry.op.change.cells().fields().count()));
         let mut found: Vec<Entry> = fullest_first.iter().filter_map(landed).collect();
 
-        if self.is_last {
+        if self.is_last && found.len() < entries.len() && !unseen.is_empty() {
+            let too_new = self.created_too_late(target).await?;
+            unseen.retain(|id, _| !too_new.contains(id));
             let ids: HashSet<OpId> = found.iter().map(|entry| entry.op.id).collect();
             for entry in fullest_first.into_iter().filter(|entry| !ids.contains(&entry.op.id)) {
                 if let Some((id, now)) =

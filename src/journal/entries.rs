@@ -16,6 +16,8 @@ pub struct Doubt {
     pub entries: Vec<Entry>,
     /// When the last of them lost its reply, or was found left behind by a crash.
     pub since: Timestamp,
+    /// When the last of them was journaled, which after a crash is earlier than `since`.
+    pub journaled_at: Timestamp,
 }
 
 impl Journal {
@@ -95,8 +97,7 @@ impl Journal {
         let found =
             "UPDATE entries SET state = 'uncertain', written_at = ?, reason = 'the run was killed'
             WHERE part = ? AND state = 'sending'";
-        let since =
-            "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state = 'uncertain'";
+        let since = "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state IN ('sending', 'uncertain')";
         self.write(|db| {
             let parts: Vec<(PartId, Target)> = db
                 .prepare(parts)?
@@ -105,13 +106,16 @@ impl Journal {
                 })?
                 .collect::<Result<_, _>>()?;
             let doubt = |(part, target): (PartId, Target)| {
+                let last_written = || db.query_row(since, [part.0], |row| text(row, "since"));
+                let journaled_at = last_written()?;
                 db.execute(found, params![Text(Timestamp::now()), part.0])?;
-                let since = db.query_row(since, [part.0], |row| text(row, "since"))?;
+                let since = last_written()?;
                 Ok(Doubt {
                     part,
                     target,
                     entries: entries_of(db, part, &[State::Uncertain])?,
                     since,
+                    journaled_at,
                 })
             };
             parts.into_iter().map(doubt).collect()

@@ -25,6 +25,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub use gate::{Call, Effect, Fault, Operation};
@@ -145,7 +146,19 @@ impl Sandbox {
 
     /// Does what an API call would, as a person at the table does: at once, and uncounted.
     pub fn act(&self, method: &str, path_and_query: &str, body: Json) -> Result<Json> {
-        let request = Request::new(method, path_and_query, Some(body));
+        self.act_at(Timestamp::now(), method, path_and_query, body)
+    }
+
+    /// As [`Self::act`], with `time` as the created time of the records that it adds.
+    pub fn act_at(
+        &self,
+        time: Timestamp,
+        method: &str,
+        path_and_query: &str,
+        body: Json,
+    ) -> Result<Json> {
+        let mut request = Request::new(method, path_and_query, Some(body));
+        request.time = time;
         self.shared.answer(&request).map_err(|failure| Error::new(failure.body.to_string()))
     }
 

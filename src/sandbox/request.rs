@@ -1,5 +1,6 @@
 //! A call, apart from HTTP.
 
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
@@ -12,6 +13,8 @@ pub struct Request {
     query: Vec<(String, String)>,
     /// `None` if what was sent is not JSON.
     pub json: Option<Json>,
+    /// The created time of the records that it adds.
+    pub time: Timestamp,
 }
 
 impl Request {
@@ -25,6 +28,7 @@ impl Request {
                 .collect(),
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             json,
+            time: Timestamp::now(),
         }
     }
 

@@ -95,7 +95,7 @@ impl Seed {
             for (number, record) in table.records.iter().enumerate() {
                 let id =
                     id_or_derived(record.id.as_ref(), "rec", &[&table.name, &number.to_string()]);
-                write::insert(base, index, id.clone());
+                write::insert(base, index, id.clone(), jiff::Timestamp::now());
                 rows.push((index, id, &record.fields));
             }
         }

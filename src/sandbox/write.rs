@@ -105,12 +105,12 @@ pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
     json!({ "deleted": true, "id": id })
 }
 
-pub fn insert(base: &mut Base, table: usize, id: String) {
+pub fn insert(base: &mut Base, table: usize, id: String, time: jiff::Timestamp) {
     base.dirty.insert((table, id.clone()));
     base.report(table, |news| _ = news.created.insert(id.clone()));
     let table = &mut base.tables[table];
     table.last_number += 1;
-    let created = format!("{:.0}", jiff::Timestamp::now()).replace('Z', ".000Z");
+    let created = format!("{time:.0}").replace('Z', ".000Z");
     table.records.insert(
         id.clone(),
         Record {
@@ -268,7 +268,7 @@ fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) 
     for (id, cells) in writes {
         let id = id.unwrap_or_else(|| {
             let id = new_id("rec", &mut fastrand::Rng::new());
-            insert(base, table, id.clone());
+            insert(base, table, id.clone(), request.time);
             id
         });
         store(base, table, &id, cells);

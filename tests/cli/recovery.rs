@@ -6,7 +6,7 @@ use rowplan::sandbox::Operation::{Create, Delete, Read, Update};
 use rowplan::sandbox::{Effect, Options};
 use serde_json::json;
 
-use crate::support::{DELETING, Env, Output, base, stock_csv};
+use crate::support::{BASE, DELETING, Env, Output, base, stock_csv};
 
 #[test]
 fn a_write_of_any_kind_that_lands_with_no_clear_answer_is_adopted_and_can_be_reverted() {
@@ -48,6 +48,31 @@ fn with_no_key_a_lost_create_is_found_by_content_among_the_records_not_seen_befo
     env.run("apply --yes").exits(0).says("2 created");
     env.run("revert last --yes").exits(0);
     assert_eq!(env.records("Items").iter().map(|it| &it["id"]).collect::<Vec<_>>(), [&json!(twin)]);
+}
+
+#[test]
+fn a_record_that_someone_adds_an_hour_after_a_lost_create_is_not_taken_for_it() {
+    for settings in ["key: [SKU]", "mode: create\nkey: []"] {
+        let env = Env::new();
+        env.configure(settings);
+        env.fail(Create, 0, 1, Effect::Refuse(500, "SERVER_ERROR".into()));
+        env.apply("SKU,Name\nA1,sent\n").exits(4).says("1 uncertain");
+        let later = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(1);
+        let record = json!({ "fields": { "SKU": "A1", "Name": "typed" } });
+        env.sandbox.act_at(later, "POST", &format!("/v0/{BASE}/Items"), record).unwrap();
+        env.run("revert last --force --yes").exits(0).says("wrote nothing");
+        assert_eq!(env.items("SKU,Name"), "A1|typed");
+    }
+}
+
+#[test]
+fn a_lost_create_that_someone_has_edited_since_is_still_the_runs_own() {
+    let env = Env::new();
+    env.fail(Create, 0, 1, Effect::Hold);
+    env.apply("SKU,Name\nA1,sent\n").exits(4).says("1 uncertain");
+    env.sandbox.release();
+    env.edit("A1", json!({ "Name": "typed" }));
+    env.run("revert last --force --yes").exits(0).says("1 deleted");
 }
 
 #[test]

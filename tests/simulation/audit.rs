@@ -128,6 +128,12 @@ impl World {
             done.iter().filter(|entry| entry.record().is_some_and(|it| it.as_str() == id)).collect()
         };
 
+        for entry in done.iter().filter(|entry| entry.op.action() == Action::Create) {
+            let id = entry.record().unwrap().as_str();
+            self.check(self.audit.created.iter().any(|record| record["id"] == id), || {
+                format!("a person's record counts as the run's: {}", serde_json::json!(entry))
+            });
+        }
         for record in &self.audit.created {
             let id = record["id"].as_str().unwrap();
             let makers = of(id).iter().filter(|entry| entry.op.action() == Action::Create).count();

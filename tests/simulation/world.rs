@@ -20,6 +20,9 @@ const KEYS: [&str; 12] =
     ["a", "b", "c", "d", "e", "f", "g", "h", "i", "say \"hi\"", "back\\", "two\nlines"];
 const GROUPS: [&str; 5] = ["G1", "G2", "G3", "G4", "G5"];
 
+/// A history takes milliseconds. By the server's clock, people add their records this much later.
+const PEOPLE_COME_AFTER: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
+
 /// Each record without any id, as its fields' texts by name.
 pub type Content = Vec<BTreeMap<String, Vec<String>>>;
 
@@ -240,7 +243,9 @@ impl World {
                 edit.in_socrata()
             };
             self.story.push(format!("a person: {method} {path} {body}"));
-            self.sandbox.act(method, &path, body).unwrap();
+            self.sandbox
+                .act_at(jiff::Timestamp::now() + PEOPLE_COME_AFTER, method, &path, body)
+                .unwrap();
             self.audit.accept(self.state());
         }
     }

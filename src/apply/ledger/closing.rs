@@ -17,6 +17,7 @@ impl<'a> Ledger<'a> {
             target,
             part: self.part,
             is_last: false,
+            landed_by: None,
         }
     }
 

@@ -6,15 +6,13 @@ use futures_util::TryStreamExt;
 use jiff::Timestamp;
 
 use super::Ledger;
-use crate::apply::{Context, Empty};
+use crate::apply::{CLOCK_SKEW, Context, Empty};
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::error::Result;
 use crate::journal::Recent;
 use crate::model::TargetTable;
 
-/// How far this machine's clock may be ahead of the server's.
-const CLOCK_SKEW: Duration = Duration::from_secs(600);
 /// For so long, a table that planning found empty is taken to be so still.
 const EMPTY_FOR: Duration = Duration::from_secs(3);
 

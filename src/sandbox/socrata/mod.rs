@@ -108,9 +108,9 @@ pub fn route(papers: &mut Papers, request: &Request, options: &Options) -> Answe
     rows::geocode(papers, &mut dataset, options);
     let answer = match (request.method.as_str(), rest) {
         ("GET", ["rows"]) => query::read(papers, &mut dataset, request, options),
-        ("POST", ["rows"]) => {
-            request.body().and_then(|body| rows::upsert(papers, &mut dataset, body, options))
-        }
+        ("POST", ["rows"]) => request
+            .body()
+            .and_then(|body| rows::upsert(papers, &mut dataset, body, request.time, options)),
         ("GET", ["replication"]) => {
             Ok(json!({ "read_replication_up_to_date": dataset.take_stale_read().is_none() }))
         }
@@ -132,6 +132,7 @@ pub fn seed(papers: &mut Papers, view: &Json) -> Answer<()> {
             papers,
             &mut dataset,
             rows,
+            jiff::Timestamp::now(),
             &Options { geocoding_calls: 0, ..Options::default() },
         )?;
     }

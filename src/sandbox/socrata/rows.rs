@@ -37,6 +37,7 @@ pub fn upsert(
     papers: &mut Papers,
     dataset: &mut Dataset,
     body: &Json,
+    time: jiff::Timestamp,
     options: &Options,
 ) -> Answer {
     let rows = body
@@ -53,35 +54,30 @@ pub fn upsert(
     for mut sent in rows {
         let (handle, is_delete) =
             (handle(sent.get(&name)), sent.remove(":deleted").is_some_and(|it| it == true));
-        let (path, mut row) = match (
-            handle.as_ref().and_then(|it| paths.get(it)).cloned(),
-            is_delete,
-        ) {
-            (Some(path), true) => {
-                handle.map(|it| paths.remove(&it));
-                replace(papers, dataset, path, None, options);
-                deleted += 1;
-                continue;
-            }
-            (Some(path), false) => {
-                updated += 1;
-                (path.clone(), papers.get(&path).cloned().unwrap_or_default())
-            }
-            (None, false) if dataset.identifier.is_some() || handle.is_none() => {
-                (created, dataset.last_row) = (created + 1, dataset.last_row + 1);
-                let path = format!("{}{:010}", dataset.folder(), dataset.last_row);
-                paths.extend(handle.map(|it| (it, path.clone())));
-                let id = format!("row-{:08x}", dataset.last_row.wrapping_mul(SCRAMBLE));
-                (
-                    path,
-                    json!({ ":id": id, ":created_at": format!("{:.3}", jiff::Timestamp::now()) }),
-                )
-            }
-            (None, _) => {
-                errors += 1;
-                continue;
-            }
-        };
+        let (path, mut row) =
+            match (handle.as_ref().and_then(|it| paths.get(it)).cloned(), is_delete) {
+                (Some(path), true) => {
+                    handle.map(|it| paths.remove(&it));
+                    replace(papers, dataset, path, None, options);
+                    deleted += 1;
+                    continue;
+                }
+                (Some(path), false) => {
+                    updated += 1;
+                    (path.clone(), papers.get(&path).cloned().unwrap_or_default())
+                }
+                (None, false) if dataset.identifier.is_some() || handle.is_none() => {
+                    (created, dataset.last_row) = (created + 1, dataset.last_row + 1);
+                    let path = format!("{}{:010}", dataset.folder(), dataset.last_row);
+                    paths.extend(handle.map(|it| (it, path.clone())));
+                    let id = format!("row-{:08x}", dataset.last_row.wrapping_mul(SCRAMBLE));
+                    (path, json!({ ":id": id, ":created_at": format!("{time:.3}") }))
+                }
+                (None, _) => {
+                    errors += 1;
+                    continue;
+                }
+            };
         if let Some(cells) = row.as_object_mut() {
             cells.extend(sent.into_iter().filter(|(name, _)| name != ":id"));
             cells.retain(|_, value| !value.is_null());
