@@ -47,29 +47,31 @@ mod current;
 mod destination;
 mod engine;
 mod error;
+mod formats;
 mod http;
-mod job;
-mod journal;
+mod init;
 mod mapping;
 pub mod model;
 mod notify;
-mod plan;
+mod planner;
 mod private;
 mod render;
 mod source;
+mod spec;
+mod store;
 mod text;
 
 // Reachable for the binary and the tests, and no part of the API.
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod sandbox;
+pub mod daemon;
 #[doc(hidden)]
-pub mod schedule;
+pub mod sandbox;
 
 pub use engine::{
     Approval, Engine, Finding, Options, Pass, PassUnderWay, Prepared, Report, Stored, SyncPass,
     SyncStatus,
 };
 pub use error::{Error, Result};
-pub use journal::Pruned;
+pub use store::Pruned;

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rowplan::Options;
+use rowplan::daemon::{Clock, Daemon, News};
 use rowplan::model::Condition;
-use rowplan::schedule::{Clock, Daemon, News};
 use tokio_util::sync::CancellationToken;
 
 const TICKS: usize = 2000;

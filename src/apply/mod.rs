@@ -30,8 +30,8 @@ use crate::config::SyncSettings;
 use crate::current;
 use crate::destination::Destination;
 use crate::error::Result;
-use crate::journal::{Journal, SyncNumber};
 use crate::model::{Action, Check, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
+use crate::store::{Journal, SyncNumber};
 use ledger::Ledger;
 use send::Sender;
 

@@ -11,7 +11,7 @@ use crate::model::{
     Action, Cells, Change, Entry, FieldId, Key, Kind, Op, Record, RecordId, Ref, State,
     TargetTable, Value,
 };
-use crate::plan::{rebase, reconcile};
+use crate::planner::{rebase, reconcile};
 use crate::text::list;
 
 /// What decides how much has to be looked up.

@@ -11,12 +11,12 @@ use super::save::trace_files;
 use crate::current::{self, Heed};
 use crate::destination::{Destination, Select};
 use crate::error::Result;
-use crate::journal::{Doubt, Journal, PartId};
 use crate::model::{
     Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, Record, RecordId,
     Schema, State, Target, TargetTable, Value,
 };
-use crate::plan::{Verdict, reconcile};
+use crate::planner::{Verdict, reconcile};
+use crate::store::{Doubt, Journal, PartId};
 
 /// Settles what earlier runs left in doubt in this base. Call it holding the base's lock.
 ///

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use crate::config;
 use crate::destination::{Destination, Unmade};
 use crate::error::{Error, Result};
-use crate::journal::{Journal, Made};
 use crate::model::{NewField, Schema, Step, Table, TableId};
+use crate::store::{Journal, Made};
 
 /// What became of the steps so far.
 #[derive(Default, Clone)]

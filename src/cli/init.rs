@@ -6,7 +6,7 @@ use super::args::Init;
 use super::confirm::answer;
 use super::exit::Exit;
 use super::output::{Output, tell};
-use crate::engine::init::{self, Proposal, Request};
+use crate::init::{self, Proposal, Request};
 use crate::model::Severity;
 use crate::render::{self, safe};
 use crate::text::{clip, list};

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::daemon::{Daemon, News, SystemClock};
 use crate::engine::outage;
 use crate::model::{Condition, Event};
-use crate::schedule::{Daemon, News, SystemClock};
 use crate::{Engine, Options, Result, SyncPass, SyncStatus, render};
 use tracing::{error, info, warn};
 

@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::Watch;
 use crate::destination::{Delta, Destination, Feed};
 use crate::error::Result;
-use crate::journal::{Journal, SyncNumber, Version};
 use crate::model::{Event, Events, Following, Touched};
+use crate::store::{Journal, SyncNumber, Version};
 
 /// How long a base that gave no feed is not asked again.
 const REFUSED_FOR: SignedDuration = SignedDuration::from_hours(24);

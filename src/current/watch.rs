@@ -13,11 +13,11 @@ use super::{all, written};
 use crate::blocking::run_blocking;
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
-use crate::journal::{Journal, Renewal, Version};
 use crate::model::{
     Address, Event, Events, Following, Kind, Mirror, Record, RecordId, Ref, Schema, Table, TableId,
     Touched,
 };
+use crate::store::{Journal, Renewal, Version};
 
 /// Whatever a feed has failed to report is put right after this long.
 const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);

@@ -11,8 +11,8 @@ use super::each;
 use super::session::Session;
 use crate::apply::{Context, Empty, Known, Shared, Stepper, Taken, apply};
 use crate::error::{Error, Result};
-use crate::job::Job;
 use crate::model::{Address, Plan, Run, RunId, Schema, State, Status, Step, SyncPlan, Target};
+use crate::spec::Job;
 
 /// A plan that may be applied. It holds the lock of each base until it is applied or dropped.
 pub struct Prepared<'a> {

@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use super::Engine;
 use crate::config::SyncConfig;
 use crate::error::{Error, Result};
-use crate::journal::{Pruned, StoredSync, SyncNumber};
 use crate::model::{Plan, Run, RunId, State, TableId};
 use crate::private;
+use crate::store::{Pruned, StoredSync, SyncNumber};
 
 /// What an id can name.
 #[derive(Debug)]

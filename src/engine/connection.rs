@@ -9,12 +9,12 @@ use crate::config::{SyncConfig, SyncSettings};
 use crate::destination::{Destination, Select};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
-use crate::job::Job;
-use crate::journal::{Journal, Made, SyncNumber};
 use crate::model::{
     Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
 };
-use crate::plan::{Survey, cost, judge};
+use crate::planner::{Survey, cost, judge};
+use crate::spec::Job;
+use crate::store::{Journal, Made, SyncNumber};
 
 #[derive(Clone)]
 pub struct Connection<'a> {

@@ -12,12 +12,12 @@ use super::connection::Connection;
 use super::{Engine, sources};
 use crate::destination::{Exported, Query, Select};
 use crate::error::{Error, Result};
-use crate::job::{Each, Intent, Job};
-use crate::journal::{Asked, Journal, SyncNumber};
 use crate::mapping::{self, Desired, DesiredRow};
 use crate::model::{Cells, FieldId, Record, RecordId, Severity, Status, SyncPlan};
 use crate::source::airtable::Names;
 use crate::source::each::{self as asking, Answers, Inputs};
+use crate::spec::{Each, Intent, Job};
+use crate::store::{Asked, Journal, SyncNumber};
 use crate::text::{count, list, tidy};
 
 /// The records of one plan, each with its [`Asked::unanswered`] should the plan not change it.

@@ -9,7 +9,7 @@ mod connection;
 mod each;
 mod feed;
 mod file_check;
-pub(crate) mod init;
+
 mod lock;
 pub(crate) mod outage;
 mod pass;
@@ -19,9 +19,9 @@ mod reading;
 mod revert;
 mod rivals;
 mod saved;
-mod session;
+pub(crate) mod session;
 mod setup;
-mod sources;
+pub(crate) mod sources;
 mod status;
 mod under_way;
 mod verdict;
@@ -43,9 +43,9 @@ pub use under_way::PassUnderWay;
 use crate::config::{Config, SyncConfig};
 use crate::error::{Error, Result};
 use crate::http::Limiter;
-use crate::journal::{Journal, SyncNumber};
 use crate::model::{Address, Events, Problem, SyncPlan};
 use crate::sandbox::{self, Sandbox, Seed};
+use crate::store::{Journal, SyncNumber};
 
 /// Where an [`Engine`] finds its config and keeps its state.
 #[derive(Clone)]
@@ -86,7 +86,7 @@ pub struct Engine {
     journal: Arc<Journal>,
     /// The journal's number for each sync of the config, by name.
     numbers: HashMap<String, SyncNumber>,
-    events: Events,
+    pub(crate) events: Events,
     refresh: bool,
     limiters: Limiters,
     trial: Option<Arc<Trial>>,
@@ -99,7 +99,7 @@ pub(crate) type Limiters = Arc<Mutex<HashMap<Address, Arc<Limiter>>>>;
 
 /// What the engines of one `check` or `init` share.
 #[derive(Default)]
-struct Trial {
+pub(crate) struct Trial {
     limiters: Limiters,
     /// Whether `for_each` has sent its one request.
     has_asked: AtomicBool,
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// With a `trial`, it leaves nothing in the state folder.
-    fn with(
+    pub(crate) fn with(
         config: impl Into<Arc<Config>>,
         options: &Options,
         trial: Option<Arc<Trial>>,

@@ -18,11 +18,11 @@ use super::verdict::Verdict;
 use super::{Engine, outage};
 use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
 use crate::error::{Error, Result};
-use crate::journal::SyncNumber;
 use crate::model::{
     Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Standing, Status, SyncPlan,
 };
 use crate::notify;
+use crate::store::SyncNumber;
 use crate::text::count;
 
 /// How often a pass that is still reading looks whether it has been paused.

@@ -20,13 +20,13 @@ use super::{Engine, feed, rivals};
 use crate::apply::Empty;
 use crate::current;
 use crate::error::{Error, Result};
-use crate::job::{Identify, Job};
 use crate::mapping::Desired;
 use crate::model::{
     Action, Address, Check, Event, Memory, Op, Phase, Plan, Problem, Record, RecordId, Severity,
     Step, Suspicion, SyncPlan, TableId,
 };
-use crate::plan::{Draft, Work, hold_dependants, records_to_stay};
+use crate::planner::{Draft, Work, hold_dependants, records_to_stay};
+use crate::spec::{Identify, Job};
 use crate::text::{count, list};
 
 /// Keeps several bases within Airtable's 50 calls a second for one user.

@@ -16,9 +16,9 @@ use crate::apply::Empty;
 use crate::current::{self, Watch};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
-use crate::job::{Identify, Job};
 use crate::mapping::Desired;
 use crate::model::{Address, Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
+use crate::spec::{Identify, Job};
 
 pub struct Read {
     pub plan: SyncPlan,

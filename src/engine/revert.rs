@@ -11,12 +11,12 @@ use super::session::Session;
 use crate::current::{self, Heed};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
-use crate::journal::{Journal, Recent};
 use crate::model::{
     Action, Address, Cells, Change, Entry, Identity, Key, Kind, Op, Origin, Plan, Record, RecordId,
     Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable, Value,
 };
-use crate::plan::{Past, Present, convert_entries, inverse};
+use crate::planner::{Past, Present, convert_entries, inverse};
+use crate::store::{Journal, Recent};
 
 impl Engine {
     /// Takes the lock and plans the inverse of a run, given by its id or as `last`. What people

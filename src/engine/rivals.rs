@@ -5,9 +5,9 @@ use super::session::Session;
 use super::sources::Sources;
 use crate::config::SyncConfig;
 use crate::error::{ErrorKind, Result};
-use crate::job::Job;
 use crate::model::{Severity, SyncPlan};
-use crate::plan::may_undo;
+use crate::planner::may_undo;
+use crate::spec::Job;
 
 /// The config's syncs that are not in the session, and that write to one of its bases.
 pub fn neighbours<'a>(session: &Session<'a>) -> Vec<&'a SyncConfig> {

@@ -13,11 +13,11 @@ use crate::config::{SyncConfig, SyncSettings};
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
-use crate::job::{Job, OnMissing};
 use crate::model::{
     Action, FieldId, Op, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
 };
-use crate::plan::{hold_dependants, recount_changes, recount_table};
+use crate::planner::{hold_dependants, recount_changes, recount_table};
+use crate::spec::{Job, OnMissing};
 use crate::text::count;
 
 /// Above this, one call that may find the table empty is a good bet against looking up each key.

@@ -14,10 +14,10 @@ use crate::blocking::run_blocking;
 use crate::config::{self, Source, SyncSettings};
 use crate::destination::Destination;
 use crate::error::{Error, Result};
-use crate::job::{self, Job};
 use crate::mapping::{self, Desired};
 use crate::model::{Events, Sheet};
 use crate::source::{self, Fetched};
+use crate::spec::{self, Job};
 
 type Slot = Arc<OnceCell<Result<Arc<Fetched>>>>;
 
@@ -141,7 +141,7 @@ impl<'a> Share<'a> {
                 &own
             }
         };
-        let table = job::table_of(
+        let table = spec::table_of(
             (Some(&settings.table), settings.view.as_deref()),
             &connection.sync.place.at("source").at("airtable"),
             schema,

@@ -10,10 +10,10 @@ use url::Url;
 
 use super::format::Reading;
 use super::{Inspect, date, duration, number, place, split};
-use crate::job::{LinkRule, Rule};
 use crate::model::{
     Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink, is_collaborator_id, is_id,
 };
+use crate::spec::{LinkRule, Rule};
 use crate::text::{fold, suggest, tidy};
 
 const MAX_TEXT: usize = 100_000;

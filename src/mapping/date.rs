@@ -7,8 +7,8 @@ use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
 use super::format::{DATE_FORMAT, Reading};
-use crate::job::Rule;
 use crate::model::{Kind, Value, Way};
+use crate::spec::Rule;
 
 const NOT_A_DATE: &str = "which is not a date";
 const MONTHS: [&str; 12] = [

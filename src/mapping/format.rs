@@ -2,8 +2,8 @@
 
 use super::number;
 use crate::error::{Error, Result};
-use crate::job::Rule;
 use crate::model::{Datum, Kind, Value, Way};
+use crate::spec::Rule;
 
 #[derive(Debug, PartialEq)]
 pub enum Reading {

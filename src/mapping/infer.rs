@@ -6,8 +6,8 @@ use super::template::Engines;
 use super::{date, number, place, split};
 use crate::config::FieldSettings;
 use crate::error::Result;
-use crate::job::Rule;
 use crate::model::{Datum, Kind, Sample, Sheet};
+use crate::spec::Rule;
 use crate::text::{tidy, words};
 
 const MOST_NAMES: usize = 500;

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use super::template::{Engine, Engines, Template};
 use crate::config::Place;
 use crate::error::{Error, Result};
-use crate::job::{Identify, Input, Job, Policy, Rule};
 use crate::model::{Datum, Row, Sheet};
+use crate::spec::{Identify, Input, Job, Policy, Rule};
 use crate::text::{fold, path_steps, suggest};
 
 /// The columns that these rules read.

@@ -26,8 +26,8 @@ pub use list::split;
 pub use template::as_template;
 
 use crate::error::Result;
-use crate::job::{Intent, Job};
 use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
+use crate::spec::{Intent, Job};
 use crate::text::suggest;
 use row::Mapper;
 

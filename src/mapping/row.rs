@@ -9,8 +9,8 @@ use super::input::{Bound, Columns, Getter, Path, View};
 use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
-use crate::job::{Identify, Intent, Job, OnMatch, OnMissing, OnNew, Policy, Rule};
 use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
+use crate::spec::{Identify, Intent, Job, OnMatch, OnMissing, OnNew, Policy, Rule};
 use crate::text::{clip, fold, tidy};
 
 pub struct Mapper<'a> {

@@ -2,8 +2,8 @@
 
 use super::{BOLD, DIM, Layout, changes, indent, paint, safe};
 use crate::error::Error;
-use crate::journal::Pruned;
 use crate::model::{Entry, Run, RunSync, State, Tally};
+use crate::store::Pruned;
 use crate::text::{count, moment};
 
 /// What a run that has just ended did, what went wrong, and how to take it back.

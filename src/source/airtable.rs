@@ -7,11 +7,11 @@ use indexmap::IndexSet;
 use serde_json::Value as Json;
 
 use super::Fetched;
-use super::builder::SheetBuilder;
-use super::listing::Listing;
 use crate::config::ID_COLUMN;
 use crate::destination::{Destination, Exported, Query, Select};
 use crate::error::Result;
+use crate::formats::builder::SheetBuilder;
+use crate::formats::listing::Listing;
 use crate::model::{Field, FieldId, RecordId, Schema, Table, View};
 
 /// Reads the fields that are `wanted`, by name or by id.
@@ -58,7 +58,7 @@ pub async fn read(
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
     let unread = unread.map(|field| field.name.clone()).collect();
-    Ok(Fetched { unread, ..listing.finish(&format!("table {}", table.name)) })
+    Ok(Fetched { unread, ..listing.into_document(&format!("table {}", table.name)).into() })
 }
 
 /// What linked records are called. An id would mean nothing to another base or service.

@@ -8,13 +8,13 @@ use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Fetched;
-use super::builder::{MAX_BYTES, check_bytes};
 use super::deadline::within_timeout;
-use super::format::Document;
 use super::http::signs;
 use super::process_group::ProcessGroup;
 use crate::config::{AIRTABLE_TOKEN, Command, SOCRATA_CREDENTIALS, Secrets};
 use crate::error::{Error, Result};
+use crate::formats::Document;
+use crate::formats::builder::{MAX_BYTES, check_bytes};
 use crate::text::clip;
 
 /// How much of a program's complaints is kept.

@@ -5,17 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::{StreamExt, stream};
 
-use super::builder::SheetBuilder;
 use super::fetched::withhold;
-use super::format::path::Path;
-use super::format::{Document, raw};
 use super::http::{Web, signs};
-use super::listing::Listing;
 use super::template::Filler;
 pub use super::template::Inputs;
 use super::{command, within_deadline};
 use crate::config::{Format, Secrets, Source};
 use crate::error::{Error, Result};
+use crate::formats::builder::SheetBuilder;
+use crate::formats::listing::Listing;
+use crate::formats::path::Path;
+use crate::formats::{Document, raw};
 use crate::http::Limiter;
 use crate::model::{Event, Events, Sheet};
 use crate::text::count;

@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::SyncSender;
 
-use super::builder::SheetBuilder;
-use super::format::{self, Document};
 use crate::config::{Format, Secrets};
 use crate::error::{Error, Result};
+use crate::formats::builder::SheetBuilder;
+use crate::formats::{self, Document};
 use crate::model::{Datum, Sheet};
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Fetched {
 
     fn parse(&self, wanted: &[String], outlet: Option<SyncSender<Sheet>>) -> Result<Sheet> {
         let parse = |document: &Document, sheet| {
-            format::parse(document, sheet)
+            formats::parse(document, sheet)
                 .map_err(|error| self.secrets.redact_error(error.within(&document.name)))
         };
         let mut all = SheetBuilder::new(wanted).streaming(outlet);

@@ -7,11 +7,11 @@ use std::sync::OnceLock;
 
 use tokio_util::sync::CancellationToken;
 
-use super::builder::MAX_BYTES;
-use super::format::Document;
 use crate::blocking::run_blocking;
 use crate::config::{Format, SourceFile};
 use crate::error::{Error, Result};
+use crate::formats::Document;
+use crate::formats::builder::MAX_BYTES;
 
 pub async fn read(file: &SourceFile) -> Result<Document> {
     let name = if file.is_stdin() { "stdin".into() } else { file.path.display().to_string() };

@@ -4,15 +4,15 @@
 
 pub mod airtable;
 mod attachments;
-mod builder;
+
 pub mod command;
 mod deadline;
 pub mod each;
 mod fetched;
 pub mod file;
-mod format;
+
 pub mod http;
-mod listing;
+
 pub mod postgres;
 mod process_group;
 pub mod sqlite;

@@ -15,9 +15,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Fetched;
 use super::deadline::within_timeout;
-use super::listing::Listing;
 use crate::config::{Postgres, Secrets};
 use crate::error::{Error, Result};
+use crate::formats::listing::Listing;
 
 const NAME: &str = "PostgreSQL";
 /// One snapshot that cannot be written to, with values spelled the same on every server.
@@ -29,7 +29,7 @@ pub async fn read(settings: &Postgres, secrets: &Secrets) -> Result<Fetched> {
     let listing =
         within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(slow()));
     let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
-    Ok(Fetched { secrets: secrets.clone(), ..listing.finish(NAME) })
+    Ok(Fetched { secrets: secrets.clone(), ..listing.into_document(NAME).into() })
 }
 
 async fn query(settings: &Postgres) -> Result<Listing> {

@@ -6,10 +6,10 @@ use serde::{Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use super::Fetched;
-use super::listing::Listing;
 use crate::blocking::run_blocking;
 use crate::config::Sqlite;
 use crate::error::{Error, Result};
+use crate::formats::listing::Listing;
 
 /// Dropping the future stops the query.
 pub async fn read(settings: &Sqlite) -> Result<Fetched> {
@@ -20,7 +20,7 @@ pub async fn read(settings: &Sqlite) -> Result<Fetched> {
         })?;
     let _interrupt = InterruptOnDrop(db.get_interrupt_handle());
     let listing = run_blocking(move || rows(&db, &query)).await;
-    Ok(listing.map_err(|error| error.within(&name))?.finish(&name))
+    Ok(listing.map_err(|error| error.within(&name))?.into_document(&name).into())
 }
 
 struct InterruptOnDrop(InterruptHandle);

@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::{Context, Empty, Shared};
 use crate::config::OnRejected;
 use crate::error::{Error, Result};
-use crate::journal::PartId;
 use crate::model::{Action, Entry, Event, Op, OpId, RunId, State, TableId};
+use crate::store::PartId;
 
 /// After so many writes in a row with no clear answer, the server is taken to be down.
 const MAX_UNCLEAR: usize = 3;

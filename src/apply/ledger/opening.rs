@@ -10,8 +10,8 @@ use crate::apply::{CLOCK_SKEW, Context, Empty};
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::error::Result;
-use crate::journal::Recent;
 use crate::model::TargetTable;
+use crate::store::Recent;
 
 /// For so long, a table that planning found empty is taken to be so still.
 const EMPTY_FOR: Duration = Duration::from_secs(3);

@@ -6,9 +6,9 @@ use crate::destination::Wish;
 use crate::engine::connection::Connection;
 use crate::engine::sources::Share;
 use crate::error::{Error, Result};
-use crate::job::{Policy, Rule};
 use crate::mapping;
 use crate::model::{FieldId, NewField, Table};
+use crate::spec::{Policy, Rule};
 use crate::text::fold;
 
 /// The fields that the config or the source names and `table` lacks, and whether the source has rows.

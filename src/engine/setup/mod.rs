@@ -10,9 +10,9 @@ use super::connection::Connection;
 use super::sources::Share;
 use crate::config::SyncSettings;
 use crate::error::Result;
-use crate::job::Job;
-use crate::journal::Made;
 use crate::model::{FieldId, NewField, Problem, Severity, Step, Summary, SyncPlan, Table};
+use crate::spec::Job;
+use crate::store::Made;
 use crate::text::{fold, list, moment};
 
 /// A sync's job, with the steps that make the table that it is resolved against.

@@ -12,11 +12,11 @@ mod web;
 pub(super) use web::Web;
 
 use super::Fetched;
-use super::builder::check_bytes;
-use super::format::Document;
 use super::template::Filler;
 use crate::config::{Http, Secrets};
 use crate::error::{Error, Result};
+use crate::formats::Document;
+use crate::formats::builder::check_bytes;
 use crate::model::{Event, Events};
 use paging::Walk;
 use request::Request;

@@ -5,8 +5,8 @@ use serde_json::value::RawValue;
 use super::signs;
 use crate::config::{Format, Http};
 use crate::error::{Error, Result};
-use crate::source::format::path::Path;
-use crate::source::format::{Document, json, raw};
+use crate::formats::path::Path;
+use crate::formats::{Document, json, raw};
 
 pub struct Page {
     /// As the server counts them, so before any filter in `rows`. `None` for one object as the only row.

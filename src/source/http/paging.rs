@@ -12,9 +12,9 @@ use super::signs;
 use super::spot::Spot;
 use crate::config::{Format, Http, Paginate, Secrets};
 use crate::error::{Error, Result};
-use crate::source::builder::SheetBuilder;
+use crate::formats::builder::SheetBuilder;
 
-use crate::source::format::{Document, raw};
+use crate::formats::{Document, raw};
 use crate::text::count;
 
 const MAX_PAGES: usize = 100_000;

@@ -8,8 +8,8 @@ use url::Url;
 use super::web::Web;
 use crate::config::Format;
 use crate::error::{Error, Result};
-use crate::source::builder::check_bytes;
-use crate::source::format::Document;
+use crate::formats::Document;
+use crate::formats::builder::check_bytes;
 use crate::text::clip;
 
 pub struct Reply {

@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::config::Http;
 use crate::error::{Error, Result};
-use crate::source::format::path::Path;
+use crate::formats::path::Path;
 use crate::source::template::{Encoding, Filler};
 
 #[derive(Clone)]

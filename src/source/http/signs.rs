@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use super::reply::Head;
 use crate::config::Format;
 use crate::error::{Error, Result};
-use crate::source::format::Document;
-use crate::source::format::path::Path;
-use crate::source::format::raw::{documents, is_list, items, members, scalar};
+use crate::formats::Document;
+use crate::formats::path::Path;
+use crate::formats::raw::{documents, is_list, items, members, scalar};
 
 /// How deep in a reply's objects the signs are looked for.
 const DEPTH: usize = 6;

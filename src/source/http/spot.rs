@@ -5,8 +5,8 @@ use serde_json::value::RawValue;
 
 use super::reply::Head;
 use crate::error::{Error, Result};
-use crate::source::format::path::Path;
-use crate::source::format::raw;
+use crate::formats::path::Path;
+use crate::formats::raw;
 
 pub enum Spot {
     Body(Path),

@@ -12,9 +12,9 @@ use super::reply::{Reply, exchange};
 use super::request::Request;
 use crate::config::{Http, Secrets};
 use crate::error::{Error, Result};
+use crate::formats::Document;
 use crate::http::{self, LONGEST_WAIT, Limiter};
 use crate::model::{Event, Events};
-use crate::source::format::Document;
 use crate::source::template::Filler;
 
 /// The waits before each new try, where the server names none.

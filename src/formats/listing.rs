@@ -1,0 +1,44 @@
+//! Collects typed rows as a JSON list, which is compact and keeps every digit.
+
+use serde::Serialize;
+
+use super::Document;
+use super::builder::{SheetBuilder, check_bytes};
+use crate::config::{Format, Layout};
+use crate::error::{Error, Result};
+
+pub struct Listing {
+    json: Vec<u8>,
+    pub rows: usize,
+}
+
+impl Listing {
+    pub fn new() -> Self {
+        Self { json: b"[".to_vec(), rows: 0 }
+    }
+
+    /// Adds a row that is a JSON object already.
+    pub fn push_json(&mut self, row: &str) -> Result<()> {
+        self.begin_row()?;
+        self.json.extend(row.as_bytes());
+        Ok(())
+    }
+
+    pub fn push<'a>(&mut self, row: impl Iterator<Item = (&'a str, impl Serialize)>) -> Result<()> {
+        self.begin_row()?;
+        serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut self.json), row)
+            .map_err(|cause| Error::new(format!("row {}: {cause}", self.rows)))
+    }
+
+    fn begin_row(&mut self) -> Result<()> {
+        self.json.extend((self.rows > 0).then_some(b','));
+        self.rows += 1;
+        SheetBuilder::check_size(self.rows).and(check_bytes(self.json.len()))
+    }
+
+    pub fn into_document(mut self, name: &str) -> Document {
+        self.json.push(b']');
+        let layout = Layout { format: Some(Format::Json), ..Layout::default() };
+        Document { name: name.to_owned(), bytes: self.json.into(), layout }
+    }
+}

@@ -1,0 +1,108 @@
+//! Bytes to rows, whichever source the bytes came from.
+
+pub mod builder;
+mod delimited;
+mod grid;
+mod header;
+pub mod json;
+pub mod listing;
+pub mod path;
+pub mod raw;
+mod workbook;
+mod xml;
+
+use std::borrow::Cow;
+
+use encoding_rs::Encoding;
+
+use crate::config::{Format, Layout};
+use crate::error::{Error, Result};
+use crate::model::{Ending, Sheet};
+use builder::SheetBuilder;
+
+/// A file, a page of a reply, or a program's output.
+pub struct Document {
+    /// What messages call it.
+    pub name: String,
+    pub bytes: Cow<'static, [u8]>,
+    pub layout: Layout,
+}
+
+impl Document {
+    /// With no format named, the first character tells it.
+    pub fn format(&self) -> Format {
+        self.layout.format.unwrap_or(match self.content() {
+            [b'P', b'K', 3, 4, ..] => Format::Xlsx,
+            [b'[' | b'{', ..] => Format::Json,
+            [b'<', ..] => Format::Xml,
+            _ => Format::Csv,
+        })
+    }
+
+    /// The bytes from the first that means something.
+    pub fn content(&self) -> &[u8] {
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_start()
+    }
+
+    pub fn text(&self) -> Result<Cow<'_, str>> {
+        decode(&self.bytes, self.layout.encoding)
+    }
+
+    pub fn root_element(&self) -> Option<String> {
+        xml::root_name(&String::from_utf8_lossy(&self.bytes))
+    }
+
+    /// Its rows, with the `wanted` columns.
+    pub fn sheet(&self, wanted: &[String]) -> Result<Sheet> {
+        parse(self, SheetBuilder::new(wanted))
+    }
+}
+
+pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
+    let (Document { bytes, layout, .. }, format) = (document, document.format());
+    let is_grid = matches!(format, Format::Csv | Format::Xlsx);
+    let uses = [
+        ("sheet", layout.sheet.is_some(), format == Format::Xlsx),
+        ("header_row", layout.header_row.is_some(), is_grid),
+        ("delimiter", layout.delimiter.is_some(), format == Format::Csv),
+        ("rows", layout.rows.is_some(), !is_grid),
+    ];
+    if let Some((setting, ..)) = uses.into_iter().find(|(_, is_set, fits)| *is_set && !fits) {
+        return Err(Error::new(format!("`{setting}` means nothing for this format"))
+            .hint("remove it, or check `format`"));
+    }
+    let mut ending = Ending::Closed;
+    let sheet = match format {
+        Format::Xlsx => workbook::parse(bytes, layout, sheet),
+        Format::Csv => {
+            let text = decode(bytes, layout.encoding)?;
+            ending = delimited::ending(&text);
+            delimited::parse(&text, layout, sheet)
+        }
+        Format::Json | Format::Jsonl => json::parse(
+            &decode(bytes, layout.encoding)?,
+            format,
+            layout.rows.as_deref(),
+            sheet.with_decimal_point(true),
+        ),
+        Format::Xml => xml::parse(
+            &decode(bytes, layout.encoding.or_else(|| xml::declared_encoding(bytes)))?,
+            layout.rows.as_deref(),
+            sheet.with_decimal_point(true),
+        ),
+    }?;
+    if document.content().is_empty() {
+        ending = Ending::Blank;
+    }
+    Ok(Sheet { ending, ..sheet })
+}
+
+fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {
+    let (text, encoding, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
+    if is_malformed {
+        let line = text.chars().take_while(|it| *it != '\u{fffd}').filter(|it| *it == '\n').count();
+        return Err(Error::new(format!("line {} is not {} text", line + 1, encoding.name()))
+            .hint("save it as UTF-8, or name its encoding: `encoding: windows-1252`"));
+    }
+    Ok(text)
+}

@@ -1,0 +1,176 @@
+//! Creates that would double records, because the keys no longer match.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::{FEW_RECORDS, is_most};
+use crate::config::Write;
+use crate::error::Error;
+use crate::model::{Action, Cells, FieldId, Kind, Origin, SyncPlan, Value};
+use crate::planner::draft::{Held, Part};
+use crate::spec::{Identify, Rule};
+use crate::text::{count, fold, list};
+
+/// The cells of a record to create, and of a record that no row matched.
+type Twins<'a> = (&'a Cells, &'a Cells);
+
+pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
+    let creates: Vec<&Cells> = (plan.changes.iter())
+        .filter(|op| op.action() == Action::Create && op.origin == Origin::Row)
+        .map(|op| op.change.cells())
+        .collect();
+    if part.job.policy.identify != Identify::Key || creates.is_empty() {
+        return None;
+    }
+    another_key(part, pool, creates.len()).or_else(|| mostly_twins(part, pool, &creates))
+}
+
+fn another_key(part: &Part<'_>, pool: &[Held], creates: usize) -> Option<Error> {
+    let (table, now) = (&part.job.target.table, &part.job.target.key.fields);
+    let earlier = part.learned.key.as_ref().filter(|key| !key.is_empty())?;
+    let is_same = earlier.len() == now.len() && earlier.iter().all(|field| now.contains(field));
+    if is_same || pool.iter().all(|record| record.maker.is_some()) {
+        return None;
+    }
+    let [earlier, now] =
+        [earlier, now].map(|key| list(key.iter().map(|field| table.field_name(field))));
+    let message = format!(
+        "`key` has changed from {earlier} to {now}, and the plan would create {}",
+        count(creates, "record")
+    );
+    Some(Error::new(message).hint("check that the table does not have them under the old key"))
+}
+
+fn mostly_twins(part: &Part<'_>, pool: &[Held], creates: &[&Cells]) -> Option<Error> {
+    let unmatched: Vec<&Cells> = (part.matcher.unclaimed().map(|at| &pool[at]))
+        .filter(|record| record.maker.is_none())
+        .map(|record| &record.cells)
+        .collect();
+    // Rows that are really new must not hide the twins among them.
+    let most_possible = unmatched.len().min(creates.len());
+    if most_possible < FEW_RECORDS {
+        return None;
+    }
+    let key = &part.job.target.key;
+    let others: Vec<FieldId> = (part.job.rules.iter())
+        .filter(|rule| {
+            !rule.is_key && part.desired.fields.contains(&rule.field.id) && is_stored_as_sent(rule)
+        })
+        .map(|rule| rule.field.id)
+        .collect();
+
+    let same_other_cells = || {
+        let mut twins = pair(creates, &unmatched, |cells| {
+            let values: Vec<&Value> = others.iter().map(|field| cells.value(*field)).collect();
+            values.iter().any(|value| !value.is_empty()).then(|| hash(values))
+        });
+        twins.retain(|twins| !differ_only_in_dates(&key.fields, *twins));
+        twins
+    };
+    let key_in_another_form = || {
+        pair(creates, &unmatched, |cells| {
+            Some(hash(
+                key.fields.iter().map(|field| plain_form(cells.value(*field))).collect::<Vec<_>>(),
+            ))
+        })
+    };
+    // As when the key's header has swapped with another.
+    let same_values_in_any_field = || {
+        pair(creates, &unmatched, |cells| {
+            let values = key.fields.iter().chain(&others).map(|field| hash(cells.value(*field)));
+            Some(values.fold(0, u64::wrapping_add))
+        })
+    };
+    let tests: [&dyn Fn() -> _; 3] =
+        [&same_other_cells, &key_in_another_form, &same_values_in_any_field];
+    let twins =
+        tests.iter().map(|test| test()).find(|twins| is_most(twins.len(), most_possible))?;
+
+    let (new, old) = twins.first()?;
+    let message = format!(
+        "{} of the {} to create look like records that the table has under another key, such as `{}` and `{}`",
+        twins.len(),
+        count(creates.len(), "record"),
+        key.key_of(new),
+        key.key_of(old)
+    );
+    Some(Error::new(message).hint("check that the keys in the source have not changed their form"))
+}
+
+fn is_stored_as_sent(rule: &Rule) -> bool {
+    let kind = rule.field.kind;
+    rule.settings.write == Write::Always
+        && !kind.is_inexact()
+        && !matches!(kind, Kind::Attachments | Kind::RichText)
+}
+
+/// The creates and the records that share a signature which no other on their side has, in the
+/// order of the creates.
+fn pair<'a>(
+    creates: &[&'a Cells],
+    records: &[&'a Cells],
+    signature: impl Fn(&Cells) -> Option<u64>,
+) -> Vec<Twins<'a>> {
+    #[derive(Default)]
+    struct Holders {
+        creates: Vec<usize>,
+        records: Vec<usize>,
+    }
+    let mut holders: HashMap<u64, Holders> = HashMap::new();
+    for (at, cells) in creates.iter().enumerate() {
+        if let Some(signature) = signature(cells) {
+            holders.entry(signature).or_default().creates.push(at);
+        }
+    }
+    for (at, cells) in records.iter().enumerate() {
+        if let Some(holders) = signature(cells).and_then(|signature| holders.get_mut(&signature)) {
+            holders.records.push(at);
+        }
+    }
+    let mut pairs: Vec<(usize, usize)> = (holders.values())
+        .filter_map(|holders| match (&holders.creates[..], &holders.records[..]) {
+            ([create], [record]) => Some((*create, *record)),
+            _ => None,
+        })
+        .collect();
+    pairs.sort_unstable();
+    pairs.into_iter().map(|(create, record)| (creates[create], records[record])).collect()
+}
+
+/// The same in every process, so that a plan does not depend on chance.
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// Without what spreadsheets and exports change: letter case, punctuation, leading zeros and a final `.0`.
+fn plain_form(part: &Value) -> u64 {
+    let Some(text) = part.as_text().map(fold) else { return hash(part) };
+    let letters: Vec<char> = text.strip_suffix(".0").unwrap_or(&text).chars().collect();
+    let runs = letters.chunk_by(|a, b| {
+        a.is_numeric() == b.is_numeric() && a.is_alphabetic() == b.is_alphabetic()
+    });
+    let runs = runs.filter(|run| run[0].is_alphanumeric());
+    hash(
+        runs.map(|run| &run[run.iter().take_while(|digit| **digit == '0').count()..])
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// As in a table that gets the same rows every day, each under that day's date.
+fn differ_only_in_dates(key: &[FieldId], (new, old): Twins<'_>) -> bool {
+    static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let year_first = r"(19|20)\d\d([-/.]?(0[1-9]|1[0-2])([-/.]?[0-3]\d)?|-?[WQ]\d\d?)";
+        let year_last = r"\d\d?[-/.]\d\d?[-/.](19|20)\d\d";
+        let month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+        let in_words = format!(r"(\d\d?[-. ]+)?({month}|[WQ]\d\d?)[-., ]*(\d\d?[, ]+)?(19|20)\d\d");
+        Regex::new(&format!(r"(?i)({in_words}|{year_last}|{year_first})([T ][\d:.]+Z?)?")).ok()
+    });
+    let undated = |cells: &Cells, field| {
+        let text = cells.value(field).to_string();
+        DATE.as_ref().map(|date| date.replace_all(&text, "\0").into_owned())
+    };
+    key.iter().all(|field| undated(new, *field) == undated(old, *field))
+}

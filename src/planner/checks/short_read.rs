@@ -1,0 +1,47 @@
+//! A source that may have ended early, although it could be parsed.
+
+use crate::error::Error;
+use crate::model::{Ending, SyncPlan};
+use crate::planner::draft::Part;
+use crate::spec::SourceKind;
+
+/// The sizes that APIs give a page unless they are asked for another.
+const USUAL_PAGE_SIZES: [usize; 8] = [20, 25, 50, 100, 200, 250, 500, 1000];
+
+pub fn find(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
+    cut_csv(part, plan).or_else(|| first_page(part, plan))
+}
+
+fn cut_csv(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
+    let extent = part.desired.extent;
+    if extent.ending != Ending::Open || !part.learned.ends_with_line_end {
+        return None;
+    }
+    let relies_on_the_end =
+        plan.changes.iter().any(|op| op.action().removes() || op.row == Some(extent.last_row));
+    relies_on_the_end.then(|| {
+        Error::new(format!(
+            "the source may be cut short in row {}: it used to end with a line end, and no longer does",
+            extent.last_row
+        ))
+        .hint("check that it is whole; an approval also accepts this ending from now on")
+    })
+}
+
+fn first_page(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
+    let rows = part.desired.extent.rows;
+    if part.job.source != SourceKind::UnpagedResponse
+        || !USUAL_PAGE_SIZES.contains(&rows)
+        || !plan.removes_missing()
+    {
+        return None;
+    }
+    // `deletable` is only a lower bound for a large view.
+    let records = plan.basis.deletable.max(plan.basis.matched + plan.removals());
+    (rows < records).then(|| {
+        Error::new(format!(
+            "the response has exactly {rows} rows for {records} records, so it may be only the first page"
+        ))
+        .hint("set `paginate`; `paginate: none` says that one response is all")
+    })
+}

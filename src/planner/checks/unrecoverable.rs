@@ -1,0 +1,33 @@
+//! Files that the plan removes and that are too large to be uploaded again.
+
+use crate::error::Error;
+use crate::model::{Change, File, SyncPlan, Value};
+use crate::planner::draft::{Held, Part};
+use crate::text::list;
+
+pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
+    let is_large = |file: &&File| file.size.is_some_and(|size| size > part.largest_upload);
+    let mut lost = Vec::new();
+    for op in &plan.changes {
+        if let Change::Update { before, after, .. } = &op.change {
+            let with_files = before.iter().filter(|(_, value)| value.files().next().is_some());
+            let removed = with_files
+                .flat_map(|(field, value)| value.without(after.value(field)))
+                .filter_map(Value::as_file);
+            lost.extend(
+                removed.filter(is_large).map(|file| format!("{} ({})", file.name, op.label())),
+            );
+        }
+    }
+    for record in part.deletes(pool) {
+        let files = record.cells.iter().flat_map(|(_, value)| value.files());
+        lost.extend(
+            files.filter(is_large).map(|file| format!("{} ({})", file.name, part.label(record))),
+        );
+    }
+    let megabytes = part.largest_upload >> 20;
+    (!lost.is_empty()).then(|| {
+        Error::new(format!("a revert cannot bring back files over {megabytes} MB: {}", list(lost)))
+            .hint("download them first if you may need them")
+    })
+}
