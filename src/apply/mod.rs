@@ -6,8 +6,8 @@
 //! clear answer. A run takes every sync through one [`Action`] before any starts the next, so that
 //! links find their records and nothing is removed until all else is done.
 
-mod known;
 mod ledger;
+mod own_writes;
 mod prepare;
 mod queue;
 mod replace;
@@ -22,9 +22,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use known::Known;
+pub use own_writes::OwnWrites;
 pub use settle::settle_earlier_runs;
-pub use steps::{Stepper, Taken};
+pub use steps::{StepRunner, StepsOutcome};
 
 use crate::config::SyncSettings;
 use crate::current;
@@ -51,7 +51,7 @@ pub struct Shared<'a> {
     pub reverts: Option<&'a RunId>,
     /// Whether a sync that is paused meanwhile stops sending.
     pub heeds_pauses: bool,
-    pub known: Known,
+    pub own_writes: OwnWrites,
 }
 
 /// What applying one sync's plan needs.
@@ -69,7 +69,7 @@ pub struct Context<'a> {
     pub folders: Vec<(FieldId, std::path::PathBuf)>,
     pub found_empty: Option<Empty>,
     /// The steps that come before the records.
-    pub taken: Taken,
+    pub taken: StepsOutcome,
 }
 
 impl Context<'_> {
@@ -112,7 +112,7 @@ pub async fn apply(run: &RunId, contexts: &[Context<'_>]) -> Result<()> {
             for (ledger, waiting) in ledgers.iter_mut().zip(&mut waiting) {
                 let (context, changes) = (ledger.context, &ledger.context.plan.changes);
                 let due: Vec<&Op> = waiting
-                    .extract_if(.., |at| context.shared.known.can_bind(&changes[*at]))
+                    .extract_if(.., |at| context.shared.own_writes.can_bind(&changes[*at]))
                     .map(|at| &changes[at])
                     .collect();
                 has_moved |= !due.is_empty();
@@ -147,7 +147,7 @@ async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) 
         }
         if action == Action::Delete && ledger.may_send(action) {
             match current::inbound(&**context.destination, context.schema, target.table.id).await {
-                Ok(inbound) => context.shared.known.note_inbound(inbound),
+                Ok(inbound) => context.shared.own_writes.note_inbound(inbound),
                 Err(error) => ledger.fail(error),
             }
         }

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use tokio::time::Instant;
 
-use super::{Context, Known, replace, save};
-use crate::current::{self, Heed};
+use super::{Context, OwnWrites, replace, save};
+use crate::current::{self, ReadOptions};
 use crate::destination::Select;
 use crate::error::Result;
 use crate::model::{
@@ -16,7 +16,7 @@ use crate::text::list;
 
 /// What decides how much has to be looked up.
 #[derive(Clone, Copy)]
-pub struct Care {
+pub struct PreflightOptions {
     pub was_empty: bool,
     /// Whether an op may share a call with one that needs `typecast`.
     pub may_typecast: bool,
@@ -29,7 +29,7 @@ pub async fn prepare(
     target: &TargetTable,
     action: Action,
     ops: Vec<Op>,
-    Care { was_empty, may_typecast }: Care,
+    PreflightOptions { was_empty, may_typecast }: PreflightOptions,
 ) -> Result<(Vec<Entry>, Instant)> {
     let (mut entries, read_at) = match action {
         Action::Create if was_empty => {
@@ -132,18 +132,26 @@ async fn existing(
     let found = match action {
         Action::Detach => replace::await_files(context, target, &ops).await?,
         _ => {
-            current::whole(destination, target, Select::Ids(&ids), Heed { view, count_comments })
-                .await?
+            current::whole(
+                destination,
+                target,
+                Select::Ids(&ids),
+                ReadOptions { view, count_comments },
+            )
+            .await?
         }
     };
     ids.retain(|id| view.is_some() && !found.contains_key(id));
     let out_of_view = current::ids(destination, &target.table, Select::Ids(&ids), None).await?;
 
     let entry = |op: Op| match id_of(&op).map(|id| (found.get(&id), out_of_view.contains(&id))) {
-        Some((Some(now), _)) => {
-            Look { target, known: &context.shared.known, record: &now.id, now: &now.cells }
-                .judge(op)
+        Some((Some(now), _)) => Look {
+            target,
+            own_writes: &context.shared.own_writes,
+            record: &now.id,
+            now: &now.cells,
         }
+        .judge(op),
         Some((None, true)) => conflict(op, "it left the view after the plan was made"),
         _ if action.removes() => Entry::new(op, State::Unneeded),
         _ => conflict(op, "it was deleted after the plan was made"),
@@ -160,7 +168,7 @@ async fn existing(
 /// A record as it is now.
 struct Look<'a> {
     target: &'a TargetTable,
-    known: &'a Known,
+    own_writes: &'a OwnWrites,
     record: &'a RecordId,
     now: &'a Cells,
 }
@@ -169,7 +177,9 @@ impl Look<'_> {
     fn judge(&self, op: Op) -> Entry {
         if op.action() == Action::Detach && self.same_key(&op.key).is_ok() {
             return match replace::remove_replaced(op, self.now) {
-                entry if entry.state != State::Unneeded && self.known.has_left(self.record) => {
+                entry
+                    if entry.state != State::Unneeded && self.own_writes.has_left(self.record) =>
+                {
                     conflict(entry.op, "its other changes were not made")
                 }
                 entry => entry,
@@ -183,7 +193,7 @@ impl Look<'_> {
         });
         match verdict {
             // Its old file is still there, so the new one would stand beside it.
-            Ok(Some(Change::Attach { .. })) if self.known.has_left(self.record) => {
+            Ok(Some(Change::Attach { .. })) if self.own_writes.has_left(self.record) => {
                 conflict(op, "its other changes were not made")
             }
             Ok(Some(change)) => Entry::new(Op { change, ..op }, State::Sending),
@@ -212,7 +222,7 @@ impl Look<'_> {
 
     /// `None` unless the field holds links.
     fn rebase(&self, field: FieldId, before: &Value, after: &Value) -> Option<Option<Value>> {
-        let is_ours = |link: &Ref| self.known.explains(self.record, link);
+        let is_ours = |link: &Ref| self.own_writes.explains(self.record, link);
         (self.target.table.kind(field) == Some(Kind::Links))
             .then(|| rebase(before, after, self.now.value(field), is_ours))
     }
@@ -256,7 +266,7 @@ impl Look<'_> {
             let arrived =
                 self.now.value(field).without(before.value(field)).filter_map(Value::as_file);
             arrived
-                .filter(|file| !self.known.has_seen(file))
+                .filter(|file| !self.own_writes.has_seen(file))
                 .any(|file| wanted.files().any(|wanted| file.resembles(wanted)))
         });
         let (record, before) = (Ref::Id(self.record.clone()), self.now.pick(after.fields()));
@@ -275,7 +285,7 @@ impl Look<'_> {
             let now = self.now.value(field);
             let is_kept = |link: &&Value| {
                 now.items().contains(link)
-                    || link.links().filter_map(Ref::id).any(|id| self.known.has_deleted(id))
+                    || link.links().filter_map(Ref::id).any(|id| self.own_writes.has_deleted(id))
             };
             whole.set(
                 field,

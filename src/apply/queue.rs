@@ -19,12 +19,12 @@ pub struct Ticket<'a> {
 pub struct Item<'a> {
     pub ticket: Ticket<'a>,
     pub entry: Entry,
-    pub read: Reading,
+    pub read: ReadStamp,
 }
 
 /// When a record was read.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct ReadStamp {
     pub ended_at: Instant,
     /// How often the server had made everyone wait when the read began.
     pub waits: usize,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Context;
-use crate::current::{self, Heed};
+use crate::current::{self, ReadOptions};
 use crate::destination::Select;
 use crate::error::Result;
 use crate::model::{Cells, Change, Entry, File, Op, Record, RecordId, State, TargetTable, Value};
@@ -28,8 +28,13 @@ pub async fn await_files(
         let ids: Vec<RecordId> = waiting.iter().map(|(id, _)| (*id).clone()).collect();
         records.retain(|id, _| !ids.contains(id));
         records.extend(
-            current::whole(&**context.destination, target, Select::Ids(&ids), Heed::default())
-                .await?,
+            current::whole(
+                &**context.destination,
+                target,
+                Select::Ids(&ids),
+                ReadOptions::default(),
+            )
+            .await?,
         );
         waiting.retain(|(id, op)| {
             let missing = records.get(*id).and_then(|record| first_missing(op, &record.cells));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexSet;
 
-use super::{Context, Known};
+use super::{Context, OwnWrites};
 use crate::destination::Download;
 use crate::error::{Error, Result};
 use crate::model::{
@@ -24,28 +24,31 @@ pub async fn belongings(
     records: &HashMap<RecordId, Record>,
     entries: &mut [Entry],
 ) -> Result<()> {
-    let known = &context.shared.known;
+    let own_writes = &context.shared.own_writes;
     let due =
         entries.iter().filter(|entry| entry.state == State::Sending).filter_map(Entry::record);
     let mut lists = Vec::new();
     for record in due.collect::<IndexSet<_>>().into_iter().filter_map(|id| records.get(id)) {
         // Each record costs a call, so a second look at it goes by the first unless the number has changed.
-        let listed = known.comment_count(&record.id);
+        let listed = own_writes.comment_count(&record.id);
         if record.comments.map_or(listed.is_none(), |count| count != listed.unwrap_or(0)) {
             lists.push(async move {
                 let comments = context.destination.comments(&target.table, &record.id).await?;
-                known.note_comments(&record.id, comments);
+                own_writes.note_comments(&record.id, comments);
                 Ok::<_, Error>(())
             });
         }
     }
     stream::iter(lists).buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
     for entry in entries.iter_mut().filter(|entry| entry.state == State::Sending) {
-        let found =
-            entry.record().map(|id| known.belongings(id)).filter(|it| *it != Belongings::default());
-        let is_unreadable = entry.record().is_some_and(|id| known.has_unreadable_comments(id));
-        let counted =
-            entry.record().and_then(|id| records.get(id)?.comments.max(known.comment_count(id)));
+        let found = entry
+            .record()
+            .map(|id| own_writes.belongings(id))
+            .filter(|it| *it != Belongings::default());
+        let is_unreadable = entry.record().is_some_and(|id| own_writes.has_unreadable_comments(id));
+        let counted = entry
+            .record()
+            .and_then(|id| records.get(id)?.comments.max(own_writes.comment_count(id)));
         let has_new_comment = entry.op.comments_seen.is_some_and(|seen| counted > Some(seen));
         match &mut entry.op.change {
             Change::Delete { .. } if has_new_comment => {
@@ -159,13 +162,13 @@ pub fn upload_of(context: &Context<'_>, op: &Op) -> Result<Vec<u8>> {
 
 /// The entry as done. It keeps the reply, not the request: a revert compares the record with what
 /// the server stored.
-pub fn stored(entry: Entry, record: Record, known: &Known) -> Entry {
+pub fn stored(entry: Entry, record: Record, own_writes: &OwnWrites) -> Entry {
     let (created, mut stored) = match &entry.op.change {
         Change::Create { .. } => (Some(record.id), record.cells),
         Change::Delete { .. } => (None, Cells::default()),
         change => (None, record.cells.pick(change.cells().fields())),
     };
-    trace_files(&entry.op.change, &mut stored, |file| known.has_seen(file));
+    trace_files(&entry.op.change, &mut stored, |file| own_writes.has_seen(file));
     Entry { state: State::Done, created, stored, reason: None, ..entry }
 }
 

@@ -13,22 +13,22 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
-use super::prepare::{Care, prepare};
-use super::queue::{Item, Queue, Reading, Ticket};
+use super::prepare::{PreflightOptions, prepare};
+use super::queue::{Item, Queue, ReadStamp, Ticket};
 use super::{FRESH_FOR, save};
-use crate::destination::{Batch, Outcome};
+use crate::destination::{Batch, WriteOutcome};
 use crate::error::{Error, Result};
-use crate::http::Turn;
+use crate::http::Permit;
 use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
 
-type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, Reading)>>;
+type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, ReadStamp)>>;
 type Write<'a> = BoxFuture<'a, Written<'a>>;
 
 struct Written<'a> {
     batch: Vec<Item<'a>>,
-    outcome: Outcome,
+    outcome: WriteOutcome,
     took: Duration,
-    /// After [`Outcome::RejectedInPart`], the entries that the table shows to be written.
+    /// After [`WriteOutcome::RejectedInPart`], the entries that the table shows to be written.
     landed: Result<Vec<Entry>>,
 }
 
@@ -99,8 +99,8 @@ impl<'a, 'l> Sender<'a, 'l> {
                 () = context.shared.stop.cancelled(), if !self.ledger.has_failed() => {}
                 Some(written) = self.writes.next() => self.written(written)?,
                 Some(checked) = OptionFuture::from(self.check.as_mut()) => self.checked(checked)?,
-                turn = context.destination.turn(), if is_staged && has_room => match turn {
-                    Ok(turn) => self.send(turn)?,
+                permit = context.destination.permit(), if is_staged && has_room => match permit {
+                    Ok(permit) => self.send(permit)?,
                     Err(error) => self.ledger.fail(error),
                 },
             }
@@ -152,18 +152,24 @@ impl<'a, 'l> Sender<'a, 'l> {
             .unchecked
             .drain(..context.limits.per_read(self.action).min(queue.unchecked.len()))
             .collect();
-        let ops: Vec<Op> =
-            queue.checking.iter().map(|ticket| context.shared.known.bind(ticket.planned)).collect();
+        let ops: Vec<Op> = queue
+            .checking
+            .iter()
+            .map(|ticket| context.shared.own_writes.bind(ticket.planned))
+            .collect();
         let (target, action) = (self.target, self.action);
-        let care = Care { was_empty: self.needs_no_look_up(), may_typecast: self.may_typecast };
+        let options = PreflightOptions {
+            was_empty: self.needs_no_look_up(),
+            may_typecast: self.may_typecast,
+        };
         self.check = Some(Box::pin(async move {
             let waits = context.destination.waits();
-            let (entries, ended_at) = prepare(context, target, action, ops, care).await?;
-            Ok((entries, Reading { ended_at, waits }))
+            let (entries, ended_at) = prepare(context, target, action, ops, options).await?;
+            Ok((entries, ReadStamp { ended_at, waits }))
         }));
     }
 
-    fn checked(&mut self, checked: Result<(Vec<Entry>, Reading)>) -> Result<()> {
+    fn checked(&mut self, checked: Result<(Vec<Entry>, ReadStamp)>) -> Result<()> {
         self.check = None;
         let (entries, read) = match checked {
             Ok(checked) => checked,
@@ -205,13 +211,13 @@ impl<'a, 'l> Sender<'a, 'l> {
         Ok(())
     }
 
-    fn send(&mut self, turn: Turn) -> Result<()> {
+    fn send(&mut self, permit: Permit) -> Result<()> {
         if self.ledger.stop_if_paused()? {
             return Ok(());
         }
         let context = self.ledger.context;
         // Two turns are allowed for, or at a slow enough pace no batch would ever be fresh.
-        let fresh_for = FRESH_FOR + turn.gap() * 2;
+        let fresh_for = FRESH_FOR + permit.gap() * 2;
         let is_stale = |item: &Item<'_>| {
             item.read.ended_at.elapsed() > fresh_for
                 || item.read.waits != context.destination.waits()
@@ -233,15 +239,16 @@ impl<'a, 'l> Sender<'a, 'l> {
         let (destination, table, sent_at) =
             (Arc::clone(context.destination), Arc::clone(&self.table), Instant::now());
         // A task of its own, so that a slow commit here cannot make the call late for its turn.
-        let call = tokio::spawn(async move { destination.write(turn, &table, &batch).await });
-        let lost = |cause| Outcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
-        let looker = self.ledger.looker();
+        let call = tokio::spawn(async move { destination.write(permit, &table, &batch).await });
+        let lost =
+            |cause| WriteOutcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
+        let verifier = self.ledger.verifier();
         self.writes.push(Box::pin(async move {
             let (outcome, took) = (call.await.unwrap_or_else(lost), sent_at.elapsed());
             // Until this is known, the journal goes on saying that the batch is on its way.
             let landed = match outcome {
-                Outcome::RejectedInPart(_) => {
-                    looker.look(&mut items.iter().map(|item| item.entry.clone()).collect()).await
+                WriteOutcome::RejectedInPart(_) => {
+                    verifier.look(&mut items.iter().map(|item| item.entry.clone()).collect()).await
                 }
                 _ => Ok(Vec::new()),
             };
@@ -254,16 +261,15 @@ impl<'a, 'l> Sender<'a, 'l> {
         let context = self.ledger.context;
         self.commented(&batch).inspect(|record| _ = self.commenting.remove(record));
         match outcome {
-            Outcome::Stored(records) => {
-                self.ledger.count_reply(took);
-                let done = batch
-                    .into_iter()
-                    .zip(records)
-                    .map(|(item, record)| save::stored(item.entry, record, &context.shared.known));
+            WriteOutcome::Stored(records) => {
+                self.ledger.count_response(took);
+                let done = batch.into_iter().zip(records).map(|(item, record)| {
+                    save::stored(item.entry, record, &context.shared.own_writes)
+                });
                 self.ledger.finish(done.collect())
             }
-            Outcome::Counted(missed, error) => {
-                self.ledger.count_reply(took);
+            WriteOutcome::Counted(missed, error) => {
+                self.ledger.count_response(took);
                 self.ledger.count_only(
                     batch.iter().map(|item| item.entry.op.id),
                     missed,
@@ -275,7 +281,7 @@ impl<'a, 'l> Sender<'a, 'l> {
                     &error.unwrap_or_else(|| Error::new("it is yet to be read back")),
                 )
             }
-            Outcome::TooMany => {
+            WriteOutcome::TooMany => {
                 context.shared.journal.remember_small_batches(context.destination.address())?;
                 self.ledger.creates_per_call = context.limits.writes_per_call;
                 batch.append(&mut self.queue.staged);
@@ -285,13 +291,15 @@ impl<'a, 'l> Sender<'a, 'l> {
                 self.queue.ready = batch.into();
                 Ok(())
             }
-            Outcome::TooLarge(_) if batch.len() > 1 => {
+            WriteOutcome::TooLarge(_) if batch.len() > 1 => {
                 self.withdraw(&batch)?;
                 self.queue.split(batch);
                 Ok(())
             }
-            Outcome::TooLarge(error) | Outcome::Rejected(error) => self.rejected(batch, error),
-            Outcome::RejectedInPart(error) => match landed {
+            WriteOutcome::TooLarge(error) | WriteOutcome::Rejected(error) => {
+                self.rejected(batch, error)
+            }
+            WriteOutcome::RejectedInPart(error) => match landed {
                 Ok(landed) => {
                     let ids: HashSet<OpId> = landed.iter().map(|entry| entry.op.id).collect();
                     batch.retain(|item| !ids.contains(&item.entry.op.id));
@@ -304,20 +312,20 @@ impl<'a, 'l> Sender<'a, 'l> {
                     Ok(())
                 }
             },
-            Outcome::Later(error) => self.retry(batch, context.limits.retries, error),
-            Outcome::Gone(named, error) => self.gone(batch, named.as_ref(), error),
-            Outcome::Refused(error) => {
+            WriteOutcome::Later(error) => self.retry(batch, context.limits.retries, error),
+            WriteOutcome::Gone(named, error) => self.gone(batch, named.as_ref(), error),
+            WriteOutcome::Refused(error) => {
                 self.close(batch, State::Unsent, &error)?;
                 self.ledger.refused(self.action, error);
                 Ok(())
             }
-            Outcome::Partial(error) => {
-                self.ledger.count_reply(took);
+            WriteOutcome::Partial(error) => {
+                self.ledger.count_response(took);
                 self.close(batch, State::Uncertain, &error)?;
                 self.ledger.blemish(error);
                 Ok(())
             }
-            Outcome::Unknown(error) => {
+            WriteOutcome::Unknown(error) => {
                 self.close(batch, State::Uncertain, &error)?;
                 self.ledger.count_unclear(error);
                 Ok(())

@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use super::CLOCK_SKEW;
 use super::prepare::{holds, holds_all, rivals};
 use super::save::trace_files;
-use crate::current::{self, Heed};
+use crate::current::{self, ReadOptions};
 use crate::destination::{Destination, Select};
 use crate::error::Result;
 use crate::model::{
     Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, Record, RecordId,
     Schema, State, Target, TargetTable, Value,
 };
-use crate::planner::{Verdict, reconcile};
-use crate::store::{Doubt, Journal, PartId};
+use crate::planner::{CellStates, reconcile};
+use crate::store::{Journal, SyncRunId, UncertainWrites};
 
 /// Settles what earlier runs left in doubt in this base. Call it holding the base's lock.
 ///
@@ -27,23 +27,30 @@ pub async fn settle_earlier_runs(
     journal: &Journal,
     events: &Events,
 ) -> Result<()> {
-    let doubts = journal.doubts(destination.address())?;
-    if doubts.is_empty() {
+    let uncertain_writes = journal.uncertain_writes(destination.address())?;
+    if uncertain_writes.is_empty() {
         return Ok(());
     }
     let schema = &destination.schema().await?;
-    for Doubt { part, target, mut entries, since, journaled_at } in doubts {
+    for UncertainWrites { part, target, mut entries, since, journaled_at } in uncertain_writes {
         // What is in a table that is gone stays in doubt: the table may yet come back from the trash.
         let target = &target.refreshed(schema);
         entries.retain(|entry| target.table(entry.op.table).is_some());
         let settle = destination.limits().settle;
         let landed_by = journaled_at.checked_add(settle + CLOCK_SKEW).ok();
-        let looker =
-            |is_last| Looker { destination, journal, schema, target, part, is_last, landed_by };
+        let verifier = |is_last| WriteVerifier {
+            destination,
+            journal,
+            schema,
+            target,
+            part,
+            is_last,
+            landed_by,
+        };
         let waited =
             || Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let is_too_early = waited() < settle;
-        journal.record(part, &looker(!is_too_early).look(&mut entries).await?)?;
+        journal.record(part, &verifier(!is_too_early).look(&mut entries).await?)?;
         if is_too_early && !entries.is_empty() {
             let time = settle.saturating_sub(waited());
             events(Event::Waiting {
@@ -51,7 +58,7 @@ pub async fn settle_earlier_runs(
                 time: Some(time),
             });
             tokio::time::sleep(time).await;
-            journal.record(part, &looker(true).look(&mut entries).await?)?;
+            journal.record(part, &verifier(true).look(&mut entries).await?)?;
         }
         let unsent = |entry| {
             Entry { state: State::Unsent, ..entry }.because("the table shows no trace of it")
@@ -61,19 +68,19 @@ pub async fn settle_earlier_runs(
     Ok(())
 }
 
-pub struct Looker<'a> {
+pub struct WriteVerifier<'a> {
     pub destination: &'a dyn Destination,
     pub journal: &'a Journal,
     pub schema: &'a Schema,
     pub target: &'a Target,
-    pub part: PartId,
+    pub part: SyncRunId,
     /// Whether nothing can land after this look.
     pub is_last: bool,
     /// A record that was created after this time cannot be one of these writes.
     pub landed_by: Option<Timestamp>,
 }
 
-impl Looker<'_> {
+impl WriteVerifier<'_> {
     /// Takes the entries that have landed out of `entries`, and returns them settled.
     pub async fn look(&self, entries: &mut Vec<Entry>) -> Result<Vec<Entry>> {
         let mut landed = Vec::new();
@@ -96,7 +103,8 @@ impl Looker<'_> {
         let ids: Vec<RecordId> =
             entries.iter().filter_map(|entry| entry.record().cloned()).collect();
         let records =
-            current::whole(self.destination, target, Select::Ids(&ids), Heed::default()).await?;
+            current::whole(self.destination, target, Select::Ids(&ids), ReadOptions::default())
+                .await?;
         let mut comments = HashMap::new();
         for record in entries
             .iter()
@@ -142,15 +150,15 @@ impl Looker<'_> {
 
     /// A record is written whole or not at all. Its links are poor evidence, since a write to the
     /// record at their other end changes them too.
-    fn shows_update(&self, op: &Op, target: &TargetTable, verdict: &Verdict) -> bool {
+    fn shows_update(&self, op: &Op, target: &TargetTable, states: &CellStates) -> bool {
         let is_own = |field: &FieldId| target.table.kind(*field) != Some(Kind::Links);
         if !op.change.cells().fields().any(|field| is_own(&field)) {
-            return !verdict.done.is_empty() && verdict.pending.is_empty();
+            return !states.done.is_empty() && states.pending.is_empty();
         }
         // Where people have overwritten every cell, the old values are kept for `revert --force`.
-        let is_overwritten = self.is_last && !verdict.pending.iter().any(is_own);
-        verdict.done.iter().any(is_own)
-            || verdict.conflicts.iter().any(|field| may_be_rewritten(op, target, *field))
+        let is_overwritten = self.is_last && !states.pending.iter().any(is_own);
+        states.done.iter().any(is_own)
+            || states.conflicts.iter().any(|field| may_be_rewritten(op, target, *field))
             || is_overwritten
     }
 
@@ -201,7 +209,7 @@ impl Looker<'_> {
             self.destination,
             target,
             Select::CreatedSince(recent.since),
-            Heed::default(),
+            ReadOptions::default(),
         )
         .await?;
         let mut unseen: HashMap<RecordId, Cells> =

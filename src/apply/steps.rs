@@ -3,27 +3,27 @@
 use jiff::Timestamp;
 
 use crate::config;
-use crate::destination::{Destination, Unmade};
+use crate::destination::{CreateTableError, Destination};
 use crate::error::{Error, Result};
 use crate::model::{NewField, Schema, Step, Table, TableId};
-use crate::store::{Journal, Made};
+use crate::store::{Journal, TableCreation};
 
 /// What became of the steps so far.
 #[derive(Default, Clone)]
-pub struct Taken {
+pub struct StepsOutcome {
     /// A line for each that is done.
     pub lines: Vec<String>,
     pub calls: usize,
     pub error: Option<Error>,
 }
 
-pub struct Stepper<'a> {
+pub struct StepRunner<'a> {
     pub destination: &'a dyn Destination,
     pub settings: &'a config::Destination,
     pub journal: &'a Journal,
 }
 
-impl Stepper<'_> {
+impl StepRunner<'_> {
     /// Takes the steps that come before the records, and gives the schema that results. What is
     /// there already, as another sync of the run may have made it, is left as it is.
     pub async fn begin(&self, steps: &[Step], lines: &mut Vec<String>) -> Result<Schema> {
@@ -87,16 +87,16 @@ impl Stepper<'_> {
             .hint("plan again"));
         }
         let due = steps.iter().filter(|step| !step.is_table()).cloned().collect();
-        let mut made = Made { tried_at: Timestamp::now(), table: None, due };
+        let mut made = TableCreation { tried_at: Timestamp::now(), table: None, due };
         journal.note_made(address, name, Some(&made))?;
         let table: TableId = match create.await {
             Ok(table) => table,
-            Err(Unmade { may_exist: true, error }) => {
+            Err(CreateTableError { may_exist: true, error }) => {
                 return Err(error.hint(format!(
                     "it may exist: look for {name} among your datasets, then plan again"
                 )));
             }
-            Err(Unmade { error, .. }) => {
+            Err(CreateTableError { error, .. }) => {
                 return journal.note_made(address, name, earlier.as_ref()).and(Err(error));
             }
         };

@@ -77,7 +77,7 @@ pub enum Command {
         #[arg(long)]
         detailed_exitcode: bool,
         #[command(flatten)]
-        reading: Reading,
+        read_args: ReadArgs,
     },
     /// Show a plan, ask, and apply it
     #[command(after_help = examples(&["apply", "apply plan.json --yes", "apply 3f9c2a71d0 --approve"]))]
@@ -91,13 +91,13 @@ pub enum Command {
         #[arg(long, requires = "plan")]
         approve: bool,
         #[command(flatten)]
-        reading: Reading,
+        read_args: ReadArgs,
     },
     /// One unattended pass: apply what is routine, hold what is not, and alert
     #[command(after_help = examples(&["run", "run --sync items --format json"]))]
     Run {
         #[command(flatten)]
-        reading: Reading,
+        read_args: ReadArgs,
     },
     /// Make such passes on each sync's `schedule`, until stopped
     #[command(after_help = examples(&["schedule --format json"]))]
@@ -190,7 +190,7 @@ pub struct Init {
 }
 
 #[derive(Debug, Clone, Copy, Args)]
-pub struct Reading {
+pub struct ReadArgs {
     /// Read whole tables, even where the change feed would spare that
     #[arg(long)]
     pub refresh: bool,

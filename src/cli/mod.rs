@@ -63,8 +63,8 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
     match command {
         Command::Init(given) => return init::init(given, &options(false), output).await,
         Command::Check => return check(options(false), output).await,
-        Command::Plan { out, detailed_exitcode, reading } => {
-            let engine = Engine::open(options(reading.refresh))?;
+        Command::Plan { out, detailed_exitcode, read_args } => {
+            let engine = Engine::open(options(read_args.refresh))?;
             let plan = engine.plan().await?;
             out.map(|path| engine.save_plan(&plan, &path)).transpose()?;
             show_plan(&plan, output)?;
@@ -73,8 +73,8 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             }
             return Ok(Exit::of_plan(&plan, detailed_exitcode));
         }
-        Command::Apply { plan, yes, approve, reading } => {
-            let engine = Engine::open(options(reading.refresh))?;
+        Command::Apply { plan, yes, approve, read_args } => {
+            let engine = Engine::open(options(read_args.refresh))?;
             let prepared = match plan {
                 Some(name) => engine.prepare_saved(engine.load_plan(&name)?).await?,
                 None => engine.prepare().await?,
@@ -92,8 +92,8 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             unattended::tell_pauses(&engine);
             return Ok(exit);
         }
-        Command::Run { reading } => {
-            return unattended::run(options(reading.refresh), output).await;
+        Command::Run { read_args } => {
+            return unattended::run(options(read_args.refresh), output).await;
         }
         Command::Schedule => return unattended::schedule(options(false), output).await,
         Command::Status => return unattended::status(&open()?, output),

@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
-use super::Place;
+use super::ConfigPath;
 use super::shapes::{Short, flag, millis, ms, number, some_count, whole, yes};
 use crate::error::Result;
 use crate::model::{Address, Step, TableAddress, is_dataset_id, is_id};
@@ -155,7 +155,7 @@ impl Destination {
     }
 
     /// Where its settings stand, given the place of their sync.
-    pub fn place(&self, sync: &Place) -> Place {
+    pub fn config_path(&self, sync: &ConfigPath) -> ConfigPath {
         sync.at("destination").at(if self.airtable().is_some() { "airtable" } else { "socrata" })
     }
 
@@ -202,20 +202,21 @@ impl Destination {
         }
     }
 
-    pub(super) fn check(&self, sync: &Place) -> Result<()> {
+    pub(super) fn check(&self, sync: &ConfigPath) -> Result<()> {
         match self {
             Self::Airtable(Airtable { deadline: Some(_), .. }) => {
-                let error = self.place(sync).at("deadline").error("only a source has a `deadline`");
+                let error =
+                    self.config_path(sync).at("deadline").error("only a source has a `deadline`");
                 Err(error.hint("`timeout_ms` limits each call to a destination"))
             }
-            Self::Airtable(airtable) => airtable.check(&self.place(sync)),
-            Self::Socrata(socrata) => socrata.check(&self.place(sync)),
+            Self::Airtable(airtable) => airtable.check(&self.config_path(sync)),
+            Self::Socrata(socrata) => socrata.check(&self.config_path(sync)),
         }
     }
 }
 
 impl Airtable {
-    pub(super) fn check(&self, place: &Place) -> Result<()> {
+    pub(super) fn check(&self, config_path: &ConfigPath) -> Result<()> {
         let base_id = &self.base_id;
         if !base_id.starts_with("app") || !base_id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         {
@@ -227,10 +228,13 @@ impl Airtable {
                 },
                 |id| format!("write `base_id: {id}`"),
             );
-            return Err(place.at("base_id").error("`base_id` is not the id of a base").hint(hint));
+            return Err(config_path
+                .at("base_id")
+                .error("`base_id` is not the id of a base")
+                .hint(hint));
         }
         if self.api_base_url.path().trim_end_matches('/').ends_with("/v0") {
-            return Err(place
+            return Err(config_path
                 .at("api_base_url")
                 .error("`api_base_url` ends in /v0")
                 .hint("leave that out"));
@@ -243,23 +247,23 @@ impl Airtable {
             } else {
                 "write it as \"${NAME}\"".to_owned()
             };
-            return Err(place
+            return Err(config_path
                 .at("token")
                 .error("a variable needs braces around its name")
                 .hint(hint));
         }
         if self.batch_size == Some(0) {
-            return Err(place.at("batch_size").error("`batch_size` must be at least 1"));
+            return Err(config_path.at("batch_size").error("`batch_size` must be at least 1"));
         }
         if self.timeout.is_zero() {
-            return Err(place.at("timeout_ms").error("`timeout_ms` must be at least 1"));
+            return Err(config_path.at("timeout_ms").error("`timeout_ms` must be at least 1"));
         }
         Ok(())
     }
 }
 
 impl Socrata {
-    fn check(&self, place: &Place) -> Result<()> {
+    fn check(&self, config_path: &ConfigPath) -> Result<()> {
         let (setting, message, hint) = match (&self.dataset, &self.create) {
             (None, None) => (
                 "dataset",
@@ -284,7 +288,7 @@ impl Socrata {
             }
             _ => return Ok(()),
         };
-        Err(place.at(setting).error(message).hint(hint))
+        Err(config_path.at(setting).error(message).hint(hint))
     }
 }
 

@@ -24,16 +24,16 @@ struct Text {
 
 /// A setting's way down from the top of its file. Its line is looked up only for an error.
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct ConfigPath {
     document: Arc<Text>,
     steps: Vec<String>,
 }
 
-impl Place {
+impl ConfigPath {
     /// The top of a config with this text, and its tree with every scalar as text.
-    pub(super) fn top(path: &Path, text: String) -> Result<(Place, Value)> {
+    pub(super) fn top(path: &Path, text: String) -> Result<(ConfigPath, Value)> {
         let name = path.display().to_string();
-        let root = Place { document: Arc::new(Text { name, text }), steps: Vec::new() };
+        let root = ConfigPath { document: Arc::new(Text { name, text }), steps: Vec::new() };
         let mut tree: Value = serde_yaml::from_str(&root.document.text).map_err(|cause| {
             let offset = cause.location().map(|location| location.index());
             if cause.to_string().contains("duplicate entry") {
@@ -60,10 +60,10 @@ impl Place {
 
     /// The place of a key, or of a list's index, below this one.
     #[must_use]
-    pub fn at(&self, step: impl ToString) -> Place {
-        let mut place = self.clone();
-        place.steps.push(step.to_string());
-        place
+    pub fn at(&self, step: impl ToString) -> ConfigPath {
+        let mut config_path = self.clone();
+        config_path.steps.push(step.to_string());
+        config_path
     }
 
     /// An error that shows this setting's line or, if it is not written out, its parent's.
@@ -98,12 +98,13 @@ impl Place {
 
     pub(super) fn parse<T: DeserializeOwned>(&self, tree: Value) -> Result<T> {
         serde_path_to_error::deserialize(tree).map_err(|failure| {
-            let place = failure.path().iter().fold(self.clone(), |place, segment| match segment {
-                Segment::Seq { index } => place.at(index),
-                Segment::Map { key } | Segment::Enum { variant: key } => place.at(key),
-                Segment::Unknown => place,
-            });
-            place.reword(&failure.inner().to_string())
+            let config_path =
+                failure.path().iter().fold(self.clone(), |config_path, segment| match segment {
+                    Segment::Seq { index } => config_path.at(index),
+                    Segment::Map { key } | Segment::Enum { variant: key } => config_path.at(key),
+                    Segment::Unknown => config_path,
+                });
+            config_path.reword(&failure.inner().to_string())
         })
     }
 

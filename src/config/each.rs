@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::shapes::{names, number, span, whole};
-use super::{Mode, OnInvalid, Place, Source, SyncSettings, Unlisted};
+use super::{ConfigPath, Mode, OnInvalid, Source, SyncSettings, Unlisted};
 use crate::error::Result;
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -78,16 +78,17 @@ fn texts_in(json: &Json) -> Vec<&String> {
 }
 
 impl SyncSettings {
-    pub(super) fn check_for_each(&self, place: &Place) -> Result<()> {
+    pub(super) fn check_for_each(&self, config_path: &ConfigPath) -> Result<()> {
         match (&self.for_each, self.source.record_fields().is_empty()) {
             (None, true) => return Ok(()),
             (None, false) => {
                 let error =
-                    place.at("source").error("the source reads `record`, and there is none");
+                    config_path.at("source").error("the source reads `record`, and there is none");
                 return Err(error.hint("add `for_each: {}` to send one request for each record"));
             }
             (Some(_), true) => {
-                let error = place.at("for_each").error("the source reads no field of the record");
+                let error =
+                    config_path.at("for_each").error("the source reads no field of the record");
                 return Err(error.hint(
                     "put one into an `http` or `command` source, as {{record.Domain}} or {{record['Company name']}}",
                 ));
@@ -108,7 +109,7 @@ impl SyncSettings {
             let message = format!(
                 "`{setting}` does not go with `for_each`, which writes one answer to each record"
             );
-            Err(place.at(setting).error(message).hint("remove one of the two"))
+            Err(config_path.at(setting).error(message).hint("remove one of the two"))
         })
     }
 }

@@ -20,7 +20,7 @@ pub struct FieldSettings {
     pub write: Write,
     pub date_format: Option<String>,
     pub timezone: Option<String>,
-    pub decimal: Option<Decimal>,
+    pub decimal: Option<DecimalMark>,
     pub percent: Option<Percent>,
     pub separator: Option<String>,
     pub link_by: Option<String>,
@@ -49,7 +49,7 @@ pub enum Write {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
-pub enum Decimal {
+pub enum DecimalMark {
     #[serde(rename = ".")]
     Point,
     #[serde(rename = ",")]

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
-use super::Place;
+use super::ConfigPath;
 use super::layout::with_layout;
 use super::shapes::{millis, names, number, some_count, some_millis, whole};
 use crate::error::Result;
@@ -127,7 +127,7 @@ impl Http {
         !matches!(self.paginate, None | Some(Paginate::None))
     }
 
-    pub(super) fn check(&self, place: &Place) -> Result<()> {
+    pub(super) fn check(&self, config_path: &ConfigPath) -> Result<()> {
         let (setting, message, hint) = match &self.paginate {
             _ if self.root().is_none() => (
                 "url",
@@ -145,7 +145,7 @@ impl Http {
             }
             _ => return Ok(()),
         };
-        Err(place.at(setting).error(message).hint(hint))
+        Err(config_path.at(setting).error(message).hint(hint))
     }
 }
 

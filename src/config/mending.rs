@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_yaml::{Mapping, Value};
 
 use super::Config;
-use super::document::{Place, read_small};
+use super::document::{ConfigPath, read_small};
 use crate::error::{Error, Result};
 use crate::text::fold;
 
@@ -18,7 +18,7 @@ pub struct Document {
     pub(super) path: PathBuf,
     /// What its paths are relative to.
     pub(super) folder: PathBuf,
-    pub(super) root: Place,
+    pub(super) root: ConfigPath,
     pub(super) tree: Value,
 }
 
@@ -38,7 +38,7 @@ impl Document {
 
     /// As if the file at `path` held `text`.
     pub fn of(path: &Path, text: String) -> Result<Self> {
-        let (root, tree) = Place::top(path, text)?;
+        let (root, tree) = ConfigPath::top(path, text)?;
         Ok(Self {
             path: path.to_owned(),
             folder: path.parent().unwrap_or(Path::new("")).to_owned(),

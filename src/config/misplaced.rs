@@ -3,26 +3,34 @@
 use serde_yaml::Value;
 
 use super::secrets::{is_credential, is_credential_in};
-use super::{Place, Variables};
+use super::{ConfigPath, Variables};
 use crate::error::Result;
 
 /// The settings of a destination that are meant for credentials.
 const CREDENTIAL_SETTINGS: [&str; 4] = ["token", "key_id", "key_secret", "app_token"];
 
 /// `sync` is a sync's settings as they are written, with their `${NAME}`s.
-pub fn refuse_stored_credentials(sync: &Value, place: &Place, variables: &Variables) -> Result<()> {
+pub fn refuse_stored_credentials(
+    sync: &Value,
+    config_path: &ConfigPath,
+    variables: &Variables,
+) -> Result<()> {
     for setting in ["fields", "mark_missing"] {
-        refuse_in(&sync[setting], &place.at(setting), variables)?;
+        refuse_in(&sync[setting], &config_path.at(setting), variables)?;
     }
-    refuse_in_destination(sync, place, variables)
+    refuse_in_destination(sync, config_path, variables)
 }
 
-pub fn refuse_in_destination(sync: &Value, place: &Place, variables: &Variables) -> Result<()> {
+pub fn refuse_in_destination(
+    sync: &Value,
+    config_path: &ConfigPath,
+    variables: &Variables,
+) -> Result<()> {
     for (kind, settings) in entries(&sync["destination"]) {
         for (name, value) in
             entries(settings).filter(|(name, _)| !CREDENTIAL_SETTINGS.contains(name))
         {
-            refuse_in(value, &place.at("destination").at(kind).at(name), variables)?;
+            refuse_in(value, &config_path.at("destination").at(kind).at(name), variables)?;
         }
     }
     Ok(())
@@ -44,9 +52,9 @@ fn entries(tree: &Value) -> impl Iterator<Item = (&str, &Value)> {
     tree.as_mapping().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str()?, value)))
 }
 
-fn refuse_in(tree: &Value, place: &Place, variables: &Variables) -> Result<()> {
+fn refuse_in(tree: &Value, config_path: &ConfigPath, variables: &Variables) -> Result<()> {
     for (key, value) in entries(tree) {
-        refuse_in(value, &place.at(key), variables)?;
+        refuse_in(value, &config_path.at(key), variables)?;
     }
     let credential_in = |text: &str| {
         (variables.used_in(text).into_iter()).find(|variable| {
@@ -56,7 +64,7 @@ fn refuse_in(tree: &Value, place: &Place, variables: &Variables) -> Result<()> {
     let Some((name, _)) = scalars(tree).into_iter().find_map(credential_in) else {
         return Ok(());
     };
-    let error = place.error(format!(
+    let error = config_path.error(format!(
         "${{{name}}} looks like a credential, and here it would go into plans and the journal"
     ));
     Err(error.hint(

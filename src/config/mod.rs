@@ -28,9 +28,9 @@ pub use destination::{
     AIRTABLE_TOKEN, Airtable, Destination, EMBEDDED_SERVER, SOCRATA_CREDENTIALS, Socrata,
     address_of,
 };
-pub use document::Place;
+pub use document::ConfigPath;
 pub use each::{ForEach, record_fields};
-pub use field::{Decimal, FieldSettings, Percent, Write};
+pub use field::{DecimalMark, FieldSettings, Percent, Write};
 pub use http::{Auth, Http, OAuth2, Paginate};
 pub use layout::{Format, Layout};
 pub use mending::Document;
@@ -67,7 +67,7 @@ pub struct Config {
 pub struct SyncConfig {
     pub name: String,
     pub id: SyncId,
-    pub place: Place,
+    pub config_path: ConfigPath,
     /// Equal among the syncs whose sources have the same settings.
     pub source_id: usize,
     /// A mistake inside one sync is that sync's alone.
@@ -138,13 +138,13 @@ impl Config {
 
         let sources: Vec<Value> = top.syncs.values().map(|tree| tree["source"].clone()).collect();
         let sync = |(name, tree): (String, Value)| {
-            let place = root.at("syncs").at(&name);
+            let config_path = root.at("syncs").at(&name);
             let source_id = sources.iter().take_while(|other| **other != tree["source"]).count();
-            let destination = destination_of(&tree, &place, variables)
+            let destination = destination_of(&tree, &config_path, variables)
                 .map(|destination| destination.table_address(sandbox.is_some()));
             let id = SyncId { config_file: config_file.clone(), name: name.clone(), destination };
-            let settings = settings_of(tree, &place, &folder, variables);
-            SyncConfig { name, id, place, source_id, settings }
+            let settings = settings_of(tree, &config_path, &folder, variables);
+            SyncConfig { name, id, config_path, source_id, settings }
         };
         let syncs = top.syncs.into_iter().map(sync).collect();
         let notify = top.notify.map_or_else(
@@ -171,26 +171,31 @@ impl Config {
 }
 
 /// Read apart from the other settings, so that a mistake in those leaves the sync its identity.
-fn destination_of(sync: &Value, place: &Place, variables: &Variables) -> Option<Destination> {
-    misplaced::refuse_in_destination(sync, place, variables).ok()?;
-    let (mut tree, place_of_tree) = (sync.get("destination")?.clone(), place.at("destination"));
+fn destination_of(
+    sync: &Value,
+    config_path: &ConfigPath,
+    variables: &Variables,
+) -> Option<Destination> {
+    misplaced::refuse_in_destination(sync, config_path, variables).ok()?;
+    let (mut tree, place_of_tree) =
+        (sync.get("destination")?.clone(), config_path.at("destination"));
     variables.expand_tree(&mut tree, &place_of_tree).ok()?;
     let destination: Destination = place_of_tree.parse(tree).ok()?;
-    destination.check(place).is_ok().then_some(destination)
+    destination.check(config_path).is_ok().then_some(destination)
 }
 
 fn settings_of(
     mut tree: Value,
-    place: &Place,
+    config_path: &ConfigPath,
     folder: &Path,
     variables: &Variables,
 ) -> Result<SyncSettings> {
     // As they are written, so with no variable's value in them.
     let [source, fields, condition] =
         ["source", "fields", "where"].map(|it| format!("{:?}", tree[it]));
-    misplaced::refuse_stored_credentials(&tree, place, variables)?;
-    variables.expand_tree(&mut tree, place)?;
-    let mut settings: SyncSettings = place.parse(tree)?;
+    misplaced::refuse_stored_credentials(&tree, config_path, variables)?;
+    variables.expand_tree(&mut tree, config_path)?;
+    let mut settings: SyncSettings = config_path.parse(tree)?;
     settings.source.anchor(folder);
     for field in settings.fields.iter_mut().flat_map(IndexMap::values_mut) {
         field.0.files_dir = field.files_dir.as_ref().map(|files| folder.join(files));
@@ -204,6 +209,6 @@ fn settings_of(
     if let Some(each) = &mut settings.for_each {
         each.recipe = source + &fields + &condition;
     }
-    settings.check(place)?;
+    settings.check(config_path)?;
     Ok(settings)
 }

@@ -10,7 +10,7 @@ use super::schedule::{self, Schedule};
 use super::shapes::{
     Constant, Short, flag, names, number, percent, some_count, some_percent, whole,
 };
-use super::{Destination, FieldSettings, ForEach, Place, Secrets, Source};
+use super::{ConfigPath, Destination, FieldSettings, ForEach, Secrets, Source};
 use crate::error::Result;
 use crate::model::{Check, KeyCase};
 
@@ -163,23 +163,26 @@ impl SyncSettings {
     }
 
     /// The checks that need no schema.
-    pub(super) fn check(&self, place: &Place) -> Result<()> {
+    pub(super) fn check(&self, config_path: &ConfigPath) -> Result<()> {
         if self.schedule.is_some() && self.source.is_stdin() {
-            let error = place.at("schedule").error("standard input can be read only once");
+            let error = config_path.at("schedule").error("standard input can be read only once");
             return Err(error.hint("use a `command` source"));
         }
-        self.source.check(&place.at("source"))?;
-        self.check_for_each(place)?;
+        self.source.check(&config_path.at("source"))?;
+        self.check_for_each(config_path)?;
         if let Destination::Socrata(socrata) = &self.destination {
             // Its mode is checked once its row identifier is known.
-            self.check_for_socrata(socrata.create.as_ref().is_some_and(|new| new.public), place)?;
+            self.check_for_socrata(
+                socrata.create.as_ref().is_some_and(|new| new.public),
+                config_path,
+            )?;
         } else if self.for_each.is_none() {
-            self.check_mode(false, place)?;
+            self.check_mode(false, config_path)?;
         }
-        self.destination.check(place)
+        self.destination.check(config_path)
     }
 
-    fn check_for_socrata(&self, is_public: bool, place: &Place) -> Result<()> {
+    fn check_for_socrata(&self, is_public: bool, config_path: &ConfigPath) -> Result<()> {
         let (setting, message, hint) = match self.mode {
             Mode::PerRow => (
                 "mode",
@@ -201,11 +204,11 @@ impl SyncSettings {
             ),
             _ => return Ok(()),
         };
-        Err(place.at(setting).error(message).hint(hint))
+        Err(config_path.at(setting).error(message).hint(hint))
     }
 
     /// A table's own identifier stands in for `key`.
-    pub fn check_mode(&self, has_identifier: bool, place: &Place) -> Result<()> {
+    pub fn check_mode(&self, has_identifier: bool, config_path: &ConfigPath) -> Result<()> {
         let is_socrata = self.destination.airtable().is_none();
         let (has_key, has_id) = (!self.key.is_empty() || has_identifier, self.record_id.is_some());
         let missing = if self.delete_missing { "delete_missing" } else { "mark_missing" };
@@ -258,7 +261,7 @@ impl SyncSettings {
             }
             _ => return Ok(()),
         };
-        Err(place.at(setting).error(message).hint(hint))
+        Err(config_path.at(setting).error(message).hint(hint))
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::layout::with_layout;
 use super::shapes::{Short, millis, names, some_deadline, some_millis};
-use super::{Airtable, Http, Place};
+use super::{Airtable, ConfigPath, Http};
 use crate::error::Result;
 
 const USUAL_DEADLINE: Duration = Duration::from_secs(600);
@@ -160,20 +160,22 @@ impl Source {
         }
     }
 
-    pub(super) fn check(&self, place: &Place) -> Result<()> {
+    pub(super) fn check(&self, config_path: &ConfigPath) -> Result<()> {
         match self {
-            Self::File(file) if is_url(&file.path) => Err(place
+            Self::File(file) if is_url(&file.path) => Err(config_path
                 .at("file")
                 .error("`file` is an address, not a path")
                 .hint("write `http:` in the place of `file:`")),
             Self::Sqlite(sqlite) if is_url(&sqlite.path) => {
-                let error = place.at("sqlite").at("path").error("`path` is an address, not a file");
+                let error =
+                    config_path.at("sqlite").at("path").error("`path` is an address, not a file");
                 Err(error.hint("for a PostgreSQL server, write `postgres: {url: …, query: …}`"))
             }
-            Self::Http(http) => http.check(&place.at("http")),
-            Self::Airtable(airtable) => airtable.check(&place.at("airtable")),
+            Self::Http(http) => http.check(&config_path.at("http")),
+            Self::Airtable(airtable) => airtable.check(&config_path.at("airtable")),
             Self::Command(command) if command.run.first().is_none_or(|it| it.contains("{{")) => {
-                let error = place.at("command").at("run").error("`run` must start with a program");
+                let error =
+                    config_path.at("command").at("run").error("`run` must start with a program");
                 Err(error.hint("write it as [program, argument, argument]"))
             }
             _ => Ok(()),

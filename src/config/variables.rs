@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_yaml::Value;
 
-use super::document::{Place, read_small};
+use super::document::{ConfigPath, read_small};
 use crate::error::{Error, Result};
 
 pub struct Variables {
@@ -43,7 +43,7 @@ impl Variables {
     }
 
     /// Replaces each `${NAME}` once: a value is never searched for further names.
-    pub fn expand(&self, text: &str, place: &Place) -> Result<String> {
+    pub fn expand(&self, text: &str, config_path: &ConfigPath) -> Result<String> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, opened)) = rest.split_once("${") {
@@ -54,10 +54,10 @@ impl Variables {
                 continue;
             }
             let (name, after) = opened.split_once('}').ok_or_else(|| {
-                place.error("`${` is never closed").hint("write a variable as `${NAME}`")
+                config_path.error("`${` is never closed").hint("write a variable as `${NAME}`")
             })?;
             let value = self.get(name).ok_or_else(|| {
-                place
+                config_path
                     .error(format!("the variable {name} is not set"))
                     .hint(format!("export it, or put {name}=… in a file `.env` beside the config"))
             })?;
@@ -67,30 +67,30 @@ impl Variables {
         Ok(expanded + rest)
     }
 
-    pub fn expand_tree(&self, tree: &mut Value, place: &Place) -> Result<()> {
+    pub fn expand_tree(&self, tree: &mut Value, config_path: &ConfigPath) -> Result<()> {
         match tree {
-            Value::String(text) => *text = self.expand(text, place)?,
+            Value::String(text) => *text = self.expand(text, config_path)?,
             Value::Sequence(items) => {
                 Error::gather(
                     items
                         .iter_mut()
                         .enumerate()
-                        .map(|(index, item)| self.expand_tree(item, &place.at(index))),
+                        .map(|(index, item)| self.expand_tree(item, &config_path.at(index))),
                 )?;
             }
             Value::Mapping(entries) => {
                 let entry = |(mut key, mut value): (Value, Value)| {
-                    let place = place.at(key.as_str().unwrap_or_default());
-                    if value.is_null() && !place.may_be_null() {
+                    let config_path = config_path.at(key.as_str().unwrap_or_default());
+                    if value.is_null() && !config_path.may_be_null() {
                         // Read as "not set", an empty `view:` would widen the deletes to the whole table.
                         let message =
                             format!("`{}` has no value", key.as_str().unwrap_or_default());
-                        return Err(place
+                        return Err(config_path
                             .error(message)
                             .hint("give it one, indent the lines below it, or remove the line"));
                     }
-                    self.expand_tree(&mut key, &place)?;
-                    self.expand_tree(&mut value, &place)?;
+                    self.expand_tree(&mut key, &config_path)?;
+                    self.expand_tree(&mut value, &config_path)?;
                     Ok((key, value))
                 };
                 *entries = Error::gather(std::mem::take(entries).into_iter().map(entry))?

@@ -2,10 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Watch;
+use super::Mirrors;
 use crate::destination::{Delta, Destination, Feed};
 use crate::error::Result;
-use crate::model::{Event, Events, Following, Touched};
+use crate::model::{Event, Events, FeedState, Touched};
 use crate::store::{Journal, SyncNumber, Version};
 
 /// How long a base that gave no feed is not asked again.
@@ -24,66 +24,66 @@ impl FeedUser {
     }
 
     /// Returns whether it was listed.
-    fn remove_from(&self, following: &mut Following) -> bool {
-        following.syncs.remove(&self.entry()) | following.syncs.remove(&self.name)
+    fn remove_from(&self, feed_state: &mut FeedState) -> bool {
+        feed_state.syncs.remove(&self.entry()) | feed_state.syncs.remove(&self.name)
     }
 }
 
-pub struct Follower<'a> {
+pub struct FeedClient<'a> {
     pub destination: &'a dyn Destination,
     pub journal: &'a Journal,
     pub events: &'a Events,
 }
 
-impl Follower<'_> {
+impl FeedClient<'_> {
     /// Asks the feed what has happened, for these `syncs`. `None` if there is no feed to go by.
     /// Only the holder of the base's lock `may_start` one.
-    pub async fn watch(&self, syncs: &[FeedUser], may_start: bool) -> Result<Option<Watch>> {
+    pub async fn watch(&self, syncs: &[FeedUser], may_start: bool) -> Result<Option<Mirrors>> {
         let (journal, address) = (self.journal, self.destination.address());
         let Some(feed) = self.destination.feed() else { return Ok(None) };
-        let (saved, version) = journal.following(address)?;
-        let mut following = saved.clone();
+        let (saved, version) = journal.feed_state(address)?;
+        let mut feed_state = saved.clone();
         for sync in syncs {
-            sync.remove_from(&mut following);
-            following.syncs.insert(sync.entry());
+            sync.remove_from(&mut feed_state);
+            feed_state.syncs.insert(sync.entry());
         }
         let Some(position) = saved.position.as_ref().filter(|_| !saved.has_ended) else {
-            return if may_start { self.start(feed, following).await } else { Ok(None) };
+            return if may_start { self.start(feed, feed_state).await } else { Ok(None) };
         };
         let page = self.destination.limits().ids_per_read;
         let worth = saved.mirrors.values().map(|mirror| mirror.size.div_ceil(page)).sum();
         let (touched, position) = match feed.since(position, worth).await {
             Ok(Delta::Known(touched, position)) => (touched, position),
             Ok(Delta::Unknown(reason, position)) => {
-                following.mirrors.values_mut().for_each(|it| it.doubt = Some(reason.to_owned()));
+                feed_state.mirrors.values_mut().for_each(|it| it.doubt = Some(reason.to_owned()));
                 (Touched::default(), position)
             }
             Ok(Delta::Ended(reason)) => {
                 self.say(&format!("reading whole tables: {reason}"));
-                following.has_ended = true;
-                following.mirrors.clear();
-                journal.renew_mirrors((address, version), &following, &[])?;
-                return if may_start { self.start(feed, following).await } else { Ok(None) };
+                feed_state.has_ended = true;
+                feed_state.mirrors.clear();
+                journal.renew_mirrors((address, version), &feed_state, &[])?;
+                return if may_start { self.start(feed, feed_state).await } else { Ok(None) };
             }
             Err(error) => {
                 self.say(&format!("reading whole tables: {}", error.message));
                 return Ok(None);
             }
         };
-        following.position = Some(position);
-        Ok(Some(Watch::new(address, (saved, version), following, touched)))
+        feed_state.position = Some(position);
+        Ok(Some(Mirrors::new(address, (saved, version), feed_state, touched)))
     }
 
-    async fn start(&self, feed: &dyn Feed, mut following: Following) -> Result<Option<Watch>> {
+    async fn start(&self, feed: &dyn Feed, mut feed_state: FeedState) -> Result<Option<Mirrors>> {
         let now = Timestamp::now();
-        if following.refused_at.is_some_and(|then| now.duration_since(then).abs() < REFUSED_FOR) {
+        if feed_state.refused_at.is_some_and(|then| now.duration_since(then).abs() < REFUSED_FOR) {
             return Ok(None);
         }
         // Saved first, so that crashes and lost replies cannot use up the base's webhooks.
-        following.refused_at = Some(now);
-        self.reset(&mut following)?;
+        feed_state.refused_at = Some(now);
+        self.reset(&mut feed_state)?;
         let opened = async {
-            if let Some(old) = &following.position {
+            if let Some(old) = &feed_state.position {
                 feed.close(old).await?;
             }
             feed.open().await
@@ -92,9 +92,9 @@ impl Follower<'_> {
             Ok(position) => {
                 let (position, entry) = (Some(position), self.journal.last_entry()?);
                 let mut new =
-                    Following { position, entry, syncs: following.syncs, ..Following::default() };
+                    FeedState { position, entry, syncs: feed_state.syncs, ..FeedState::default() };
                 let version = self.reset(&mut new)?;
-                Ok(Some(Watch::new(
+                Ok(Some(Mirrors::new(
                     self.destination.address(),
                     (new.clone(), version),
                     new,
@@ -113,28 +113,28 @@ impl Follower<'_> {
 
     /// These syncs have turned the feed off. It goes with the last one. Call this holding the base's lock.
     pub async fn leave(&self, syncs: &[FeedUser]) -> Result<()> {
-        let (mut following, version) = self.journal.following(self.destination.address())?;
-        if syncs.iter().filter(|sync| sync.remove_from(&mut following)).count() == 0 {
+        let (mut feed_state, version) = self.journal.feed_state(self.destination.address())?;
+        if syncs.iter().filter(|sync| sync.remove_from(&mut feed_state)).count() == 0 {
             return Ok(());
         }
-        if !following.syncs.is_empty() {
+        if !feed_state.syncs.is_empty() {
             return self.journal.renew_mirrors(
                 (self.destination.address(), version),
-                &following,
+                &feed_state,
                 &[],
             );
         }
-        if let Some((feed, position)) = self.destination.feed().zip(following.position)
+        if let Some((feed, position)) = self.destination.feed().zip(feed_state.position)
             && let Err(error) = feed.close(&position).await
         {
             self.say(&format!("{}; the next run tries again", error.message));
             return Ok(());
         }
-        self.reset(&mut Following::default()).map(drop)
+        self.reset(&mut FeedState::default()).map(drop)
     }
 
-    fn reset(&self, following: &mut Following) -> Result<Version> {
-        self.journal.reset_following(self.destination.address(), following)
+    fn reset(&self, feed_state: &mut FeedState) -> Result<Version> {
+        self.journal.reset_feed_state(self.destination.address(), feed_state)
     }
 
     fn say(&self, note: &str) {

@@ -9,8 +9,8 @@ use std::collections::{HashMap, HashSet};
 use futures_util::TryStreamExt;
 use indexmap::IndexSet;
 
-pub use follow::{FeedUser, Follower};
-pub use watch::Watch;
+pub use follow::{FeedClient, FeedUser};
+pub use watch::Mirrors;
 
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
@@ -82,7 +82,7 @@ pub async fn in_view(
 
 /// What else a read of whole records heeds.
 #[derive(Default, Clone, Copy)]
-pub struct Heed {
+pub struct ReadOptions {
     pub view: Option<ViewId>,
     pub count_comments: bool,
 }
@@ -92,7 +92,7 @@ pub async fn whole(
     destination: &dyn Destination,
     target: &TargetTable,
     select: Select<'_>,
-    Heed { view, count_comments }: Heed,
+    ReadOptions { view, count_comments }: ReadOptions,
 ) -> Result<HashMap<RecordId, Record>> {
     let fields: IndexSet<FieldId> =
         target.table.writable_ids().into_iter().chain(target.key.fields.iter().copied()).collect();
@@ -148,10 +148,15 @@ pub async fn holders(
     keys: &[Key],
 ) -> Result<HashMap<Key, Vec<Record>>> {
     let found = match linked_back(destination, schema, target, keys).await? {
-        Some(ids) => whole(destination, target, Select::Ids(&ids), Heed::default()).await?,
+        Some(ids) => whole(destination, target, Select::Ids(&ids), ReadOptions::default()).await?,
         None => {
-            whole(destination, target, Select::Keys(&target.key.fields, keys), Heed::default())
-                .await?
+            whole(
+                destination,
+                target,
+                Select::Keys(&target.key.fields, keys),
+                ReadOptions::default(),
+            )
+            .await?
         }
     };
     let mut holders: HashMap<Key, Vec<Record>> = HashMap::new();

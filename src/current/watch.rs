@@ -14,49 +14,50 @@ use crate::blocking::run_blocking;
 use crate::destination::{Destination, Query, Select};
 use crate::error::Result;
 use crate::model::{
-    Address, Event, Events, Following, Kind, Mirror, Record, RecordId, Ref, Schema, Table, TableId,
+    Address, Event, Events, FeedState, Kind, Mirror, Record, RecordId, Ref, Schema, Table, TableId,
     Touched,
 };
-use crate::store::{Journal, Renewal, Version};
+use crate::store::{Journal, MirrorUpdate, Version};
 
 /// Whatever a feed has failed to report is put right after this long.
 const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Watch {
+pub struct Mirrors {
     address: Address,
-    saved: (Following, Version),
+    saved: (FeedState, Version),
     touched: Touched,
     state: Mutex<State>,
 }
 
 struct State {
-    following: Following,
+    feed_state: FeedState,
     /// For each table that was read, the records that were asked for; `None` is all.
     read: HashMap<TableId, Option<Vec<RecordId>>>,
 }
 
-impl Watch {
+impl Mirrors {
     pub(super) fn new(
         address: &Address,
-        saved: (Following, Version),
-        following: Following,
+        saved: (FeedState, Version),
+        feed_state: FeedState,
         touched: Touched,
     ) -> Self {
-        let state = Mutex::new(State { following, read: HashMap::new() });
+        let state = Mutex::new(State { feed_state, read: HashMap::new() });
         Self { address: address.clone(), saved, touched, state }
     }
 
     /// Marks in every mirror what the feed and the journal's own runs have touched.
     pub fn catch_up(mut self, journal: &Journal, schema: &Schema, refresh: bool) -> Result<Self> {
         let mut touched = std::mem::take(&mut self.touched);
-        let following = &mut self.state.get_mut().unwrap_or_else(PoisonError::into_inner).following;
-        let since = std::mem::replace(&mut following.entry, journal.last_entry()?);
-        if !following.mirrors.is_empty() {
+        let feed_state =
+            &mut self.state.get_mut().unwrap_or_else(PoisonError::into_inner).feed_state;
+        let since = std::mem::replace(&mut feed_state.entry, journal.last_entry()?);
+        if !feed_state.mirrors.is_empty() {
             journal.entries_since(since, &self.address, |entry| {
                 written::add(&mut touched, &entry, schema)
             })?;
         }
-        following.mirrors.retain(|id, mirror| {
+        feed_state.mirrors.retain(|id, mirror| {
             let Some(table) = schema.table(*id) else { return false };
             mark(mirror, table, &touched);
             if refresh {
@@ -76,7 +77,7 @@ impl Watch {
         progress: impl Fn(usize),
     ) -> Result<(Vec<Record>, bool)> {
         let (table, old) =
-            (query.table, self.state().following.mirrors.get(&query.table.id).cloned());
+            (query.table, self.state().feed_state.mirrors.get(&query.table.id).cloned());
         let reason = match &old {
             Some(mirror) => match doubt(mirror, &query) {
                 Some(reason) => Some(reason),
@@ -173,14 +174,14 @@ impl Watch {
 
     fn note(&self, table: TableId, asked: Option<Vec<RecordId>>, mirror: Mirror) {
         let state = &mut *self.state();
-        state.following.mirrors.insert(table, mirror);
+        state.feed_state.mirrors.insert(table, mirror);
         state.read.insert(table, asked);
     }
 
     /// `tables` holds all that [`Self::records`] has given, unchanged.
     pub fn save(&self, journal: &Journal, tables: &HashMap<TableId, Vec<Record>>) -> Result<()> {
-        let State { following, read } = &*self.state();
-        let mut renewals = Vec::new();
+        let State { feed_state, read } = &*self.state();
+        let mut updates = Vec::new();
         for (table, asked) in
             read.iter().filter(|(_, asked)| asked.as_ref().is_none_or(|ids| !ids.is_empty()))
         {
@@ -192,12 +193,12 @@ impl Watch {
                 || records.iter().collect(),
                 |ids| ids.iter().filter_map(find).collect(),
             );
-            renewals.push(Renewal { table: *table, asked: asked.as_deref(), found });
+            updates.push(MirrorUpdate { table: *table, asked: asked.as_deref(), found });
         }
-        if renewals.is_empty() && *following == self.saved.0 {
+        if updates.is_empty() && *feed_state == self.saved.0 {
             return Ok(());
         }
-        journal.renew_mirrors((&self.address, self.saved.1), following, &renewals)
+        journal.renew_mirrors((&self.address, self.saved.1), feed_state, &updates)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

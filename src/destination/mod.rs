@@ -1,4 +1,4 @@
-//! Where records are kept: a [`Destination`], with its [`Builder`] and perhaps a [`Feed`].
+//! Where records are kept: a [`Destination`], with its [`SchemaWriter`] and perhaps a [`Feed`].
 //! Nothing outside this module knows a wire format.
 
 mod airtable;
@@ -16,7 +16,7 @@ pub use socrata::Socrata;
 
 use crate::config::FieldSettings;
 use crate::error::{Error, Result};
-use crate::http::Turn;
+use crate::http::Permit;
 use crate::model::{
     Address, Comment, Field, FieldId, File, Key, Kind, Limits, NewField, Op, Position, Problem,
     Record, RecordId, Sample, Schema, Step, Table, TableId, Touched, ViewId,
@@ -25,7 +25,7 @@ use crate::text::suggest;
 
 /// One base, or one dataset.
 #[async_trait]
-pub trait Destination: Builder + Send + Sync {
+pub trait Destination: SchemaWriter + Send + Sync {
     fn address(&self) -> &Address;
 
     /// Whether the schema has room for this table. A destination that is one table reaches only that.
@@ -59,13 +59,13 @@ pub trait Destination: Builder + Send + Sync {
 
     /// Waits until a write may go. Apart from [`Self::write`], so that a run that stops meanwhile
     /// can drop this and know that nothing was sent.
-    async fn turn(&self) -> Result<Turn>;
+    async fn permit(&self) -> Result<Permit>;
 
     /// How often the server has made every call wait. What was read before such a wait is stale.
     fn waits(&self) -> usize;
 
     /// Sends the batch in one call, once: never again on doubt.
-    async fn write(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome;
+    async fn write(&self, permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome;
 
     /// What it takes to send a stored file again.
     async fn download(&self, _file: &File) -> Result<Download> {
@@ -94,9 +94,9 @@ pub trait Destination: Builder + Send + Sync {
 
 /// Makes tables and fields.
 #[async_trait]
-pub trait Builder {
+pub trait SchemaWriter {
     /// The definition of each of `wishes`, in order. `None` where no type holds the field's values.
-    fn design(&self, wishes: &[Wish<'_>]) -> Vec<Result<Option<NewField>>>;
+    fn design(&self, field_specs: &[FieldSpec<'_>]) -> Vec<Result<Option<NewField>>>;
 
     /// The field as the schema will have it.
     fn preview(&self, field: &NewField) -> Field;
@@ -107,7 +107,11 @@ pub trait Builder {
     }
 
     /// Sends one call, once.
-    async fn create_table(&self, name: &str, fields: &[&NewField]) -> Result<TableId, Unmade>;
+    async fn create_table(
+        &self,
+        name: &str,
+        fields: &[&NewField],
+    ) -> Result<TableId, CreateTableError>;
 
     /// Tells a destination that is one table, which was to be created, that it is this one.
     fn adopt(&self, _table: TableId) {}
@@ -117,14 +121,14 @@ pub trait Builder {
 }
 
 /// A field that is to be created.
-pub struct Wish<'a> {
+pub struct FieldSpec<'a> {
     pub id: FieldId,
     pub name: &'a str,
     pub settings: &'a FieldSettings,
     pub sample: Sample,
 }
 
-impl Wish<'_> {
+impl FieldSpec<'_> {
     /// The entry of `types` that the field's `type` names, in any spelling, or else the one for its
     /// values. Each entry has its names, the server's first.
     fn kind(
@@ -146,7 +150,7 @@ impl Wish<'_> {
     }
 }
 
-pub struct Unmade {
+pub struct CreateTableError {
     pub may_exist: bool,
     pub error: Error,
 }
@@ -221,7 +225,7 @@ pub enum Select<'a> {
 
 /// What became of one write.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum WriteOutcome {
     /// A record for each change, in order, as it is now stored; for a delete, with no cells.
     Stored(Vec<Record>),
     /// The server has finished, and tells only how many changes it did not make, and why. Reading

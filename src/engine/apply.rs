@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::each;
 use super::session::Session;
-use crate::apply::{Context, Empty, Known, Shared, Stepper, Taken, apply};
+use crate::apply::{Context, Empty, OwnWrites, Shared, StepRunner, StepsOutcome, apply};
 use crate::error::{Error, Result};
 use crate::model::{Address, Plan, Run, RunId, Schema, State, Status, Step, SyncPlan, Target};
-use crate::spec::Job;
+use crate::spec::SyncSpec;
 
 /// A plan that may be applied. It holds the lock of each base until it is applied or dropped.
 pub struct Prepared<'a> {
@@ -96,7 +96,7 @@ impl Prepared<'_> {
     async fn set_up(
         &mut self,
         approval: Approval,
-    ) -> Result<HashMap<String, (Taken, Option<Schema>)>> {
+    ) -> Result<HashMap<String, (StepsOutcome, Option<Schema>)>> {
         let (journal, mut all) = (&self.session.engine.journal, HashMap::new());
         for plan in self
             .plan
@@ -108,8 +108,11 @@ impl Prepared<'_> {
             let Connection { destination, settings, .. } =
                 self.session.connection(&plan.name, &address)?;
             let (mut lines, calls) = (Vec::new(), destination.calls());
-            let stepper =
-                Stepper { destination: &**destination, settings: &settings.destination, journal };
+            let stepper = StepRunner {
+                destination: &**destination,
+                settings: &settings.destination,
+                journal,
+            };
             let schema = stepper.begin(&plan.steps, &mut lines).await.and_then(|schema| {
                 let lost = || Error::new("the new table cannot be found").hint("plan again");
                 let table = schema.table_named(settings.destination.table()).ok_or_else(lost)?;
@@ -119,7 +122,7 @@ impl Prepared<'_> {
             if plan.steps.iter().any(Step::is_table) {
                 self.found_empty.insert(plan.name.clone(), Empty::Likely);
             }
-            let taken = Taken {
+            let taken = StepsOutcome {
                 lines,
                 calls: destination.calls() - calls,
                 error: schema.as_ref().err().cloned(),
@@ -164,7 +167,7 @@ impl Prepared<'_> {
                 stop,
                 reverts,
                 heeds_pauses: self.heeds_pauses,
-                known: Known::new(created.clone()),
+                own_writes: OwnWrites::new(created.clone()),
             });
         }
         let (mut contexts, mut asking) = (Vec::new(), Vec::new());
@@ -178,11 +181,13 @@ impl Prepared<'_> {
                 .map(|(taken, schema)| (taken.clone(), schema.as_ref()))
                 .unwrap_or_default();
             let schema = schema.unwrap_or(connection.schema().await?);
-            let has_job = self.plan.reverts.is_none() && taken.error.is_none();
-            let job = has_job
-                .then(|| Job::resolve(connection.settings, &connection.sync.place, schema))
+            let has_spec = self.plan.reverts.is_none() && taken.error.is_none();
+            let spec = has_spec
+                .then(|| {
+                    SyncSpec::resolve(connection.settings, &connection.sync.config_path, schema)
+                })
                 .transpose()?;
-            let (rules, each) = job.map(|job| (job.rules, job.each)).unwrap_or_default();
+            let (rules, each) = spec.map(|spec| (spec.rules, spec.each)).unwrap_or_default();
             asking.extend(each.map(|each| (number, plan, each)));
             contexts.push(Context {
                 shared: &bases[&target.address],

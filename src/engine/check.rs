@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::plan::plan_unlocked;
 use super::session::Session;
 use super::sources::fetch_outside;
-use super::{Engine, Options, Trial};
+use super::{DryRun, Engine, Options};
 use crate::blocking::run_blocking;
 use crate::config::{Config, Document};
 use crate::error::{Error, Result};
@@ -32,9 +32,9 @@ impl Engine {
     /// journal, and sends at most one request of `for_each`.
     pub async fn check(options: Options) -> Result<Vec<Finding>> {
         let (mut document, mut found) = (Document::load(&options.config)?, Findings::default());
-        let (trial, mut rights) = (Arc::new(Trial::default()), None);
+        let (dry_run, mut rights) = (Arc::new(DryRun::default()), None);
         while let Some(config) = found.config(&mut document, &options.syncs) {
-            let engine = Self::with(config, &options, Some(Arc::clone(&trial)))?;
+            let engine = Self::with(config, &options, Some(Arc::clone(&dry_run)))?;
             let session = Session::for_reading(&engine).await;
             let is_first = rights.is_none();
             let rights = match &mut rights {

@@ -12,9 +12,9 @@ use crate::http::Limiter;
 use crate::model::{
     Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
 };
-use crate::planner::{Survey, cost, judge};
-use crate::spec::Job;
-use crate::store::{Journal, Made, SyncNumber};
+use crate::planner::{CostInputs, cost, judge};
+use crate::spec::SyncSpec;
+use crate::store::{Journal, SyncNumber, TableCreation};
 
 #[derive(Clone)]
 pub struct Connection<'a> {
@@ -30,7 +30,7 @@ pub struct Connection<'a> {
 
 impl Connection<'_> {
     /// The dataset that an earlier apply created for this sync, or tried to.
-    pub fn made(&self, journal: &Journal) -> Result<Option<Made>> {
+    pub fn made(&self, journal: &Journal) -> Result<Option<TableCreation>> {
         self.settings
             .destination
             .new_dataset()
@@ -94,8 +94,8 @@ impl Connection<'_> {
     }
 
     /// Resolved against the table as it will be after these steps.
-    pub async fn job(&self, steps: &[Step]) -> Result<Job> {
-        Job::resolve(self.settings, &self.sync.place, &self.schema_after(steps).await?)
+    pub async fn spec(&self, steps: &[Step]) -> Result<SyncSpec> {
+        SyncSpec::resolve(self.settings, &self.sync.config_path, &self.schema_after(steps).await?)
     }
 
     /// Holds the plan if it is past the sync's guardrails.
@@ -114,7 +114,7 @@ impl Connection<'_> {
         commented: usize,
     ) -> Result<Cost> {
         let schema = self.schema().await?;
-        let look_ups = &|TargetTable { table, key, .. }: &TargetTable, ops: &[&Op]| {
+        let lookup_calls = &|TargetTable { table, key, .. }: &TargetTable, ops: &[&Op]| {
             let ids: Vec<_> =
                 ops.iter().filter_map(|op| op.change.record()?.id()).cloned().collect();
             let keys: Vec<_> = ops
@@ -126,6 +126,6 @@ impl Connection<'_> {
                 if keys.is_empty() { Select::Ids(&ids) } else { Select::Keys(&key.fields, &keys) };
             self.destination.reads_for(table, select).max(1)
         };
-        Ok(cost(plan, &Survey { limits: &self.limits, schema, sizes, commented, look_ups }))
+        Ok(cost(plan, &CostInputs { limits: &self.limits, schema, sizes, commented, lookup_calls }))
     }
 }

@@ -16,15 +16,15 @@ use crate::mapping::{self, Desired, DesiredRow};
 use crate::model::{Cells, FieldId, Record, RecordId, Severity, Status, SyncPlan};
 use crate::source::airtable::Names;
 use crate::source::each::{self as asking, Answers, Inputs};
-use crate::spec::{Each, Intent, Job};
-use crate::store::{Asked, Journal, SyncNumber};
+use crate::spec::{Intent, LookupSpec, SyncSpec};
+use crate::store::{Journal, LastLookup, SyncNumber};
 use crate::text::{count, list, tidy};
 
-/// The records of one plan, each with its [`Asked::unanswered`] should the plan not change it.
+/// The records of one plan, each with its [`LastLookup::empty_request`] should the plan not change it.
 #[derive(Default)]
-pub struct Round(Vec<(Record, Option<String>)>);
+pub struct LookupRound(Vec<(Record, Option<String>)>);
 
-impl Round {
+impl LookupRound {
     pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.0.iter().map(|(record, _)| record)
     }
@@ -44,7 +44,7 @@ impl Round {
             plan.changes.iter().filter_map(|op| op.change.record()?.id()).collect();
         let unchanged = self.0.iter().filter(|(record, _)| !changed.contains(&record.id));
         let unchanged: Vec<_> =
-            unchanged.map(|(record, unanswered)| (&record.id, unanswered.clone())).collect();
+            unchanged.map(|(record, empty_request)| (&record.id, empty_request.clone())).collect();
         journal.note_asked(sync, &unchanged)
     }
 }
@@ -54,20 +54,20 @@ pub fn note_applied(
     journal: &Journal,
     sync: SyncNumber,
     plan: &SyncPlan,
-    each: &Each,
+    each: &LookupSpec,
 ) -> Result<()> {
     let mut asked: HashMap<&RecordId, Option<String>> = HashMap::new();
     for op in &plan.changes {
         let Some(record) = op.change.record().and_then(|record| record.id()) else { continue };
-        let unanswered = asked.entry(record).or_insert_with(|| Some(each.question(&op.key)));
+        let empty_request = asked.entry(record).or_insert_with(|| Some(each.request_hash(&op.key)));
         if each.only_if_empty.is_empty() || fills(each, op.change.cells()) {
-            *unanswered = None;
+            *empty_request = None;
         }
     }
     journal.note_asked(sync, &Vec::from_iter(asked))
 }
 
-fn fills(each: &Each, cells: &Cells) -> bool {
+fn fills(each: &LookupSpec, cells: &Cells) -> bool {
     let counts = |field| each.only_if_empty.is_empty() || each.only_if_empty.contains(&field);
     cells.iter().any(|(field, value)| counts(field) && !value.is_empty())
 }
@@ -76,19 +76,19 @@ fn fills(each: &Each, cells: &Cells) -> bool {
 pub async fn ask(
     engine: &Engine,
     connection: &Connection<'_>,
-    job: &Job,
-    each: &Each,
+    spec: &SyncSpec,
+    each: &LookupSpec,
     fields: &[FieldId],
-) -> Result<(Desired, Round)> {
-    let wanted = mapping::wanted_columns(job)?;
-    let (mut records, inputs, mut tally) = choose(engine, connection, job, each, fields).await?;
+) -> Result<(Desired, LookupRound)> {
+    let wanted = mapping::wanted_columns(spec)?;
+    let (mut records, inputs, mut tally) = choose(engine, connection, spec, each, fields).await?;
     let settings = connection.settings;
     let Answers { asked, sheet, failures } =
         asking::ask(&settings.source, &settings.secrets, &inputs, &wanted, &engine.events).await?;
     tally.later += records.drain(asked..).len();
     let mut desired =
-        sources::map(engine, connection, job, |map| map(&mut std::iter::once(Ok(sheet)))).await?;
-    desired.problems.extend(never_given(job, &desired).map(|note| Severity::Note.problem(note)));
+        sources::map(engine, connection, spec, |map| map(&mut std::iter::once(Ok(sheet)))).await?;
+    desired.problems.extend(never_given(spec, &desired).map(|note| Severity::Note.problem(note)));
 
     let answered: HashSet<u32> = desired.rows.iter().map(|row| row.number).collect();
     let without_data = records.len() - answered.len() - failures.len();
@@ -96,22 +96,26 @@ pub async fn ask(
     desired.rows.extend(failures.into_iter().map(failed));
     desired.rows.sort_by_key(|row| row.number);
 
-    let question = |record: &Record| Some(each.question(&job.target.key.key_of(&record.cells)));
-    let mut round: Vec<_> = records.into_iter().map(|record| (question(&record), record)).collect();
+    let request_hash =
+        |record: &Record| Some(each.request_hash(&spec.target.key.key_of(&record.cells)));
+    let mut round: Vec<_> =
+        records.into_iter().map(|record| (request_hash(&record), record)).collect();
     for row in &mut desired.rows {
-        let (unanswered, record) = &mut round[row.number as usize - 1];
+        let (empty_request, record) = &mut round[row.number as usize - 1];
         row.record = Some(record.id.clone());
         if !row.is_valid() {
             // For its name in the plan.
-            row.cells = record.cells.pick(job.target.key.fields.iter().copied());
+            row.cells = record.cells.pick(spec.target.key.fields.iter().copied());
         }
         if !row.is_valid() || fills(each, &row.cells) {
-            *unanswered = None;
+            *empty_request = None;
         }
     }
     Ok((
         desired,
-        Round(round.into_iter().map(|(unanswered, record)| (record, unanswered)).collect()),
+        LookupRound(
+            round.into_iter().map(|(empty_request, record)| (record, empty_request)).collect(),
+        ),
     ))
 }
 
@@ -125,16 +129,16 @@ fn failed((number, error): (u32, Error)) -> DesiredRow {
 }
 
 /// With every column optional, a misspelt one would go unnoticed.
-fn never_given(job: &Job, desired: &Desired) -> Option<String> {
+fn never_given(spec: &SyncSpec, desired: &Desired) -> Option<String> {
     let valid = || desired.rows.iter().filter(|row| row.is_valid());
     let is_missing = |field: FieldId| valid().all(|row| row.cells.get(field).is_none());
-    let missing: Vec<&String> = job
+    let missing: Vec<&String> = spec
         .rules
         .iter()
         .filter(|rule| is_missing(rule.field.id))
         .map(|rule| &rule.field.name)
         .collect();
-    let is_telling = job.lists_fields || missing.len() == job.rules.len();
+    let is_telling = spec.lists_fields || missing.len() == spec.rules.len();
     (is_telling && !missing.is_empty() && valid().next().is_some())
         .then(|| format!("no answer has a value for {}; check `fields` and `rows`", list(missing)))
 }
@@ -166,15 +170,15 @@ impl Tally {
 async fn choose(
     engine: &Engine,
     connection: &Connection<'_>,
-    job: &Job,
-    each: &Each,
+    spec: &SyncSpec,
+    each: &LookupSpec,
     fields: &[FieldId],
 ) -> Result<(Vec<Record>, Vec<Inputs>, Tally)> {
     let asked = engine.journal.asked(connection.number)?;
     let view = each.view.as_ref().map(|view| view.id);
     let mut pages = connection
         .destination
-        .export(Query { view, ..Query::new(&job.target.table, Select::All, fields) });
+        .export(Query { view, ..Query::new(&spec.target.table, Select::All, fields) });
     let (mut due, mut tally) = (Vec::new(), Tally::default());
     while let Some(page) = pages.try_next().await? {
         for Exported { record, values } in page {
@@ -189,14 +193,14 @@ async fn choose(
                 .iter()
                 .map(|(name, field)| (name.clone(), input(value(field.id))))
                 .collect();
-            let question = || each.question(&job.target.key.key_of(&record.cells));
+            let request_hash = || each.request_hash(&spec.target.key.key_of(&record.cells));
             // A record whose inputs were mended starts afresh.
             let last = asked
                 .get(&record.id)
-                .filter(|it| it.unanswered.as_ref().is_none_or(|old| *old == question()));
+                .filter(|it| it.empty_request.as_ref().is_none_or(|old| *old == request_hash()));
             match last {
                 _ if inputs.values().any(is_blank) => tally.blank += 1,
-                Some(Asked { at, unanswered: Some(_) }) if age(*at) < each.retry_after => {
+                Some(LastLookup { at, empty_request: Some(_) }) if age(*at) < each.retry_after => {
                     tally.waiting += 1
                 }
                 _ => due.push((last.map(|last| last.at), record, inputs)),
@@ -204,9 +208,9 @@ async fn choose(
         }
     }
     due.sort_by_key(|(last, ..)| *last);
-    let most = match &engine.trial {
-        Some(trial) => {
-            usize::from(!due.is_empty() && !trial.has_asked.swap(true, Ordering::Relaxed))
+    let most = match &engine.dry_run {
+        Some(dry_run) => {
+            usize::from(!due.is_empty() && !dry_run.has_asked.swap(true, Ordering::Relaxed))
         }
         None => each.max_records,
     };

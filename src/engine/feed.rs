@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Engine;
 use super::connection::Connection;
 use super::plan::Purpose;
-use crate::current::{FeedUser, Follower, Watch};
+use crate::current::{FeedClient, FeedUser, Mirrors};
 use crate::error::Result;
 
 /// A mirror is trusted for a day, so a sync that runs daily would pay for one and never use it.
@@ -16,7 +16,7 @@ pub async fn watch(
     engine: &Engine,
     connections: &[&Connection<'_>],
     purpose: Purpose,
-) -> Result<Option<Watch>> {
+) -> Result<Option<Mirrors>> {
     let (journal, events) = (&*engine.journal, &engine.events);
     let (on, off): (Vec<&Connection<'_>>, Vec<_>) =
         connections.iter().partition(|it| it.settings.follows_feed());
@@ -29,7 +29,9 @@ pub async fn watch(
             .collect()
     };
     if let Some(first) = off.first().filter(|_| purpose != Purpose::Look) {
-        Follower { destination: &*first.destination, journal, events }.leave(&names(&off)).await?;
+        FeedClient { destination: &*first.destination, journal, events }
+            .leave(&names(&off))
+            .await?;
     }
     let Some(first) = on.first() else { return Ok(None) };
     let mut runs_often = false;
@@ -37,7 +39,7 @@ pub async fn watch(
         let last = journal.standing(connection.number)?.last_pass;
         runs_often |= last.is_some_and(|last| Timestamp::now().duration_since(last) < OFTEN);
     }
-    let watch = Follower { destination: &*first.destination, journal, events }
+    let watch = FeedClient { destination: &*first.destination, journal, events }
         .watch(&names(&on), runs_often)
         .await?;
     // A schema that cannot be read is reported by each sync.

@@ -10,7 +10,7 @@ use super::sources::fetch_outside;
 use crate::config::Source;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Event, Phase, SyncPlan};
-use crate::source::Fetched;
+use crate::source::SourceData;
 
 /// Time for a source that is being written to change.
 pub const BETWEEN_READS: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ pub struct FirstRead {
 }
 
 impl FirstRead {
-    pub fn of(fetched: &Fetched) -> Self {
+    pub fn of(fetched: &SourceData) -> Self {
         Self {
             digest: fetched.digest(),
             ended_at: Instant::now(),

@@ -89,7 +89,7 @@ pub struct Engine {
     pub(crate) events: Events,
     refresh: bool,
     limiters: Limiters,
-    trial: Option<Arc<Trial>>,
+    dry_run: Option<Arc<DryRun>>,
     /// With the token that it takes, made up so that other users of the machine cannot call it.
     embedded: Arc<OnceCell<(Sandbox, String)>>,
 }
@@ -99,7 +99,7 @@ pub(crate) type Limiters = Arc<Mutex<HashMap<Address, Arc<Limiter>>>>;
 
 /// What the engines of one `check` or `init` share.
 #[derive(Default)]
-pub(crate) struct Trial {
+pub(crate) struct DryRun {
     limiters: Limiters,
     /// Whether `for_each` has sent its one request.
     has_asked: AtomicBool,
@@ -124,13 +124,13 @@ impl Engine {
     pub(crate) fn with(
         config: impl Into<Arc<Config>>,
         options: &Options,
-        trial: Option<Arc<Trial>>,
+        dry_run: Option<Arc<DryRun>>,
     ) -> Result<Self> {
         let config = config.into();
         config.check_names(&options.syncs)?;
         let state = options.state.clone().unwrap_or_else(|| config.folder.join(".rowplan"));
         let journal =
-            if trial.is_some() { Journal::scratch(&state) } else { Journal::open(&state) }?;
+            if dry_run.is_some() { Journal::scratch(&state) } else { Journal::open(&state) }?;
         Ok(Self {
             numbers: register(&journal, &config)?,
             journal: journal.into(),
@@ -140,8 +140,8 @@ impl Engine {
             state,
             events: Arc::clone(&options.events),
             refresh: options.refresh,
-            limiters: trial.as_ref().map(|it| Arc::clone(&it.limiters)).unwrap_or_default(),
-            trial,
+            limiters: dry_run.as_ref().map(|it| Arc::clone(&it.limiters)).unwrap_or_default(),
+            dry_run,
             embedded: Arc::default(),
         })
     }
@@ -152,7 +152,7 @@ impl Engine {
             Error::new("the config has no sandbox").hint("name a base file with `sandbox: FILE`")
         })?;
         let state = Some(self.state.join("sandbox.db"))
-            .filter(|file| self.trial.is_none() || file.exists());
+            .filter(|file| self.dry_run.is_none() || file.exists());
         let seed = Seed::load(file).map_err(|error| self.config.secrets.redact_error(error))?;
         Sandbox::start(&seed, sandbox::Options { state, ..options }).await
     }
@@ -169,7 +169,7 @@ impl Engine {
             events,
             refresh: self.refresh,
             limiters: Arc::clone(&self.limiters),
-            trial: self.trial.clone(),
+            dry_run: self.dry_run.clone(),
             embedded: Arc::clone(&self.embedded),
         }
     }

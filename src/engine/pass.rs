@@ -14,12 +14,12 @@ use super::apply::{Approval, Report, cancelling};
 use super::plan::{Purpose, plan_locked};
 use super::session::Session;
 use super::under_way::PassMarker;
-use super::verdict::Verdict;
+use super::verdict::PassOutcome;
 use super::{Engine, outage};
 use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
 use crate::error::{Error, Result};
 use crate::model::{
-    Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Standing, Status, SyncPlan,
+    Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Status, SyncHealth, SyncPlan,
 };
 use crate::notify;
 use crate::store::SyncNumber;
@@ -44,7 +44,7 @@ pub struct Pass {
 pub struct SyncPass {
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: SyncHealth,
     /// Whether this pass failed; the state is `paused` if it was one too many.
     pub failed: bool,
     /// The run, if anything was sent.
@@ -90,15 +90,17 @@ impl Engine {
         let report = engine.reconcile(token).await;
         let mut pass = Pass { interrupted: token.is_cancelled(), ..Pass::default() };
         for sync in self.syncs() {
-            let verdict = match &report {
-                Ok(report) => report.as_ref().and_then(|report| Verdict::of(report, &sync.name)),
-                Err(error) => Some(Verdict::failed(error)),
+            let outcome = match &report {
+                Ok(report) => {
+                    report.as_ref().and_then(|report| PassOutcome::of(report, &sync.name))
+                }
+                Err(error) => Some(PassOutcome::failed(error)),
             };
             let plan = report.as_ref().ok().and_then(Option::as_ref).map(|report| &report.plan);
             if !pass.interrupted {
-                pass.syncs.extend(self.judge(sync, verdict, plan, began)?);
-            } else if let Some(Verdict { state, detail, run: run @ Some(_), .. }) = verdict {
-                let standing = Standing { state, detail, ..Standing::default() };
+                pass.syncs.extend(self.judge(sync, outcome, plan, began)?);
+            } else if let Some(PassOutcome { state, detail, run: run @ Some(_), .. }) = outcome {
+                let standing = SyncHealth { state, detail, ..SyncHealth::default() };
                 pass.syncs.push(SyncPass {
                     name: sync.name.clone(),
                     standing,
@@ -150,7 +152,7 @@ impl Engine {
     fn judge(
         &self,
         sync: &SyncConfig,
-        verdict: Option<Verdict>,
+        outcome: Option<PassOutcome>,
         plan: Option<&Plan>,
         began: Timestamp,
     ) -> Result<Option<SyncPass>> {
@@ -160,26 +162,26 @@ impl Engine {
         if outage::was_reported(&self.config, sync) {
             old.state = Condition::Failing;
         }
-        let (mut new, failed, run) = match verdict {
-            Some(Verdict { state, detail, failed, run, reported }) => {
+        let (mut new, failed, run) = match outcome {
+            Some(PassOutcome { state, detail, failed, run, reported }) => {
                 // What a pause has kept from being sent is no failure.
                 let failed = failed && !self.is_paused(sync);
                 let failures = if failed { old.failures + 1 } else { 0 };
                 let last_pass = Some(began);
                 (
-                    Standing {
+                    SyncHealth {
                         state,
                         detail,
                         failures,
                         last_pass,
                         reported,
-                        ..Standing::default()
+                        ..SyncHealth::default()
                     },
                     failed,
                     run,
                 )
             }
-            None => (Standing { plan: None, announced: None, ..old.clone() }, false, None),
+            None => (SyncHealth { plan: None, announced: None, ..old.clone() }, false, None),
         };
         let most = sync.settings.as_ref().map_or(USUAL_FAILURES, |it| it.pause_after_failures);
         if failed && most > 0 && new.failures >= most {

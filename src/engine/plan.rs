@@ -9,13 +9,13 @@ use indexmap::IndexMap;
 
 use super::apply::Prepared;
 use super::connection::Connection;
-use super::each::Round;
+use super::each::LookupRound;
 use super::file_check::BETWEEN_READS;
 use super::prefetch::prefetch;
 use super::reading::{Base, Read, read_all};
 use super::session::Session;
 use super::setup::{self, Setup};
-use super::sources::{Rows, Share, Sources};
+use super::sources::{Rows, SourceHandle, Sources};
 use super::{Engine, feed, rivals};
 use crate::apply::Empty;
 use crate::current;
@@ -26,7 +26,7 @@ use crate::model::{
     Step, Suspicion, SyncPlan, TableId,
 };
 use crate::planner::{Draft, Work, hold_dependants, records_to_stay};
-use crate::spec::{Identify, Job};
+use crate::spec::{Identify, SyncSpec};
 use crate::text::{count, list};
 
 /// Keeps several bases within Airtable's 50 calls a second for one user.
@@ -191,8 +191,8 @@ async fn plan_bases(
 /// One sync, with what has been read for it so far.
 struct Input<'a> {
     connection: &'a Connection<'a>,
-    share: Share<'a>,
-    lookups: Option<Result<(Desired, Round)>>,
+    share: SourceHandle<'a>,
+    lookups: Option<Result<(Desired, LookupRound)>>,
 }
 
 async fn plan_base(
@@ -204,31 +204,32 @@ async fn plan_base(
     let engine = session.engine;
     let all: Vec<&Connection<'_>> = inputs.iter().map(|input| input.connection).collect();
     let watch = feed::watch(engine, &all, purpose).map_ok(Arc::new).boxed().shared();
-    let (mut planned, mut jobs): (Vec<Planned>, Vec<(&Connection<'_>, Job)>) = Default::default();
+    let (mut planned, mut specs): (Vec<Planned>, Vec<(&Connection<'_>, SyncSpec)>) =
+        Default::default();
     let mut setups = HashMap::new();
     let reading = async {
         let mut shares = Vec::new();
         for Input { connection, share, lookups } in inputs {
             match setup::plan(engine, connection, &share).await {
-                Ok(Setup { job, steps, problems }) => {
+                Ok(Setup { spec, steps, problems }) => {
                     setups.insert(&connection.sync.name, (steps, problems));
-                    jobs.push((connection, job));
+                    specs.push((connection, spec));
                     shares.push((share, lookups));
                 }
                 Err(error) => planned.push((SyncPlan::failed(&connection.sync.name, error), None)),
             }
         }
         let mut sources = Vec::new();
-        for ((connection, job), (share, lookups)) in jobs.iter_mut().zip(shares) {
+        for ((connection, spec), (share, lookups)) in specs.iter_mut().zip(shares) {
             sources.push(async move {
                 match lookups {
                     Some(lookups) => Rows::Read(lookups.into()),
-                    None => Rows::of(share, connection, job).await,
+                    None => Rows::of(share, connection, spec).await,
                 }
             });
         }
         let sources = join_all(sources).await;
-        read_all(engine, &jobs, sources, watch.clone()).await
+        read_all(engine, &specs, sources, watch.clone()).await
     };
     // The feed is asked while the schema and the sources are read.
     let (_, read) = tokio::join!(biased; watch.clone(), reading);
@@ -238,7 +239,7 @@ async fn plan_base(
 
     let (mut work, mut worked, mut unplanned) = (Vec::new(), Vec::new(), Vec::new());
     let mut rounds = Vec::new();
-    for ((connection, job), read) in jobs.iter().zip(read) {
+    for ((connection, spec), read) in specs.iter().zip(read) {
         match read {
             Ok(Read { mut plan, desired, round }) => {
                 let (steps, problems) = setups.remove(&plan.name).unwrap_or_default();
@@ -249,19 +250,19 @@ async fn plan_base(
                 rounds.push(round);
                 work.push(Work {
                     plan,
-                    job,
+                    spec,
                     desired,
                     largest_upload: connection.limits.largest_upload,
                     learned: engine.journal.learned(connection.number)?,
                     is_unattended: purpose == Purpose::Unattended,
                 });
-                worked.push((connection, job));
+                worked.push((connection, spec));
             }
             Err(error) => {
                 unplanned.extend(
-                    job.policy
+                    spec.policy
                         .may_create()
-                        .then_some((connection.sync.name.as_str(), job.target.table.id)),
+                        .then_some((connection.sync.name.as_str(), spec.target.table.id)),
                 );
                 planned.push((SyncPlan::failed(&connection.sync.name, error), None));
             }
@@ -270,20 +271,20 @@ async fn plan_base(
 
     let memory = memory(engine, address, &work, &tables)?;
     let mut draft = Draft::new(work, tables, &memory, &unplanned);
-    for (index, (connection, job)) in worked.iter().enumerate() {
-        if let Some(view) = &job.target.view
+    for (index, (connection, spec)) in worked.iter().enumerate() {
+        if let Some(view) = &spec.target.view
             && let Some((candidates, others)) = draft.removable(index)
         {
             let (limits, shrunk) =
                 (&connection.settings.guardrails, engine.journal.shrinkage(connection.number)?);
             let enough = |removed| records_to_stay(removed, limits, shrunk);
-            let view = (&job.target.table, view.id);
+            let view = (&spec.target.table, view.id);
             let in_view =
                 current::in_view(&*connection.destination, view, &candidates, others, enough).await;
             draft.set_view(index, in_view);
         }
     }
-    for (index, (connection, job)) in worked.iter().enumerate() {
+    for (index, (connection, spec)) in worked.iter().enumerate() {
         if purpose == Purpose::Unattended
             && connection.settings.source.is_paged()
             && draft.removes_missing(index)
@@ -291,16 +292,19 @@ async fn plan_base(
             session.unlock();
             (engine.events)(Event::Phase(Phase::ReadingSource));
             tokio::time::sleep(BETWEEN_READS).await;
-            draft.confirm_missing(index, Share::fresh(session).desired(connection, job).await);
+            draft.confirm_missing(
+                index,
+                SourceHandle::fresh(session).desired(connection, spec).await,
+            );
         }
     }
     let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();
-    let (mut plans, file_news) = draft.finish();
-    engine.journal.remember_files(address, &file_news)?;
+    let (mut plans, file_observations) = draft.finish();
+    engine.journal.remember_files(address, &file_observations)?;
 
     let mut found_empty = Vec::new();
-    for ((plan, (connection, job)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
-        match unreadable_comments(connection, job, &commented).await {
+    for ((plan, (connection, spec)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
+        match unreadable_comments(connection, spec, &commented).await {
             Ok(suspicion) => plan.basis.suspicions.extend(suspicion),
             Err(error) => plan.problems.push(error.into()),
         }
@@ -309,7 +313,7 @@ async fn plan_base(
         setup::defer_publishing(plan);
         plan.cost = connection.cost(plan, &sizes, commented.len()).await?;
         connection.judge(&engine.journal, plan)?;
-        found_empty.push(empty.get(&job.target.table.id).copied());
+        found_empty.push(empty.get(&spec.target.table.id).copied());
     }
     hold_dependants(&mut plans);
     for ((plan, (connection, _)), round) in plans.iter().zip(&worked).zip(rounds) {
@@ -334,11 +338,11 @@ fn needs_a_person(
 /// Nothing but a try tells whether a token may read comments.
 async fn unreadable_comments(
     connection: &Connection<'_>,
-    job: &Job,
+    spec: &SyncSpec,
     commented: &[RecordId],
 ) -> Result<Option<Suspicion>> {
     let Some(first) = commented.first() else { return Ok(None) };
-    if connection.destination.comments(&job.target.table, first).await?.is_some() {
+    if connection.destination.comments(&spec.target.table, first).await?.is_some() {
         return Ok(None);
     }
     let message = format!(
@@ -381,12 +385,12 @@ fn memory(
 ) -> Result<Memory> {
     let journal = &engine.journal;
     let mut memory = journal
-        .memory(address, &work.iter().flat_map(|work| work.job.fields()).collect::<Vec<_>>())?;
-    for Work { job, desired, .. } in
-        work.iter().filter(|work| matches!(work.job.policy.identify, Identify::RecordId(_)))
+        .memory(address, &work.iter().flat_map(|work| work.spec.fields()).collect::<Vec<_>>())?;
+    for Work { spec, desired, .. } in
+        work.iter().filter(|work| matches!(work.spec.policy.identify, Identify::RecordId(_)))
     {
         let there: HashSet<_> = tables
-            .get(&job.target.table.id)
+            .get(&spec.target.table.id)
             .into_iter()
             .flatten()
             .map(|record| &record.id)

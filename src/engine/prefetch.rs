@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::file_check::FirstRead;
 use super::reading::asked_fields;
 use super::session::Session;
-use super::sources::{Share, Sources};
+use super::sources::{SourceHandle, Sources};
 use super::{each, setup};
 use crate::config::Source;
 use crate::mapping;
@@ -23,23 +23,23 @@ pub async fn prefetch(session: &Session<'_>) -> (Sources, HashMap<String, FirstR
 
     let reads: Vec<_> = whole.iter().map(|(connection, share)| fetch(connection, share)).collect();
     let lookups = async {
-        let mut jobs = Vec::new();
+        let mut specs = Vec::new();
         for (connection, share) in &per_record {
             if let Ok(setup) = setup::plan(session.engine, connection, share).await {
-                jobs.push((*connection, setup.job));
+                specs.push((*connection, setup.spec));
             }
         }
         let mut lookups = Vec::new();
-        for (connection, job) in &jobs {
+        for (connection, spec) in &specs {
             let (Some(each), fields) =
-                (&job.each, asked_fields(&jobs, connection.address(), job.target.table.id))
+                (&spec.each, asked_fields(&specs, connection.address(), spec.target.table.id))
             else {
                 continue;
             };
             lookups.push(async move {
                 (
                     connection.sync.name.clone(),
-                    each::ask(session.engine, connection, job, each, &fields).await,
+                    each::ask(session.engine, connection, spec, each, &fields).await,
                 )
             });
         }
@@ -50,12 +50,15 @@ pub async fn prefetch(session: &Session<'_>) -> (Sources, HashMap<String, FirstR
     (sources, files.into_iter().flatten().collect())
 }
 
-async fn fetch(connection: &Connection<'_>, share: &Share<'_>) -> Option<(String, FirstRead)> {
+async fn fetch(
+    connection: &Connection<'_>,
+    share: &SourceHandle<'_>,
+) -> Option<(String, FirstRead)> {
     let source = &connection.settings.source;
     // Only these two need to know the columns, and so have to wait for the schema.
     let wanted = match source {
-        Source::Http(_) | Source::Airtable(_) => match connection.job(&[]).await {
-            Ok(job) => mapping::wanted_columns(&job).ok()?,
+        Source::Http(_) | Source::Airtable(_) => match connection.spec(&[]).await {
+            Ok(spec) => mapping::wanted_columns(&spec).ok()?,
             Err(_)
                 if connection.schema().await.is_ok()
                     && connection.settings.destination.new_table().is_some() =>

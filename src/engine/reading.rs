@@ -10,25 +10,25 @@ use tokio::time::Instant;
 
 use super::Engine;
 use super::connection::Connection;
-use super::each::{self, Round};
+use super::each::{self, LookupRound};
 use super::sources::Rows;
 use crate::apply::Empty;
-use crate::current::{self, Watch};
+use crate::current::{self, Mirrors};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::mapping::Desired;
 use crate::model::{Address, Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
-use crate::spec::{Identify, Job};
+use crate::spec::{Identify, SyncSpec};
 
 pub struct Read {
     pub plan: SyncPlan,
     pub desired: Desired,
     /// The records that `for_each` asked about.
-    pub round: Round,
+    pub round: LookupRound,
 }
 
 /// A table that some sync needs, to be read once for all of them.
-struct Reading<'a> {
+struct TableRead<'a> {
     table: &'a Table,
     fields: IndexSet<FieldId>,
     count_comments: bool,
@@ -44,28 +44,28 @@ pub struct Base {
 }
 
 /// Ready once the base's change feed has been asked.
-type Watching<'a> = Shared<BoxFuture<'a, Result<Arc<Option<Watch>>>>>;
+type Watching<'a> = Shared<BoxFuture<'a, Result<Arc<Option<Mirrors>>>>>;
 
 /// The tables that a job matches rows in or links to, with the fields that it needs of each.
-fn needs(job: &Job) -> impl Iterator<Item = (&Table, Vec<FieldId>)> {
-    let own = (!matches!(job.policy.identify, Identify::Never | Identify::Asked))
-        .then(|| (&job.target.table, job.fields().collect()));
-    let links = job.rules.iter().filter_map(|rule| rule.link.as_ref());
+fn needs(spec: &SyncSpec) -> impl Iterator<Item = (&Table, Vec<FieldId>)> {
+    let own = (!matches!(spec.policy.identify, Identify::Never | Identify::Lookup))
+        .then(|| (&spec.target.table, spec.fields().collect()));
+    let links = spec.rules.iter().filter_map(|rule| rule.link.as_ref());
     own.into_iter().chain(links.map(|link| (&link.table, vec![link.by.id])))
 }
 
 /// Each sync's source, read while the tables are. A table is given up on once no sync waits for it.
 pub async fn read_all(
     engine: &Engine,
-    jobs: &[(&Connection<'_>, Job)],
+    specs: &[(&Connection<'_>, SyncSpec)],
     sources: Vec<Rows<'_>>,
     watch: Watching<'_>,
 ) -> Result<Base> {
-    let mut readings: HashMap<TableId, Reading<'_>> = HashMap::new();
+    let mut readings: HashMap<TableId, TableRead<'_>> = HashMap::new();
     for (connection, (table, fields)) in
-        jobs.iter().flat_map(|(connection, job)| needs(job).map(move |it| (connection, it)))
+        specs.iter().flat_map(|(connection, spec)| needs(spec).map(move |it| (connection, it)))
     {
-        let reading = readings.entry(table.id).or_insert_with(|| Reading {
+        let reading = readings.entry(table.id).or_insert_with(|| TableRead {
             table,
             fields: IndexSet::new(),
             count_comments: false,
@@ -73,19 +73,21 @@ pub async fn read_all(
             records: OnceCell::new(),
         });
         reading.fields.extend(fields.into_iter().chain(asked_fields(
-            jobs,
+            specs,
             connection.address(),
             table.id,
         )));
         reading.may_mirror &= connection.settings.follows_feed();
-        reading.count_comments =
-            jobs.iter().any(|(_, job)| job.target.table.id == table.id && job.policy.may_delete());
+        reading.count_comments = specs
+            .iter()
+            .any(|(_, spec)| spec.target.table.id == table.id && spec.policy.may_delete());
     }
     let mut tasks = Vec::new();
-    for ((connection, job), source) in jobs.iter().zip(sources) {
-        let needed: Vec<&Reading<'_>> = needs(job).map(|(table, _)| &readings[&table.id]).collect();
-        let fields = asked_fields(jobs, connection.address(), job.target.table.id);
-        tasks.push(read_sync(engine, connection, job, source, (needed, &watch), fields));
+    for ((connection, spec), source) in specs.iter().zip(sources) {
+        let needed: Vec<&TableRead<'_>> =
+            needs(spec).map(|(table, _)| &readings[&table.id]).collect();
+        let fields = asked_fields(specs, connection.address(), spec.target.table.id);
+        tasks.push(read_sync(engine, connection, spec, source, (needed, &watch), fields));
     }
     let read = join_all(tasks).await;
     let (mut tables, mut empty) = (HashMap::new(), HashMap::new());
@@ -98,8 +100,8 @@ pub async fn read_all(
     if let Some(watch) = &*watch.await? {
         watch.save(&engine.journal, &tables)?;
     }
-    for ((_, job), read) in jobs.iter().zip(&read).filter(|((_, job), _)| job.each.is_some()) {
-        let table = tables.entry(job.target.table.id).or_default();
+    for ((_, spec), read) in specs.iter().zip(&read).filter(|((_, spec), _)| spec.each.is_some()) {
+        let table = tables.entry(spec.target.table.id).or_default();
         let there: HashSet<_> = table.iter().map(|record| record.id.clone()).collect();
         let asked = read.iter().flat_map(|read| read.round.records());
         table.extend(asked.filter(|record| !there.contains(&record.id)).cloned());
@@ -109,15 +111,16 @@ pub async fn read_all(
 
 /// What the syncs with `for_each` need of the table. One may plan from a record that another read.
 pub fn asked_fields(
-    jobs: &[(&Connection<'_>, Job)],
+    specs: &[(&Connection<'_>, SyncSpec)],
     address: &Address,
     table: TableId,
 ) -> Vec<FieldId> {
-    let jobs = jobs.iter().filter(|(connection, job)| {
-        job.each.is_some() && connection.address() == address && job.target.table.id == table
+    let specs = specs.iter().filter(|(connection, spec)| {
+        spec.each.is_some() && connection.address() == address && spec.target.table.id == table
     });
     Vec::from_iter(
-        jobs.flat_map(|(_, job)| job.fields())
+        specs
+            .flat_map(|(_, spec)| spec.fields())
             .filter(|id| !id.is_planned())
             .collect::<IndexSet<_>>(),
     )
@@ -126,19 +129,19 @@ pub fn asked_fields(
 async fn read_sync(
     engine: &Engine,
     connection: &Connection<'_>,
-    job: &Job,
+    spec: &SyncSpec,
     source: Rows<'_>,
-    (needed, watch): (Vec<&Reading<'_>>, &Watching<'_>),
+    (needed, watch): (Vec<&TableRead<'_>>, &Watching<'_>),
     asked_fields: Vec<FieldId>,
 ) -> Result<Read> {
     let (name, address) = (&connection.sync.name, connection.address());
     let mut plan = SyncPlan::new(
         name,
-        Some(Target { address: address.clone(), tables: vec![job.target.clone()] }),
+        Some(Target { address: address.clone(), tables: vec![spec.target.clone()] }),
     );
     // Before the table is read, so that a run that ends meanwhile outdates this plan.
     plan.follows = engine.journal.last_write(connection.number)?.map(|write| write.run);
-    if engine.journal.has_doubts(connection.number)? {
+    if engine.journal.has_uncertain_writes(connection.number)? {
         let message = "an earlier run has writes that are not confirmed; `apply` settles them first, which may change this plan";
         plan.problems.push(Severity::Note.problem(message));
     }
@@ -149,13 +152,13 @@ async fn read_sync(
             .collect::<Vec<_>>(),
     );
     let rows = async {
-        match (source, &job.each) {
+        match (source, &spec.each) {
             (Rows::Read(read), _) => *read,
             (Rows::Unread(_), Some(each)) => {
-                each::ask(engine, connection, job, each, &asked_fields).await
+                each::ask(engine, connection, spec, each, &asked_fields).await
             }
             (Rows::Unread(share), None) => {
-                Ok((share.desired(connection, job).await?, Round::default()))
+                Ok((share.desired(connection, spec).await?, LookupRound::default()))
             }
         }
     };
@@ -167,7 +170,7 @@ async fn read_sync(
 async fn read_table(
     engine: &Engine,
     connection: &Connection<'_>,
-    reading: &Reading<'_>,
+    reading: &TableRead<'_>,
     watch: Watching<'_>,
 ) -> Result<()> {
     let fields: Vec<FieldId> =

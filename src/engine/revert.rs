@@ -8,15 +8,15 @@ use super::Engine;
 use super::apply::Prepared;
 use super::connection::Connection;
 use super::session::Session;
-use crate::current::{self, Heed};
+use crate::current::{self, ReadOptions};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::model::{
     Action, Address, Cells, Change, Entry, Identity, Key, Kind, Op, Origin, Plan, Record, RecordId,
     Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable, Value,
 };
-use crate::planner::{Past, Present, convert_entries, inverse};
-use crate::store::{Journal, Recent};
+use crate::planner::{CurrentState, PastRun, convert_entries, inverse};
+use crate::store::{Journal, RecentRecords};
 
 impl Engine {
     /// Takes the lock and plans the inverse of a run, given by its id or as `last`. What people
@@ -81,7 +81,7 @@ async fn plan_base(
     force: bool,
 ) -> Result<Vec<SyncPlan>> {
     let journal = &session.engine.journal;
-    let mut present = Present {
+    let mut present = CurrentState {
         records: HashMap::new(),
         linked: HashMap::new(),
         undone: journal.undone(address, &run.id)?,
@@ -129,7 +129,7 @@ async fn plan_base(
             )));
         }
         plans.push(plan);
-        past.push(Past { target: then, entries });
+        past.push(PastRun { target: then, entries });
         connections.push(connection);
     }
     inverse(&mut plans, &run.id, &past, &present, force);
@@ -154,12 +154,12 @@ async fn newcomers(
     // A run of version 0.1 did not note them before it deleted.
     let recent = journal
         .recent(part, target.table.id)?
-        .unwrap_or(Recent { since: run.started_at, ids: HashSet::new() });
+        .unwrap_or(RecentRecords { since: run.started_at, ids: HashSet::new() });
     let newer = current::whole(
         &*connection.destination,
         target,
         Select::CreatedSince(recent.since),
-        Heed::default(),
+        ReadOptions::default(),
     )
     .await?;
     let made = journal.created_since(part)?;
@@ -255,7 +255,7 @@ async fn read(
     connection: &Connection<'_>,
     now: &Target,
     entries: &[Entry],
-    present: &mut Present,
+    present: &mut CurrentState,
 ) -> Result<()> {
     let (destination, schema) = (&*connection.destination, connection.schema().await?);
     let mut relinked: IndexMap<TableId, IndexSet<RecordId>> = IndexMap::new();
@@ -281,7 +281,7 @@ async fn read(
                 destination,
                 target,
                 Select::Ids(&ids),
-                Heed { view: None, count_comments: true }
+                ReadOptions { view: None, count_comments: true }
             ),
             current::holders(destination, schema, target, &keys),
         )?;

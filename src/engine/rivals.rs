@@ -7,7 +7,7 @@ use crate::config::SyncConfig;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Severity, SyncPlan};
 use crate::planner::may_undo;
-use crate::spec::Job;
+use crate::spec::SyncSpec;
 
 /// The config's syncs that are not in the session, and that write to one of its bases.
 pub fn neighbours<'a>(session: &Session<'a>) -> Vec<&'a SyncConfig> {
@@ -71,8 +71,8 @@ async fn could_undo_any(session: &Session<'_>, neighbour: &SyncConfig, plans: &[
         if let Ok(connection) = session.connection(&plan.name, &table.address)
             && let Ok(schema) = connection.schema().await
             && schema.table_named(Some(&table.table)).is_some()
-            && Job::resolve(settings, &neighbour.place, schema)
-                .is_ok_and(|job| may_undo(&job, plan))
+            && SyncSpec::resolve(settings, &neighbour.config_path, schema)
+                .is_ok_and(|spec| may_undo(&spec, plan))
         {
             return true;
         }

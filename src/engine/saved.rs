@@ -17,7 +17,7 @@ use crate::model::{
     Action, FieldId, Op, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
 };
 use crate::planner::{hold_dependants, recount_changes, recount_table};
-use crate::spec::{Job, OnMissing};
+use crate::spec::{OnMissing, SyncSpec};
 use crate::text::count;
 
 /// Above this, one call that may find the table empty is a good bet against looking up each key.
@@ -166,11 +166,11 @@ async fn check(
     }
     let schema = &connection.schema_after(&sync.steps).await?;
     if !is_revert {
-        let job = connection.job(&sync.steps).await?;
-        if let Some(difference) = difference(planned, &job) {
+        let spec = connection.spec(&sync.steps).await?;
+        if let Some(difference) = difference(planned, &spec) {
             return Err(again(format!("plan {id} is for another {difference} than the config's")));
         }
-        if job.policy.missing == OnMissing::Keep && sync.removes_missing() {
+        if spec.policy.missing == OnMissing::Keep && sync.removes_missing() {
             return Err(again(format!(
                 "plan {id} removes missing records, which the config no longer asks for"
             )));
@@ -216,8 +216,8 @@ async fn judge(session: &Session<'_>, sync: &mut SyncPlan, has_checksum: bool) -
     connection.judge(&session.engine.journal, sync)
 }
 
-fn difference(planned: &Target, job: &Job) -> Option<String> {
-    let (planned, wanted) = (planned.tables.first()?, &job.target);
+fn difference(planned: &Target, spec: &SyncSpec) -> Option<String> {
+    let (planned, wanted) = (planned.tables.first()?, &spec.target);
     if planned.table.id != wanted.table.id {
         Some(format!("table ({})", planned.table.name))
     } else if planned.key != wanted.key {

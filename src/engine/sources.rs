@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::Engine;
 use super::connection::Connection;
-use super::each::Round;
+use super::each::LookupRound;
 use super::session::Session;
 use crate::blocking::run_blocking;
 use crate::config::{self, Source, SyncSettings};
@@ -16,10 +16,10 @@ use crate::destination::Destination;
 use crate::error::{Error, Result};
 use crate::mapping::{self, Desired};
 use crate::model::{Events, Sheet};
-use crate::source::{self, Fetched};
-use crate::spec::{self, Job};
+use crate::source::{self, SourceData};
+use crate::spec::{self, SyncSpec};
 
-type Slot = Arc<OnceCell<Result<Arc<Fetched>>>>;
+type Slot = Arc<OnceCell<Result<Arc<SourceData>>>>;
 
 /// What has been read of a session's sources so far.
 #[derive(Default)]
@@ -27,33 +27,37 @@ pub struct Sources {
     /// By [`config::SyncConfig::source_id`].
     fetched: HashMap<usize, Slot>,
     /// The responses of `for_each`, by the sync's name.
-    pub lookups: HashMap<String, Result<(Desired, Round)>>,
+    pub lookups: HashMap<String, Result<(Desired, LookupRound)>>,
 }
 
 /// A sync's share in a source. What was read is freed when the last share is used.
-pub struct Share<'a> {
+pub struct SourceHandle<'a> {
     session: &'a Session<'a>,
     fetched: Slot,
 }
 
 /// A sync's rows, or the way to them.
 pub enum Rows<'a> {
-    Unread(Share<'a>),
-    Read(Box<Result<(Desired, Round)>>),
+    Unread(SourceHandle<'a>),
+    Read(Box<Result<(Desired, LookupRound)>>),
 }
 
 impl<'a> Rows<'a> {
     /// With no `fields`, only the source tells which fields and linked tables have to be read. It is
     /// then read first where that is quick, or may spare whole tables.
-    pub async fn of(share: Share<'a>, connection: &Connection<'_>, job: &mut Job) -> Self {
+    pub async fn of(
+        share: SourceHandle<'a>,
+        connection: &Connection<'_>,
+        spec: &mut SyncSpec,
+    ) -> Self {
         let is_quick = matches!(connection.settings.source, Source::File(_) | Source::Sqlite(_));
-        let has_links = job.rules.iter().any(|rule| rule.link.is_some());
-        if job.lists_fields || job.each.is_some() || !(is_quick || has_links) {
+        let has_links = spec.rules.iter().any(|rule| rule.link.is_some());
+        if spec.lists_fields || spec.each.is_some() || !(is_quick || has_links) {
             return Self::Unread(share);
         }
-        let desired = share.desired(connection, job).await;
-        job.narrow(desired.as_ref().map_or(&[], |it| &it.fields));
-        Self::Read(desired.map(|desired| (desired, Round::default())).into())
+        let desired = share.desired(connection, spec).await;
+        spec.narrow(desired.as_ref().map_or(&[], |it| &it.fields));
+        Self::Read(desired.map(|desired| (desired, LookupRound::default())).into())
     }
 }
 
@@ -62,8 +66,8 @@ impl Sources {
         &mut self,
         session: &'a Session<'a>,
         connection: &Connection<'_>,
-    ) -> Share<'a> {
-        Share {
+    ) -> SourceHandle<'a> {
+        SourceHandle {
             session,
             fetched: Arc::clone(self.fetched.entry(connection.sync.source_id).or_default()),
         }
@@ -75,17 +79,17 @@ impl Sources {
     }
 }
 
-impl<'a> Share<'a> {
+impl<'a> SourceHandle<'a> {
     /// For a read of its own.
     pub fn fresh(session: &'a Session<'a>) -> Self {
         Self { session, fetched: Arc::default() }
     }
 
-    pub async fn desired(self, connection: &Connection<'_>, job: &Job) -> Result<Desired> {
-        let wanted = mapping::wanted_columns(job)?;
+    pub async fn desired(self, connection: &Connection<'_>, spec: &SyncSpec) -> Result<Desired> {
+        let wanted = mapping::wanted_columns(spec)?;
         let fetched = self.fetched(connection, &wanted).await?;
         drop(self.fetched);
-        map(self.session.engine, connection, job, move |map| {
+        map(self.session.engine, connection, spec, move |map| {
             match fetched.batches(&wanted, true, map)? {
                 None => fetched.batches(&wanted, false, map),
                 mapped => Ok(mapped),
@@ -110,14 +114,14 @@ impl<'a> Share<'a> {
         &self,
         connection: &Connection<'_>,
         wanted: &[String],
-    ) -> Result<Arc<Fetched>> {
+    ) -> Result<Arc<SourceData>> {
         self.fetched
             .get_or_init(|| async { self.fetch(connection, wanted).await.map(Arc::new) })
             .await
             .clone()
     }
 
-    async fn fetch(&self, connection: &Connection<'_>, wanted: &[String]) -> Result<Fetched> {
+    async fn fetch(&self, connection: &Connection<'_>, wanted: &[String]) -> Result<SourceData> {
         match &connection.settings.source {
             Source::Airtable(airtable) => self.table(connection, airtable).await,
             _ => fetch_outside(connection.settings, wanted, &self.session.engine.events).await,
@@ -129,7 +133,7 @@ impl<'a> Share<'a> {
         &self,
         connection: &Connection<'_>,
         settings: &config::Airtable,
-    ) -> Result<Fetched> {
+    ) -> Result<SourceData> {
         let mut limited = settings.clone();
         limited.timeout = settings.timeout.min(connection.settings.source.deadline());
         let (base, _) = self.session.reach(&limited).await?;
@@ -143,7 +147,7 @@ impl<'a> Share<'a> {
         };
         let table = spec::table_of(
             (Some(&settings.table), settings.view.as_deref()),
-            &connection.sync.place.at("source").at("airtable"),
+            &connection.sync.config_path.at("source").at("airtable"),
             schema,
         )?;
         let mut wanted = Vec::new();
@@ -151,7 +155,7 @@ impl<'a> Share<'a> {
             self.session.connections().filter(|it| it.sync.source_id == connection.sync.source_id)
         {
             // Which fields a sync needs is not known while it is at fault, or may create some.
-            let columns = other.job(&[]).await.and_then(|job| mapping::wanted_columns(&job));
+            let columns = other.spec(&[]).await.and_then(|spec| mapping::wanted_columns(&spec));
             let columns = columns.ok().filter(|_| other.settings.destination.new_table().is_none());
             wanted.extend(columns.unwrap_or_else(|| {
                 table.0.fields.iter().map(|field| field.name.clone()).collect()
@@ -168,15 +172,15 @@ pub async fn fetch_outside(
     SyncSettings { source, secrets, .. }: &SyncSettings,
     wanted: &[String],
     events: &Events,
-) -> Result<Fetched> {
+) -> Result<SourceData> {
     let read = async {
         match source {
-            Source::File(file) => source::file::read(file).await.map(Fetched::from),
+            Source::File(file) => source::file::read(file).await.map(SourceData::from),
             Source::Sqlite(sqlite) => source::sqlite::read(sqlite).await,
             Source::Http(http) => source::http::read(http, secrets, wanted, events).await,
             Source::Command(command) => source::command::read(command, secrets).await,
             Source::Postgres(postgres) => source::postgres::read(postgres, secrets).await,
-            Source::Airtable(_) => Ok(Fetched::default()),
+            Source::Airtable(_) => Ok(SourceData::default()),
         }
     };
     source::within_deadline(source, read).await
@@ -188,14 +192,14 @@ type Map<'a> = &'a dyn Fn(&mut dyn Iterator<Item = Result<Sheet>>) -> Result<Opt
 pub async fn map(
     engine: &Engine,
     connection: &Connection<'_>,
-    job: &Job,
+    spec: &SyncSpec,
     feed: impl FnOnce(Map<'_>) -> Result<Option<Desired>> + Send + 'static,
 ) -> Result<Desired> {
-    let (job, most_bytes) = (job.clone(), connection.limits.largest_upload);
+    let (spec, most_bytes) = (spec.clone(), connection.limits.largest_upload);
     let formats = engine.journal.learned(connection.number)?.formats;
     let inspect = move |folder: &Path, path: &str| source::inspect_file(folder, path, most_bytes);
     let mapped =
-        run_blocking(move || feed(&|batches| mapping::map(batches, &job, &formats, &inspect)))
+        run_blocking(move || feed(&|batches| mapping::map(batches, &spec, &formats, &inspect)))
             .await?;
     mapped.ok_or_else(|| {
         Error::new("the source's columns changed while it was read").hint("try again")

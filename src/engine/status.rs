@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Engine, PassUnderWay};
 use crate::config::SyncConfig;
 use crate::error::Result;
-use crate::model::{Condition, Run, RunId, Standing};
+use crate::model::{Condition, Run, RunId, SyncHealth};
 use crate::text::moment;
 
 /// How late a pass may be before its scheduler is taken for dead.
@@ -17,7 +17,7 @@ const GRACE: SignedDuration = SignedDuration::from_mins(1);
 pub struct SyncStatus {
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: SyncHealth,
     /// The last run that sent anything, attended or not, without its entries.
     pub last_run: Option<Run>,
     /// When `schedule` runs it next, if that is running.
@@ -123,7 +123,7 @@ impl Engine {
     pub(super) fn next_command(
         &self,
         sync: &str,
-        standing: &Standing,
+        standing: &SyncHealth,
         run: Option<&RunId>,
     ) -> String {
         let only = format!("--sync {}", shlex::try_quote(sync).unwrap_or_default());

@@ -7,7 +7,7 @@ use crate::render;
 
 const MOST_ROWS: &str = "most rows are left out";
 
-pub struct Verdict {
+pub struct PassOutcome {
     pub state: Condition,
     pub detail: String,
     /// Whether it counts towards a pause. Rows that are wrong, or that someone has edited, do not.
@@ -17,7 +17,7 @@ pub struct Verdict {
     pub reported: Vec<String>,
 }
 
-impl Verdict {
+impl PassOutcome {
     pub fn failed(error: &Error) -> Self {
         let failed = error.kind != ErrorKind::SourceChanged;
         Self {

@@ -14,7 +14,7 @@ const GAP_AFTER_COMPLAINT: Duration = Duration::from_millis(250);
 /// The most that complaints can make it, since the other callers may be the ones at fault.
 const SLOWEST_GAP: Duration = Duration::from_secs(1);
 /// After so many turns with no complaint, the pace quickens by a step.
-const CALM_TURNS: usize = 300;
+const CALM_PERMITS: usize = 300;
 
 pub struct Limiter {
     /// Fair, so that turns are given in the order in which they were asked for.
@@ -23,22 +23,22 @@ pub struct Limiter {
 }
 
 struct State {
-    next_turn: Instant,
+    next_permit: Instant,
     paused_until: Instant,
     least_gap: Duration,
-    calm_turns: usize,
+    calm_permits: usize,
     back_offs: usize,
     closed: Option<Error>,
 }
 
 /// The right to make one call, now.
 #[must_use]
-pub struct Turn {
+pub struct Permit {
     given_at: Instant,
     gap: Duration,
 }
 
-impl Turn {
+impl Permit {
     /// The time between two turns at the present pace.
     pub fn gap(&self) -> Duration {
         self.gap
@@ -49,10 +49,10 @@ impl Default for Limiter {
     fn default() -> Self {
         let now = Instant::now();
         let state = State {
-            next_turn: now,
+            next_permit: now,
             paused_until: now,
             least_gap: Duration::ZERO,
-            calm_turns: 0,
+            calm_permits: 0,
             back_offs: 0,
             closed: None,
         };
@@ -62,21 +62,21 @@ impl Default for Limiter {
 
 impl Limiter {
     /// Waits for a turn, after which the next comes no sooner than `gap`. Safe to cancel.
-    pub async fn turn(&self, gap: Duration) -> Result<Turn> {
+    pub async fn permit(&self, gap: Duration) -> Result<Permit> {
         let _first_in_line = self.queue.lock().await;
         loop {
             let due = {
                 let mut state = self.state();
                 state.closed.clone().map_or(Ok(()), Err)?;
-                let (now, due) = (Instant::now(), state.next_turn.max(state.paused_until));
+                let (now, due) = (Instant::now(), state.next_permit.max(state.paused_until));
                 if now >= due {
                     let gap = gap.max(state.least_gap);
-                    state.next_turn = now + gap;
-                    state.calm_turns += 1;
-                    if state.calm_turns.is_multiple_of(CALM_TURNS) {
+                    state.next_permit = now + gap;
+                    state.calm_permits += 1;
+                    if state.calm_permits.is_multiple_of(CALM_PERMITS) {
                         state.least_gap = state.least_gap.mul_f64(0.8);
                     }
-                    return Ok(Turn { given_at: now, gap });
+                    return Ok(Permit { given_at: now, gap });
                 }
                 due
             };
@@ -92,13 +92,15 @@ impl Limiter {
 
     /// The call of `turn` came too fast: pauses for `time` and slows the pace. Returns
     /// whether that is news, since the calls that were in flight together are refused together.
-    pub fn back_off(&self, turn: &Turn, time: Duration) -> bool {
+    pub fn back_off(&self, permit: &Permit, time: Duration) -> bool {
         let is_news = {
             let mut state = self.state();
-            state.least_gap =
-                state.least_gap.max(turn.gap.mul_f64(1.5)).clamp(GAP_AFTER_COMPLAINT, SLOWEST_GAP);
-            state.calm_turns = 0;
-            let is_news = turn.given_at >= state.paused_until;
+            state.least_gap = state
+                .least_gap
+                .max(permit.gap.mul_f64(1.5))
+                .clamp(GAP_AFTER_COMPLAINT, SLOWEST_GAP);
+            state.calm_permits = 0;
+            let is_news = permit.given_at >= state.paused_until;
             state.back_offs += usize::from(is_news);
             is_news
         };
@@ -121,7 +123,7 @@ impl Limiter {
 
     /// Waits out the last call's gap, so that a process that starts next keeps the pace.
     pub async fn drain(&self) {
-        let due = self.state().next_turn.min(Instant::now() + GAP_AFTER_COMPLAINT);
+        let due = self.state().next_permit.min(Instant::now() + GAP_AFTER_COMPLAINT);
         if due > Instant::now() {
             sleep_until(due).await;
         }
@@ -141,8 +143,8 @@ mod tests {
     const GAP: Duration = Duration::from_millis(200);
 
     async fn turns_at(limiter: &Limiter, start: Instant, callers: usize) -> Vec<u128> {
-        let turns = join_all((0..callers).map(|_| limiter.turn(GAP))).await;
-        turns.into_iter().map(|turn| (turn.unwrap().given_at - start).as_millis()).collect()
+        let turns = join_all((0..callers).map(|_| limiter.permit(GAP))).await;
+        turns.into_iter().map(|permit| (permit.unwrap().given_at - start).as_millis()).collect()
     }
 
     #[tokio::test(start_paused = true)]
@@ -155,7 +157,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn calls_refused_together_pause_everyone_and_slow_the_pace_once() {
         let limiter = Limiter::default();
-        let (first, second) = (limiter.turn(GAP).await.unwrap(), limiter.turn(GAP).await.unwrap());
+        let (first, second) =
+            (limiter.permit(GAP).await.unwrap(), limiter.permit(GAP).await.unwrap());
         let start = Instant::now();
         assert!(limiter.back_off(&first, Duration::from_secs(30)));
         assert!(!limiter.back_off(&second, Duration::from_secs(30)));
@@ -166,10 +169,10 @@ mod tests {
     async fn many_complaints_do_not_slow_the_pace_without_end_or_for_good() {
         let limiter = Limiter::default();
         for _ in 0..20 {
-            limiter.back_off(&limiter.turn(GAP).await.unwrap(), Duration::ZERO);
+            limiter.back_off(&limiter.permit(GAP).await.unwrap(), Duration::ZERO);
         }
-        assert_eq!(limiter.turn(GAP).await.unwrap().gap(), SLOWEST_GAP);
-        turns_at(&limiter, Instant::now(), CALM_TURNS * 8).await;
-        assert_eq!(limiter.turn(GAP).await.unwrap().gap(), GAP);
+        assert_eq!(limiter.permit(GAP).await.unwrap().gap(), SLOWEST_GAP);
+        turns_at(&limiter, Instant::now(), CALM_PERMITS * 8).await;
+        assert_eq!(limiter.permit(GAP).await.unwrap().gap(), GAP);
     }
 }

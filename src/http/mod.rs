@@ -9,7 +9,7 @@ use reqwest::{ClientBuilder, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-pub use limiter::{Limiter, Turn};
+pub use limiter::{Limiter, Permit};
 
 use crate::error::{Error, Result};
 
@@ -26,7 +26,7 @@ pub struct Client {
     secrets: Vec<SecretString>,
 }
 
-pub struct Reply {
+pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     pub retry_after: Option<Duration>,
@@ -34,13 +34,13 @@ pub struct Reply {
 }
 
 /// No whole reply came.
-pub struct NoReply {
+pub struct NoResponse {
     /// Whether the request may have reached the server.
     pub may_have_arrived: bool,
     pub cause: String,
 }
 
-impl NoReply {
+impl NoResponse {
     /// `unreached` is the hint for a server that was never reached.
     pub fn error(&self, server: &Url, unreached: &str) -> Error {
         let (what, hint) = if self.may_have_arrived {
@@ -168,19 +168,19 @@ impl Client {
         self.inner.get(url)
     }
 
-    pub async fn send(&self, request: RequestBuilder) -> Result<Reply, NoReply> {
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, NoResponse> {
         let exchange = async {
             let response = request.send().await?;
             let retry_after = retry_after(response.headers()).map(|time| time.min(LONGEST_WAIT));
             let status = response.status().as_u16();
-            Ok(Reply {
+            Ok(Response {
                 status,
                 headers: response.headers().clone(),
                 retry_after,
                 body: response.bytes().await?.into(),
             })
         };
-        exchange.await.map_err(|cause: reqwest::Error| NoReply {
+        exchange.await.map_err(|cause: reqwest::Error| NoResponse {
             may_have_arrived: !cause.is_connect(),
             cause: if cause.is_timeout() {
                 "timed out".to_owned()

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Proposal, read};
-use crate::config::{Decimal, FieldSettings, Percent};
+use crate::config::{DecimalMark, FieldSettings, Percent};
 use crate::mapping::Desired;
 use crate::model::{FieldId, Kind, Record, Sheet, Value};
-use crate::spec::Job;
+use crate::spec::SyncSpec;
 use crate::text::count;
 
 const DATE_FORMATS: [&str; 19] = [
@@ -34,7 +34,7 @@ const DATE_FORMATS: [&str; 19] = [
 ];
 
 /// One way to read a column.
-struct Way {
+struct FormatCandidate {
     value: &'static str,
     cells: Vec<Value>,
     invalid: usize,
@@ -43,19 +43,19 @@ struct Way {
 /// Gives each line its setting, or its choices. Returns the cells of each field, row by row.
 pub fn settle(
     proposal: &mut Proposal,
-    job: &mut Job,
+    spec: &mut SyncSpec,
     sheet: &Sheet,
     records: &[Record],
 ) -> IndexMap<FieldId, Vec<Value>> {
-    let (rules, mut columns) = (std::mem::take(&mut job.rules), IndexMap::new());
+    let (rules, mut columns) = (std::mem::take(&mut spec.rules), IndexMap::new());
     for (line, rule) in proposal.lines.iter_mut().filter_map(|line| {
         rules.iter().find(|rule| rule.field.id == line.id).map(|rule| (line, rule))
     }) {
         let (sheet, kind) = (&only(sheet, &line.column), rule.field.kind);
         let mut with = |change: &dyn Fn(&mut FieldSettings)| {
-            job.rules = vec![rule.clone()];
-            change(&mut job.rules[0].settings);
-            read(sheet, job)
+            spec.rules = vec![rule.clone()];
+            change(&mut spec.rules[0].settings);
+            read(sheet, spec)
         };
         let plain = with(&|_| {});
         let (setting, values): (&'static str, &[&'static str]) = match kind {
@@ -69,18 +69,18 @@ pub fn settle(
         let is_settled = plain.as_ref().is_ok_and(|it| {
             invalid(it) == 0 && !(kind.has_date() && has_shown_format(it, line.id))
         });
-        let way = |value: &&'static str| {
-            let desired = with(&|settings| set(settings, setting, value)).ok()?;
-            let cells = cells(&desired, line.id);
-            let is_likely =
-                |cell: &Value| cell.as_text().is_none_or(|date| ("1971".."2200").contains(&date));
-            (!value.starts_with("unix") || cells.iter().all(is_likely)).then(|| Way {
-                value,
-                cells,
-                invalid: invalid(&desired),
-            })
-        };
-        let mut ways: Vec<Way> = values.iter().filter(|_| !is_settled).filter_map(way).collect();
+        let way =
+            |value: &&'static str| {
+                let desired = with(&|settings| set(settings, setting, value)).ok()?;
+                let cells = cells(&desired, line.id);
+                let is_likely = |cell: &Value| {
+                    cell.as_text().is_none_or(|date| ("1971".."2200").contains(&date))
+                };
+                (!value.starts_with("unix") || cells.iter().all(is_likely))
+                    .then(|| FormatCandidate { value, cells, invalid: invalid(&desired) })
+            };
+        let mut ways: Vec<FormatCandidate> =
+            values.iter().filter(|_| !is_settled).filter_map(way).collect();
         let least = ways.iter().map(|it| it.invalid).min().unwrap_or(0);
         let helps = plain.as_ref().map_or(least * 2 < sheet.rows.len(), |it| {
             least < invalid(it) || (least == invalid(it) && has_shown_format(it, line.id))
@@ -88,7 +88,8 @@ pub fn settle(
         ways.retain(|it| helps && it.invalid == least);
         let held: HashSet<&Value> =
             records.iter().filter_map(|record| record.cells.get(line.id)).collect();
-        let agreeing = |it: &Way| it.cells.iter().filter(|cell| held.contains(cell)).count();
+        let agreeing =
+            |it: &FormatCandidate| it.cells.iter().filter(|cell| held.contains(cell)).count();
         let most = ways.iter().map(agreeing).max().unwrap_or(0);
         let were_several = ways.iter().any(|it| it.cells != ways[0].cells);
         // One date in common may be chance.
@@ -163,7 +164,8 @@ fn set(settings: &mut FieldSettings, setting: &str, value: &str) {
                 Some(if value == "points" { Percent::Points } else { Percent::Fraction })
         }
         "decimal" => {
-            settings.decimal = Some(if value == "," { Decimal::Comma } else { Decimal::Point })
+            settings.decimal =
+                Some(if value == "," { DecimalMark::Comma } else { DecimalMark::Point })
         }
         _ => settings.create_missing = true,
     }

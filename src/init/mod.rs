@@ -16,12 +16,12 @@ use crate::config::Document;
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::engine::session::Session;
-use crate::engine::sources::Share;
+use crate::engine::sources::SourceHandle;
 use crate::engine::{Engine, Options};
 use crate::error::{Error, Result};
 use crate::mapping::{self, Desired};
 use crate::model::{Event, FieldId, Record, Sheet};
-use crate::spec::Job;
+use crate::spec::SyncSpec;
 use crate::text::{count, list, suggest};
 
 /// What is found out, which a person may still correct.
@@ -75,7 +75,7 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
     let (_, connection) = session.syncs.first().ok_or_else(no_sync)?;
     let connection = connection.as_ref().map_err(|error| plain(error.clone()))?;
     let (schema, table) =
-        (connection.schema().await?, connection.job(&[]).await.map_err(plain)?.target.table);
+        (connection.schema().await?, connection.spec(&[]).await.map_err(plain)?.target.table);
 
     let fields = table.writable_ids();
     let progress = |records| (engine.events)(Event::Reading { table: &table.name, records });
@@ -86,7 +86,7 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         .flatten()
         .cloned()
         .collect();
-    let source = Share::fresh(&session);
+    let source = SourceHandle::fresh(&session);
     let mut sheet =
         source.sheet(connection, names, true).await.map_err(plain).map_err(with_flag)?;
     sheet.rows.retain(|row| row.defect.is_none());
@@ -115,14 +115,14 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         ));
         return Err(error.hint("check the two, or name one column as its field"));
     }
-    let job = |proposal: &Proposal| {
+    let spec = |proposal: &Proposal| {
         let sync = config(proposal)?.syncs.pop().ok_or_else(no_sync)?;
-        Job::resolve(&sync.settings?, &sync.place, schema)
+        SyncSpec::resolve(&sync.settings?, &sync.config_path, schema)
     };
-    let mut unsettled = job(&proposal).map_err(plain)?;
+    let mut unsettled = spec(&proposal).map_err(plain)?;
     let columns = formats::settle(&mut proposal, &mut unsettled, &sheet, &records);
     // A `--date-format` may be no format.
-    job(&proposal).map_err(plain)?;
+    spec(&proposal).map_err(plain)?;
     proposal.key = match &proposal.request.key[..] {
         [] => key::choose(&table, &columns, &records, &mut proposal.notes),
         given => Ok(given.iter().map(|name| proposal.key_field(name)).collect::<Result<_>>()?),
@@ -162,8 +162,8 @@ fn with_flag(error: Error) -> Error {
 }
 
 /// What the one rule of `job` makes of the rows.
-fn read(sheet: &Sheet, job: &Job) -> Result<Desired> {
+fn read(sheet: &Sheet, spec: &SyncSpec) -> Result<Desired> {
     let no_files = |_: &std::path::Path, _: &str| Err("which is not a URL".to_owned());
-    Ok(mapping::map(&mut std::iter::once(Ok(sheet.clone())), job, &<_>::default(), &no_files)?
+    Ok(mapping::map(&mut std::iter::once(Ok(sheet.clone())), spec, &<_>::default(), &no_files)?
         .unwrap_or_default())
 }

@@ -8,8 +8,8 @@ use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
 use url::Url;
 
-use super::format::Reading;
-use super::{Inspect, date, duration, number, place, split};
+use super::format::ParsedValue;
+use super::{Inspect, date, duration, geo, number, split};
 use crate::model::{
     Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink, is_collaborator_id, is_id,
 };
@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn read(&mut self, datum: &Datum) -> Result<Reading, String> {
+    pub fn read(&mut self, datum: &Datum) -> Result<ParsedValue, String> {
         let (rule, kind) = (self.rule, self.rule.field.holds());
         if kind.is_set() && rule.field.kind != Kind::Computed {
             return self.read_set(datum);
@@ -80,19 +80,19 @@ impl<'a> Reader<'a> {
         if let (Kind::Barcode, Some(text)) = (kind, datum.member("text")) {
             let symbology =
                 datum.member("type").map(scalar).transpose()?.filter(|it| !it.is_empty());
-            return Ok(Reading::Sure(barcode(&scalar(text)?, symbology.map(Cow::into_owned))));
+            return Ok(ParsedValue::Sure(barcode(&scalar(text)?, symbology.map(Cow::into_owned))));
         }
         match kind {
-            Kind::Url => return web_link(datum).map(Reading::Sure),
-            _ if kind.is_inexact() => return place::read(datum, &rule.field).map(Reading::Sure),
+            Kind::Url => return web_link(datum).map(ParsedValue::Sure),
+            _ if kind.is_inexact() => return geo::read(datum, &rule.field).map(ParsedValue::Sure),
             _ => {}
         }
         let text =
             scalar(datum.member("email").filter(|_| kind == Kind::Collaborator).unwrap_or(datum))?;
         if text.is_empty() {
-            return Ok(Reading::Sure(Value::Empty));
+            return Ok(ParsedValue::Sure(Value::Empty));
         }
-        let sure = |value: Result<Value, String>| value.map(Reading::Sure);
+        let sure = |value: Result<Value, String>| value.map(ParsedValue::Sure);
         match kind {
             Kind::Number | Kind::Currency | Kind::Percent | Kind::Decimal => {
                 let read = |text: &str| {
@@ -108,19 +108,19 @@ impl<'a> Reader<'a> {
             Kind::Rating => sure(rating(&text, &rule.field)),
             Kind::Checkbox | Kind::Boolean => {
                 let truth = yes_or_no(&text).ok_or("which is not a yes or a no")?;
-                Ok(Reading::Sure(if kind == Kind::Checkbox {
+                Ok(ParsedValue::Sure(if kind == Kind::Checkbox {
                     Value::checkbox(truth)
                 } else {
                     Value::text(&truth.to_string())
                 }))
             }
             Kind::Select if rule.field.kind != Kind::Computed => {
-                self.option(&text).map(|(value, is_new)| Reading::Sure(value).cast_if(is_new))
+                self.option(&text).map(|(value, is_new)| ParsedValue::Sure(value).cast_if(is_new))
             }
             Kind::Collaborator => {
-                self.person(&text).map(|(value, is_cast)| Reading::Sure(value).cast_if(is_cast))
+                self.person(&text).map(|(value, is_cast)| ParsedValue::Sure(value).cast_if(is_cast))
             }
-            Kind::Barcode => Ok(Reading::Sure(barcode(&text, None))),
+            Kind::Barcode => Ok(ParsedValue::Sure(barcode(&text, None))),
             _ if rule.field.details.drops_nul && text.contains('\0') => {
                 sure(plain_text(text.replace('\0', "").trim()))
             }
@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_set(&mut self, datum: &Datum) -> Result<Reading, String> {
+    fn read_set(&mut self, datum: &Datum) -> Result<ParsedValue, String> {
         let rule = self.rule;
         let pieces: Vec<Datum>;
         let items = match (datum, &rule.link) {
@@ -140,7 +140,7 @@ impl<'a> Reader<'a> {
             }
             // Only the planner knows the names that a text must not be split inside.
             (Datum::Text(text), Some(link)) if is_named_by_text(link) => {
-                return Ok(Reading::Sure(Value::text(&tidy(text))));
+                return Ok(ParsedValue::Sure(Value::text(&tidy(text))));
             }
             (Datum::Text(text), link) if link.as_ref().is_none_or(|link| !link.single) => {
                 pieces =
@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
             members.push(member);
             is_cast |= cast;
         }
-        Ok(Reading::Sure(Value::set(members)).cast_if(is_cast))
+        Ok(ParsedValue::Sure(Value::set(members)).cast_if(is_cast))
     }
 
     fn pieces(&self, text: &str) -> Vec<String> {
@@ -396,7 +396,7 @@ fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> 
         number::literal_of(text, None, true).and_then(|literal| number::exact(&literal))
     } else {
         match date::read(text, kind, rule)?.uncast().0 {
-            Reading::Sure(date) | Reading::Only(_, date) => Ok(date),
+            ParsedValue::Sure(date) | ParsedValue::Only(_, date) => Ok(date),
             _ => Err("which could be either of two dates; write it as 2026-01-31".to_owned()),
         }
     }

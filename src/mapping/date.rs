@@ -6,8 +6,8 @@ use jiff::civil::{Date, Time};
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
-use super::format::{DATE_FORMAT, Reading};
-use crate::model::{Kind, Value, Way};
+use super::format::{DATE_FORMAT, ParsedValue};
+use crate::model::{Convention, Kind, Value};
 use crate::spec::Rule;
 
 const NOT_A_DATE: &str = "which is not a date";
@@ -38,12 +38,12 @@ struct Clock {
 /// The date that a text names, read with the day first and with the month first.
 #[derive(Debug, PartialEq)]
 enum Dates {
-    Ways { first: Option<Date>, second: Option<Date>, usual: Option<Way> },
+    Ways { first: Option<Date>, second: Option<Date>, usual: Option<Convention> },
     ShortYear,
 }
 
 /// `kind` is one that has a date.
-pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<Reading, String> {
+pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> {
     let format = rule.settings.date_format.as_deref();
     let (dates, clock) = match (format.and_then(|format| formatted(text, format, rule)), format) {
         (Some((date, clock)), _) => (Dates::sure(Some(date)), clock),
@@ -74,12 +74,12 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<Reading, String> {
         );
     }
     let Dates::Ways { first, second, usual } = dates else {
-        return Ok(Reading::Unclear { why: "has a year of two digits", setting: DATE_FORMAT });
+        return Ok(ParsedValue::Unclear { why: "has a year of two digits", setting: DATE_FORMAT });
     };
     let value = |date: Option<Date>| date.map(|date| value(date, clock, kind, rule)).transpose();
     let reading = match first {
-        Some(_) if first == second => value(first)?.map(Reading::Sure),
-        _ => Reading::of(value(first)?, value(second)?, usual),
+        Some(_) if first == second => value(first)?.map(ParsedValue::Sure),
+        _ => ParsedValue::of(value(first)?, value(second)?, usual),
     };
     Ok(reading.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
 }
@@ -220,7 +220,7 @@ fn spelled(text: &str) -> Option<Dates> {
         | (Month(month), Small(day), Year(year), None) => Some(Dates::sure(date(year, month, day))),
         (Small(a), Small(b), Year(year), None) => {
             // Wherever dates are written with dots, the day comes first.
-            let usual = text.contains('.').then_some(Way::First);
+            let usual = text.contains('.').then_some(Convention::First);
             Some(Dates::Ways { first: date(year, b, a), second: date(year, a, b), usual })
         }
         (Small(_) | Month(_), Small(_) | Month(_), Small(_), None) => Some(Dates::ShortYear),

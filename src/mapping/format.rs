@@ -2,19 +2,19 @@
 
 use super::number;
 use crate::error::{Error, Result};
-use crate::model::{Datum, Kind, Value, Way};
+use crate::model::{Convention, Datum, Kind, Value};
 use crate::spec::Rule;
 
 #[derive(Debug, PartialEq)]
-pub enum Reading {
+pub enum ParsedValue {
     Sure(Value),
     /// Makes sense one way only, which tells how the rest of the column is written.
-    Only(Way, Value),
+    Only(Convention, Value),
     /// `usual` is the way to take if nothing speaks against it.
     Either {
         first: Value,
         second: Value,
-        usual: Option<Way>,
+        usual: Option<Convention>,
     },
     /// No other value can settle it; only a setting of the field can.
     Unclear {
@@ -22,19 +22,23 @@ pub enum Reading {
         setting: &'static str,
     },
     /// It does not fit the field as it is, and `typecast` or `create_missing` lets it be made to.
-    Cast(Box<Reading>),
+    Cast(Box<ParsedValue>),
 }
 
-impl Reading {
+impl ParsedValue {
     /// `None` if the value makes sense neither way.
-    pub fn of(first: Option<Value>, second: Option<Value>, usual: Option<Way>) -> Option<Self> {
+    pub fn of(
+        first: Option<Value>,
+        second: Option<Value>,
+        usual: Option<Convention>,
+    ) -> Option<Self> {
         Some(match (first, second) {
             (Some(first), Some(second)) if first == second => Self::Sure(first),
             (Some(first), Some(second)) => Self::Either { first, second, usual },
             // What is usual anyway shows nothing of the column's other values.
-            (Some(first), None) if usual == Some(Way::First) => Self::Sure(first),
-            (Some(first), None) => Self::Only(Way::First, first),
-            (None, Some(second)) => Self::Only(Way::Second, second),
+            (Some(first), None) if usual == Some(Convention::First) => Self::Sure(first),
+            (Some(first), None) => Self::Only(Convention::First, first),
+            (None, Some(second)) => Self::Only(Convention::Second, second),
             (None, None) => return None,
         })
     }
@@ -83,17 +87,17 @@ struct Waiting {
     row: u32,
     datum: Datum,
     readings: [Value; 2],
-    usual: Option<Way>,
+    usual: Option<Convention>,
 }
 
 /// What the file as a whole says of its decimal mark.
 #[derive(Debug, Clone, Copy)]
-pub struct Dialect {
+pub struct FileFormat {
     has_decimal_point: bool,
     votes: Votes,
 }
 
-impl Dialect {
+impl FileFormat {
     pub fn new<'a>(
         has_decimal_point: bool,
         columns: impl Iterator<Item = (&'a Rule, &'a Evidence)>,
@@ -107,13 +111,13 @@ impl Dialect {
         Self { has_decimal_point, votes }
     }
 
-    fn decimal(self) -> Option<Way> {
-        self.votes.verdict(self.has_decimal_point.then_some(Way::First))
+    fn decimal(self) -> Option<Convention> {
+        self.votes.verdict(self.has_decimal_point.then_some(Convention::First))
     }
 
     /// In a file that speaks for a decimal point, one stray `3,5` does not make `1.250` a thousand.
-    fn allows(self, way: Way, datum: &Datum) -> bool {
-        way == Way::First
+    fn allows(self, way: Convention, datum: &Datum) -> bool {
+        way == Convention::First
             || !self.has_decimal_point
             || self.votes.groups_by_point
             || !datum.to_string().contains('.')
@@ -121,10 +125,10 @@ impl Dialect {
 }
 
 impl Votes {
-    fn verdict(self, otherwise: Option<Way>) -> Option<Way> {
+    fn verdict(self, otherwise: Option<Convention>) -> Option<Convention> {
         match (self.first, self.second) {
-            (true, false) => Some(Way::First),
-            (false, true) => Some(Way::Second),
+            (true, false) => Some(Convention::First),
+            (false, true) => Some(Convention::Second),
             (false, false) => otherwise,
             (true, true) => None,
         }
@@ -133,19 +137,25 @@ impl Votes {
 
 impl Evidence {
     /// The value of a reading; `Empty` for now if it has to wait for [`Self::settle`].
-    pub fn weigh(&mut self, reading: Reading, position: usize, row: u32, datum: &Datum) -> Value {
+    pub fn weigh(
+        &mut self,
+        reading: ParsedValue,
+        position: usize,
+        row: u32,
+        datum: &Datum,
+    ) -> Value {
         match reading {
-            Reading::Sure(value) => return value,
-            Reading::Only(way, value) => {
+            ParsedValue::Sure(value) => return value,
+            ParsedValue::Only(way, value) => {
                 self.examples[way as usize].get_or_insert_with(|| (datum.clone(), row));
-                self.votes.first |= way == Way::First;
-                self.votes.second |= way == Way::Second;
-                self.votes.groups_by_point |=
-                    way == Way::Second && matches!(datum, Datum::Text(text) if text.contains('.'));
+                self.votes.first |= way == Convention::First;
+                self.votes.second |= way == Convention::Second;
+                self.votes.groups_by_point |= way == Convention::Second
+                    && matches!(datum, Datum::Text(text) if text.contains('.'));
                 return value;
             }
-            Reading::Cast(inner) => return self.weigh(*inner, position, row, datum),
-            Reading::Either { first, second, usual } => {
+            ParsedValue::Cast(inner) => return self.weigh(*inner, position, row, datum),
+            ParsedValue::Either { first, second, usual } => {
                 self.waiting.push(Waiting {
                     position,
                     row,
@@ -154,7 +164,7 @@ impl Evidence {
                     usual,
                 });
             }
-            Reading::Unclear { why, setting } => {
+            ParsedValue::Unclear { why, setting } => {
                 self.unclear
                     .get_or_insert_with(|| (format!("`{datum}` in row {row} {why}"), setting));
             }
@@ -163,10 +173,10 @@ impl Evidence {
     }
 
     /// Beside `12%`, a bare `0.5` may well be half a point.
-    pub fn note_percent(&mut self, reading: &Reading, row: u32, datum: &Datum) {
+    pub fn note_percent(&mut self, reading: &ParsedValue, row: u32, datum: &Datum) {
         if ![Value::Empty, Value::number(0.0)]
             .into_iter()
-            .any(|plain| *reading == Reading::Sure(plain))
+            .any(|plain| *reading == ParsedValue::Sure(plain))
         {
             self.percent_rows[usize::from(datum.to_string().contains('%'))].get_or_insert(row);
         }
@@ -195,16 +205,16 @@ impl Evidence {
 
     /// Adds the format that past runs have shown, which counts as a value of the column would.
     /// `None` says that they have shown both.
-    pub fn add_earlier(&mut self, earlier: Option<Way>) {
+    pub fn add_earlier(&mut self, earlier: Option<Convention>) {
         self.earlier = Votes {
-            first: earlier != Some(Way::Second),
-            second: earlier != Some(Way::First),
+            first: earlier != Some(Convention::Second),
+            second: earlier != Some(Convention::First),
             ..self.earlier
         };
     }
 
     /// What to remember if the column's own values have shown a format: that one, or `None` for both.
-    pub fn shown(&self) -> Option<Option<Way>> {
+    pub fn shown(&self) -> Option<Option<Convention>> {
         (self.votes.first || self.votes.second).then(|| self.all_votes().verdict(None))
     }
 
@@ -218,7 +228,7 @@ impl Evidence {
         &mut self,
         rule: &Rule,
         column: &str,
-        dialect: Dialect,
+        file_format: FileFormat,
     ) -> Result<Vec<(usize, Value)>> {
         if let Some((doubt, setting)) = &self.unclear {
             return Err(unsettled(rule, column, doubt, setting));
@@ -231,13 +241,13 @@ impl Evidence {
             let is_unusual = !has_own_votes
                 && usual.zip(earlier).is_some_and(|(usual, earlier)| usual != earlier);
             let way = votes
-                .verdict(usual.or(dialect.decimal().filter(|_| is_number)))
+                .verdict(usual.or(file_format.decimal().filter(|_| is_number)))
                 .filter(|_| !is_unusual);
-            match way
-                .filter(|way| !is_number || earlier == Some(*way) || dialect.allows(*way, &datum))
-            {
-                Some(Way::First) => Ok((position, first)),
-                Some(Way::Second) => Ok((position, second)),
+            match way.filter(|way| {
+                !is_number || earlier == Some(*way) || file_format.allows(*way, &datum)
+            }) {
+                Some(Convention::First) => Ok((position, first)),
+                Some(Convention::Second) => Ok((position, second)),
                 None => {
                     let doubt = format!(
                         "`{datum}` in row {row} could be {first} or {second}{contradiction}"
@@ -293,7 +303,7 @@ fn unsettled(rule: &Rule, column: &str, doubt: &str, setting: &str) -> Error {
         }
         _ => format!("under `fields`, give {name} {setting}"),
     };
-    rule.place
+    rule.config_path
         .error(format!("{column} is ambiguous: {doubt}"))
-        .hint(hint + if setting.is_empty() { "" } else { rule.place.warning_of_fields() })
+        .hint(hint + if setting.is_empty() { "" } else { rule.config_path.warning_of_fields() })
 }

@@ -3,7 +3,7 @@
 use super::input::{Columns, Getter, View};
 use super::row::elements;
 use super::template::Engines;
-use super::{date, number, place, split};
+use super::{date, geo, number, split};
 use crate::config::FieldSettings;
 use crate::error::Result;
 use crate::model::{Datum, Kind, Sample, Sheet};
@@ -143,13 +143,13 @@ fn weigh(datum: &Datum, settings: &FieldSettings, sample: &mut Sample) -> Option
 }
 
 fn geometry(datum: &Datum) -> Option<Kind> {
-    place::kind_of(&place::geometry(datum).ok()??)
+    geo::kind_of(&geo::geometry(datum).ok()??)
 }
 
 fn figure(text: &str, sample: &mut Sample) -> Option<Kind> {
     let literal = number::literal_of(text.trim_end_matches('%').trim_end(), None, true);
     let literal = literal
-        .or_else(|_| number::literal_of(text, Some(crate::config::Decimal::Point), true))
+        .or_else(|_| number::literal_of(text, Some(crate::config::DecimalMark::Point), true))
         .ok()?;
     let (whole, fraction) = literal
         .trim_start_matches('-')

@@ -5,22 +5,24 @@ use std::borrow::Cow;
 use compact_str::CompactString;
 
 use super::template::{Engine, Engines, Template};
-use crate::config::Place;
+use crate::config::ConfigPath;
 use crate::error::{Error, Result};
 use crate::model::{Datum, Row, Sheet};
-use crate::spec::{Identify, Input, Job, Policy, Rule};
+use crate::spec::{Identify, Input, Policy, Rule, SyncSpec};
 use crate::text::{fold, path_steps, suggest};
 
 /// The columns that these rules read.
 pub fn columns_of(rules: &[Rule]) -> Result<Vec<String>> {
-    fn of(input: &Input, engine: &Engine, place: &Place) -> Result<Vec<String>> {
+    fn of(input: &Input, engine: &Engine, config_path: &ConfigPath) -> Result<Vec<String>> {
         Ok(match input {
             Input::Column(name) => vec![name.clone()],
-            Input::Template(text) => Template::of_text(engine, text, place)?.columns().collect(),
+            Input::Template(text) => {
+                Template::of_text(engine, text, config_path)?.columns().collect()
+            }
             Input::Constant(_) => Vec::new(),
             Input::Parts(parts) => parts
                 .iter()
-                .map(|(_, part)| of(part, engine, place))
+                .map(|(_, part)| of(part, engine, config_path))
                 .collect::<Result<Vec<_>>>()?
                 .concat(),
         })
@@ -28,7 +30,7 @@ pub fn columns_of(rules: &[Rule]) -> Result<Vec<String>> {
     let (engines, mut names) = (Engines::new(true), Vec::new());
     for rule in rules {
         names.extend(
-            of(&rule.input, engines.with(None), &rule.place)?
+            of(&rule.input, engines.with(None), &rule.config_path)?
                 .into_iter()
                 .chain(rule.alias().cloned()),
         );
@@ -42,18 +44,20 @@ fn with_starts(names: &[String]) -> Vec<String> {
 }
 
 /// The columns that the source has to keep for `job`, by which its header is also found.
-pub fn wanted_columns(job: &Job) -> Result<Vec<String>> {
+pub fn wanted_columns(spec: &SyncSpec) -> Result<Vec<String>> {
     let engines = Engines::new(true);
     let engine = engines.with(None);
-    let mut names: Vec<String> = job.explode.iter().cloned().collect();
-    if let Some(condition) = &job.condition {
-        names.extend(Template::of_condition(engine, condition, &job.place.at("where"))?.columns());
+    let mut names: Vec<String> = spec.explode.iter().cloned().collect();
+    if let Some(condition) = &spec.condition {
+        names.extend(
+            Template::of_condition(engine, condition, &spec.config_path.at("where"))?.columns(),
+        );
     }
-    if let Identify::RecordId(column) = &job.policy.identify {
+    if let Identify::RecordId(column) = &spec.policy.identify {
         names.push(column.clone());
     }
-    names.extend(job.policy.intent.is_none().then(|| Policy::OPERATION.to_owned()));
-    Ok([with_starts(&names), columns_of(&job.rules)?].concat())
+    names.extend(spec.policy.intent.is_none().then(|| Policy::OPERATION.to_owned()));
+    Ok([with_starts(&names), columns_of(&spec.rules)?].concat())
 }
 
 /// Each way to read `name` as a column and a path into it, the longest column first.
@@ -118,11 +122,11 @@ impl<'a> Columns<'a> {
     }
 
     /// `purpose` completes "the source has no column `x` …".
-    pub fn require(&self, name: &str, purpose: &str, place: &Place) -> Result<Path> {
-        self.find(name).ok_or_else(|| self.missing(name, purpose, place))
+    pub fn require(&self, name: &str, purpose: &str, config_path: &ConfigPath) -> Result<Path> {
+        self.find(name).ok_or_else(|| self.missing(name, purpose, config_path))
     }
 
-    pub fn missing(&self, name: &str, purpose: &str, place: &Place) -> Error {
+    pub fn missing(&self, name: &str, purpose: &str, config_path: &ConfigPath) -> Error {
         let known = self.sheet.other_columns.iter().chain(&self.sheet.columns).map(String::as_str);
         let mut hint = suggest(name, known);
         if !hint.ends_with('?')
@@ -130,10 +134,10 @@ impl<'a> Columns<'a> {
         {
             hint += &format!(
                 ", and map it under `fields` as `{field}: COLUMN`{}",
-                place.warning_of_fields()
+                config_path.warning_of_fields()
             );
         }
-        place.error(format!("the source has no column `{name}` {purpose}")).hint(hint)
+        config_path.error(format!("the source has no column `{name}` {purpose}")).hint(hint)
     }
 }
 
@@ -189,10 +193,10 @@ impl<'a> Bound<'a> {
         columns: &Columns<'_>,
         optional: bool,
         purpose: &str,
-        place: &Place,
+        config_path: &ConfigPath,
     ) -> Result<Self> {
         let path = |name: String| match columns.find(&name) {
-            None if !optional => Err(columns.missing(&name, purpose, place)),
+            None if !optional => Err(columns.missing(&name, purpose, config_path)),
             found => Ok(found),
         };
         Ok(Self { paths: template.columns().map(path).collect::<Result<_>>()?, template })
@@ -240,17 +244,20 @@ impl<'a> Getter<'a> {
             }
             Input::Column(name) if optional => columns.find(name).map(Self::Path),
             Input::Column(name) => {
-                Some(Self::Path(columns.require(name, &purpose, &rule.place)?))
+                Some(Self::Path(columns.require(name, &purpose, &rule.config_path)?))
             }
             Input::Template(text) => {
-                let template =
-                    Template::of_text(engines.with(rule.settings.decimal), text, &rule.place)?;
+                let template = Template::of_text(
+                    engines.with(rule.settings.decimal),
+                    text,
+                    &rule.config_path,
+                )?;
                 Some(Self::Template(Box::new(Bound::new(
                     template,
                     columns,
                     optional,
                     &purpose,
-                    &rule.place,
+                    &rule.config_path,
                 )?)))
             }
             Input::Constant(datum) => Some(Self::Constant(datum)),

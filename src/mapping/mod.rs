@@ -6,11 +6,11 @@ mod date;
 mod dropped;
 mod duration;
 mod format;
+mod geo;
 mod infer;
 mod input;
 mod list;
 mod number;
-mod place;
 mod row;
 mod template;
 
@@ -27,7 +27,7 @@ pub use template::as_template;
 
 use crate::error::Result;
 use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
-use crate::spec::{Intent, Job};
+use crate::spec::{Intent, SyncSpec};
 use crate::text::suggest;
 use row::Mapper;
 
@@ -112,7 +112,7 @@ impl DesiredRow {
 /// `None` if a later batch has a column that the first lacks: the rows must then come as one batch.
 pub fn map(
     batches: &mut dyn Iterator<Item = Result<Sheet>>,
-    job: &Job,
+    spec: &SyncSpec,
     remembered: &Formats,
     inspect: Inspect<'_>,
 ) -> Result<Option<Desired>> {
@@ -122,7 +122,7 @@ pub fn map(
         return Ok(Some(Desired { extent, ..Desired::default() }));
     }
     let engines = template::Engines::new(sheet.has_decimal_point);
-    let mut mapper = Mapper::new(job, &sheet, &engines, inspect);
+    let mut mapper = Mapper::new(spec, &sheet, &engines, inspect);
     loop {
         for row in std::mem::take(&mut sheet.rows) {
             if let Ok(Err(error)) = mapper.as_mut().map(|mapper| mapper.push(&row)) {
@@ -142,26 +142,26 @@ pub fn map(
     }
     let mut desired = mapper?.finish(remembered)?;
     desired.extent.ending = sheet.ending;
-    desired.problems.extend(unused_columns(job, &sheet, &desired.fields));
+    desired.problems.extend(unused_columns(spec, &sheet, &desired.fields));
     Ok(Some(desired))
 }
 
-fn unused_columns(job: &Job, sheet: &Sheet, mapped: &[FieldId]) -> Option<Problem> {
+fn unused_columns(spec: &SyncSpec, sheet: &Sheet, mapped: &[FieldId]) -> Option<Problem> {
     let unfilled = || {
-        job.rules
+        spec.rules
             .iter()
             .filter(|it| !mapped.contains(&it.field.id))
             .map(|it| it.field.name.as_str())
     };
     let describe = |column: &String| {
-        let is_computed = job.target.table.field_named(column).is_some();
+        let is_computed = spec.target.table.field_named(column).is_some();
         let hint =
             Some(suggest(column, unfilled())).filter(|hint| !is_computed && hint.ends_with('?'));
         hint.map_or_else(|| column.clone(), |hint| format!("{column} ({hint})"))
     };
-    let writes = job.rules.iter().any(|rule| !rule.is_key);
+    let writes = spec.rules.iter().any(|rule| !rule.is_key);
     // A column that a new table does not get now is hard to add later.
-    let is_worth_it = !job.lists_fields || job.target.table.id.is_planned();
+    let is_worth_it = !spec.lists_fields || spec.target.table.id.is_planned();
     (is_worth_it && writes && !sheet.other_columns.is_empty()).then(|| {
         let columns = crate::text::list(sheet.other_columns.iter().take(1000).map(describe));
         Severity::Note.problem(format!("columns with no writable field are left out: {columns}"))

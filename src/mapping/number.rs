@@ -1,7 +1,7 @@
 //! Numbers as people write them: grouped, with either decimal mark, with a currency sign.
 
-use super::format::{PERCENT, Reading};
-use crate::config::{Decimal, FieldSettings, Percent};
+use super::format::{PERCENT, ParsedValue};
+use crate::config::{DecimalMark, FieldSettings, Percent};
 use crate::model::{Kind, Value};
 use crate::text::exact_decimal;
 
@@ -65,7 +65,7 @@ pub fn read(
     is_literal: bool,
     kind: Kind,
     settings: &FieldSettings,
-) -> Result<Reading, String> {
+) -> Result<ParsedValue, String> {
     let exact = |literal: &str| match kind {
         Kind::Decimal => {
             exact_decimal(literal).map(|it| Value::text(&it)).ok_or_else(|| NOT_A_NUMBER.to_owned())
@@ -75,23 +75,23 @@ pub fn read(
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let is_plain = is_literal || (!unsigned.is_empty() && is_digits(unsigned));
     if is_plain && kind != Kind::Percent && !text.ends_with('%') {
-        return exact(text).map(Reading::Sure);
+        return exact(text).map(ParsedValue::Sure);
     }
     let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
     let in_points =
         kind == Kind::Percent && (figure.is_percent || settings.percent == Some(Percent::Points));
     let value = |literal: String| exact(&if in_points { hundredth(&literal) } else { literal });
     let with = |mark, group| figure.literal(mark, group).map(value).transpose();
-    let reading = match if is_plain { Some(Decimal::Point) } else { settings.decimal } {
-        Some(Decimal::Point) => with('.', ',')?.map(Reading::Sure),
-        Some(Decimal::Comma) => with(',', '.')?.map(Reading::Sure),
-        None => Reading::of(with('.', ',')?, with(',', '.')?, None),
+    let reading = match if is_plain { Some(DecimalMark::Point) } else { settings.decimal } {
+        Some(DecimalMark::Point) => with('.', ',')?.map(ParsedValue::Sure),
+        Some(DecimalMark::Comma) => with(',', '.')?.map(ParsedValue::Sure),
+        None => ParsedValue::of(with('.', ',')?, with(',', '.')?, None),
     };
     let reading = reading.ok_or(NOT_A_NUMBER)?;
     // A column that stays within 1 is taken as fractions, which is how Airtable and spreadsheets hold it.
-    let is_fraction = matches!(&reading, Reading::Sure(Value::Number(it)) | Reading::Only(_, Value::Number(it)) if it.abs() <= 1.0);
+    let is_fraction = matches!(&reading, ParsedValue::Sure(Value::Number(it)) | ParsedValue::Only(_, Value::Number(it)) if it.abs() <= 1.0);
     if kind == Kind::Percent && !figure.is_percent && settings.percent.is_none() && !is_fraction {
-        return Ok(Reading::Unclear {
+        return Ok(ParsedValue::Unclear {
             why: "has no % sign, and could be points or a fraction",
             setting: PERCENT,
         });
@@ -102,12 +102,12 @@ pub fn read(
 /// `text` as a plain literal, with no column to go by. `10%` is a tenth.
 pub fn literal_of(
     text: &str,
-    decimal: Option<Decimal>,
+    decimal: Option<DecimalMark>,
     has_decimal_point: bool,
 ) -> Result<String, String> {
     let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
     let literal = match (decimal, figure.literal('.', ','), figure.literal(',', '.')) {
-        (Some(Decimal::Point), literal, _) | (Some(Decimal::Comma), _, literal) => literal,
+        (Some(DecimalMark::Point), literal, _) | (Some(DecimalMark::Comma), _, literal) => literal,
         (None, Some(first), Some(second))
             if first != second && (!has_decimal_point || text.contains(',')) =>
         {
@@ -255,9 +255,8 @@ mod tests {
 
     fn number(text: &str) -> Option<f64> {
         match read(text, false, Kind::Number, &FieldSettings::default()).ok()? {
-            Reading::Sure(Value::Number(number)) | Reading::Only(_, Value::Number(number)) => {
-                Some(number.0)
-            }
+            ParsedValue::Sure(Value::Number(number))
+            | ParsedValue::Only(_, Value::Number(number)) => Some(number.0),
             other => panic!("{text} reads as {other:?}"),
         }
     }

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::cell::Reader;
-use super::format::{Dialect, Evidence, Reading};
+use super::format::{Evidence, FileFormat, ParsedValue};
 use super::input::{Bound, Columns, Getter, Path, View};
 use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
 use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
-use crate::spec::{Identify, Intent, Job, OnMatch, OnMissing, OnNew, Policy, Rule};
+use crate::spec::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy, Rule, SyncSpec};
 use crate::text::{clip, fold, tidy};
 
 pub struct Mapper<'a> {
-    job: &'a Job,
+    spec: &'a SyncSpec,
     has_decimal_point: bool,
     columns: Vec<Column<'a>>,
     explode: Option<Path>,
@@ -49,20 +49,20 @@ struct Column<'a> {
 
 impl<'a> Mapper<'a> {
     pub fn new(
-        job: &'a Job,
+        spec: &'a SyncSpec,
         sheet: &Sheet,
         engines: &'a Engines,
         inspect: Inspect<'a>,
     ) -> Result<Self> {
-        let (mut names, at) = (Columns::new(sheet), |setting| job.place.at(setting));
-        let explode = job
+        let (mut names, at) = (Columns::new(sheet), |setting| spec.config_path.at(setting));
+        let explode = spec
             .explode
             .as_ref()
             .map(|list| names.require(list, "to explode", &at("explode")))
             .transpose()?;
-        job.explode.iter().for_each(|list| names.explode(list));
+        spec.explode.iter().for_each(|list| names.explode(list));
         let column = |rule| {
-            let unlisted = job.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
+            let unlisted = spec.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
             let column = |getter| Column {
                 rule,
                 getter,
@@ -74,33 +74,33 @@ impl<'a> Mapper<'a> {
             Ok(Getter::bind(rule, &names, engines)?.or(unlisted).map(column))
         };
         let columns: Vec<Column<'a>> =
-            Error::gather(job.rules.iter().map(column))?.into_iter().flatten().collect();
-        if columns.is_empty() && job.each.is_none() && job.policy.intent != Some(Intent::DELETE) {
-            return Err(job
-                .place
+            Error::gather(spec.rules.iter().map(column))?.into_iter().flatten().collect();
+        if columns.is_empty() && spec.each.is_none() && spec.policy.intent != Some(Intent::DELETE) {
+            return Err(spec
+                .config_path
                 .error("no column of the source has the name of a field")
                 .hint("map them under `fields`"));
         }
         let condition = |engine| {
             let bind = |text: &String| {
                 let template = Template::of_condition(engine, text, &at("where"))?;
-                Bound::new(template, &names, job.each.is_some(), "for `where`", &at("where"))
+                Bound::new(template, &names, spec.each.is_some(), "for `where`", &at("where"))
             };
-            job.condition.as_ref().map(bind).transpose()
+            spec.condition.as_ref().map(bind).transpose()
         };
-        let operation = job
+        let operation = spec
             .policy
             .intent
             .is_none()
             .then(|| names.require(Policy::OPERATION, "for `per_row`", &at("mode")));
-        let record_id = match &job.policy.identify {
+        let record_id = match &spec.policy.identify {
             Identify::RecordId(column) => {
                 Some(names.require(column, "for the record ids", &at("record_id"))?)
             }
             _ => None,
         };
         Ok(Self {
-            job,
+            spec,
             has_decimal_point: sheet.has_decimal_point,
             columns,
             explode,
@@ -143,7 +143,7 @@ impl<'a> Mapper<'a> {
     }
 
     fn push_view(&mut self, view: View<'_>) -> Result<()> {
-        let intent = self.job.policy.intent.unwrap_or(Intent::INSERT);
+        let intent = self.spec.policy.intent.unwrap_or(Intent::INSERT);
         let (number, cells, casts) = (view.row.number, Cells::default(), Vec::new());
         let mut row = DesiredRow { number, intent, record: None, cells, casts, left_out: None };
         let is_aligned = view.row.defect.as_ref().is_none_or(|defect| defect.is_aligned);
@@ -173,7 +173,7 @@ impl<'a> Mapper<'a> {
         }
         self.read_intent(view, &mut row);
         self.read_cells(view, &mut row);
-        if !row.is_valid() && self.job.policy.identify == Identify::Content {
+        if !row.is_valid() && self.spec.policy.identify == Identify::Content {
             row.leave_out(Severity::Invalid, String::new(), true);
         }
         if self.rows.len() == Sheet::MAX_ROWS {
@@ -192,7 +192,7 @@ impl<'a> Mapper<'a> {
     }
 
     fn minds_missing(&self) -> bool {
-        self.job.policy.missing != OnMissing::Keep
+        self.spec.policy.missing != OnMissing::Keep
     }
 
     /// The row's values are no evidence of a column's format, so a part of the key that reads two
@@ -209,10 +209,10 @@ impl<'a> Mapper<'a> {
             }
             let datum = column.reader.replace(column.getter.get(view).ok()?);
             match column.reader.read(&datum).ok()?.uncast().0 {
-                Reading::Sure(value) | Reading::Only(_, value) if !value.is_empty() => {
+                ParsedValue::Sure(value) | ParsedValue::Only(_, value) if !value.is_empty() => {
                     Some(Some((column.rule.field.id, value)))
                 }
-                Reading::Either { .. } => Some(None),
+                ParsedValue::Either { .. } => Some(None),
                 _ => None,
             }
         };
@@ -221,7 +221,7 @@ impl<'a> Mapper<'a> {
         let record = id.as_deref().map(tidy).filter(|id| !id.is_empty()).map(|id| (*id).into());
         // A row with nothing of a key, such as a summary, stands for no record.
         let names_nothing =
-            parts.is_empty() && record.is_none() && self.job.policy.identify != Identify::Content;
+            parts.is_empty() && record.is_none() && self.spec.policy.identify != Identify::Content;
         if names_nothing && reason != DropReason::LacksList {
             return;
         }
@@ -263,12 +263,12 @@ impl<'a> Mapper<'a> {
                 column.getter.get(view).map_err(|why| format!("fails: {why}")).and_then(|datum| {
                     column.was_absent |= *datum == Datum::Absent;
                     column.found = Some(column.found == Some(true) || *datum != Datum::Absent);
-                    if *datum == Datum::Absent && !is_key && !self.job.policy.clears_absent {
+                    if *datum == Datum::Absent && !is_key && !self.spec.policy.clears_absent {
                         return Ok(None);
                     }
                     let datum = column.reader.replace(datum);
                     match column.reader.read(&datum) {
-                        Ok(Reading::Sure(Value::Empty)) if is_key => {
+                        Ok(ParsedValue::Sure(Value::Empty)) if is_key => {
                             Err("is blank, and is part of the key".to_owned())
                         }
                         Ok(reading) => Ok(Some((reading, datum))),
@@ -308,13 +308,13 @@ impl<'a> Mapper<'a> {
         if let Some(list) = self.explode.as_ref().filter(|list| list.is_nested() && !self.has_list)
         {
             return Err(self
-                .job
-                .place
+                .spec
+                .config_path
                 .at("explode")
                 .error(format!("no row has `{}`", list.name))
                 .hint("check the path"));
         }
-        let dialect = Dialect::new(
+        let file_format = FileFormat::new(
             self.has_decimal_point,
             self.columns.iter().map(|it| (it.rule, &it.evidence)),
         );
@@ -327,7 +327,7 @@ impl<'a> Mapper<'a> {
                     rule.field.name
                 );
                 return Err(rule
-                    .place
+                    .config_path
                     .error(message)
                     .hint("check the name, or set `optional: true`"));
             }
@@ -336,7 +336,7 @@ impl<'a> Mapper<'a> {
             {
                 column.evidence.add_earlier(*earlier);
             }
-            for (row, value) in column.evidence.settle(rule, &title, dialect)? {
+            for (row, value) in column.evidence.settle(rule, &title, file_format)? {
                 self.rows[row].cells.set(rule.field.id, value);
             }
             formats.extend(column.evidence.shown().map(|way| (rule.field.id, (title, way))));
@@ -345,7 +345,7 @@ impl<'a> Mapper<'a> {
         Ok(Desired {
             fields: self.columns.iter().map(|column| column.rule.field.id).collect(),
             marks: self
-                .job
+                .spec
                 .marks
                 .iter()
                 .map(|rule| constant(rule, self.inspect))
@@ -357,7 +357,7 @@ impl<'a> Mapper<'a> {
             dropped: self.dropped,
             extent: self.extent,
             mapped_by_name: (self.columns.iter())
-                .filter(|column| !self.job.lists_fields && column.is_in_every_row())
+                .filter(|column| !self.spec.lists_fields && column.is_in_every_row())
                 .map(|column| column.rule.field.id)
                 .collect(),
             formats,
@@ -399,8 +399,8 @@ pub fn elements(list: &Datum) -> Cow<'_, [Datum]> {
     }
 }
 
-fn says_no(reading: &Reading, datum: &Datum) -> bool {
-    *reading == Reading::Sure(Value::Empty)
+fn says_no(reading: &ParsedValue, datum: &Datum) -> bool {
+    *reading == ParsedValue::Sure(Value::Empty)
         && match datum {
             Datum::Text(text) => !text.trim().is_empty(),
             other => !matches!(other, Datum::Absent | Datum::Null),
@@ -414,9 +414,13 @@ fn constant(rule: &Rule, inspect: Inspect<'_>) -> Result<(FieldId, Value)> {
         .as_ref()
         .map_or(Cow::Owned(Datum::Null), |constant| Cow::Borrowed(&constant.0));
     let reason = match Reader::new(rule, inspect).read(&datum) {
-        Ok(Reading::Sure(value) | Reading::Only(_, value)) => return Ok((rule.field.id, value)),
+        Ok(ParsedValue::Sure(value) | ParsedValue::Only(_, value)) => {
+            return Ok((rule.field.id, value));
+        }
         Ok(_) => "which does not fit the field as it is".to_owned(),
         Err(reason) => reason,
     };
-    Err(rule.place.error(format!("`mark_missing` sets {} to `{datum}`, {reason}", rule.field.name)))
+    Err(rule
+        .config_path
+        .error(format!("`mark_missing` sets {} to `{datum}`, {reason}", rule.field.name)))
 }

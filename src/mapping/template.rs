@@ -7,7 +7,7 @@ use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
 
 use super::{cell, coercion, date, number};
-use crate::config::{Decimal, Place};
+use crate::config::{ConfigPath, DecimalMark};
 use crate::error::Result;
 use crate::model::Datum;
 use crate::text::significant_digits;
@@ -25,7 +25,7 @@ pub struct Engines {
 
 impl Engines {
     pub fn new(has_decimal_point: bool) -> Self {
-        let [unset, point, comma] = [None, Some(Decimal::Point), Some(Decimal::Comma)]
+        let [unset, point, comma] = [None, Some(DecimalMark::Point), Some(DecimalMark::Comma)]
             .map(|it| engine(it, has_decimal_point));
         let mut strict = unset.clone();
         strict.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -35,16 +35,16 @@ impl Engines {
         Self { unset, point, comma, strict }
     }
 
-    pub fn with(&self, decimal: Option<Decimal>) -> &Engine {
+    pub fn with(&self, decimal: Option<DecimalMark>) -> &Engine {
         match decimal {
             None => &self.unset,
-            Some(Decimal::Point) => &self.point,
-            Some(Decimal::Comma) => &self.comma,
+            Some(DecimalMark::Point) => &self.point,
+            Some(DecimalMark::Comma) => &self.comma,
         }
     }
 }
 
-fn engine(decimal: Option<Decimal>, has_decimal_point: bool) -> Engine {
+fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
     let mut engine = Engine::new();
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     engine.set_fuel(Some(100_000));
@@ -104,7 +104,7 @@ enum Program<'a> {
 const NAME: &str = "template";
 
 impl<'a> Template<'a> {
-    pub fn of_text(engine: &'a Engine, text: &str, place: &Place) -> Result<Self> {
+    pub fn of_text(engine: &'a Engine, text: &str, config_path: &ConfigPath) -> Result<Self> {
         let (source, quoted) = coercion::rewrite(text);
         let inner = source.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
         let compile = || match inner.filter(|inner| {
@@ -121,13 +121,14 @@ impl<'a> Template<'a> {
                 })
             }
         };
-        compile().map_err(|cause| malformed(&cause, place))
+        compile().map_err(|cause| malformed(&cause, config_path))
     }
 
-    pub fn of_condition(engine: &'a Engine, text: &str, place: &Place) -> Result<Self> {
+    pub fn of_condition(engine: &'a Engine, text: &str, config_path: &ConfigPath) -> Result<Self> {
         let (source, quoted) = coercion::rewrite(&as_template(text));
         let expression = &source[2..source.len() - 2];
-        Self::of_expression(engine, expression, &quoted).map_err(|cause| malformed(&cause, place))
+        Self::of_expression(engine, expression, &quoted)
+            .map_err(|cause| malformed(&cause, config_path))
     }
 
     fn of_expression(
@@ -198,8 +199,8 @@ fn variables(
     names.iter().map(|name| (Value::from(name), column(name))).collect()
 }
 
-fn malformed(cause: &minijinja::Error, place: &Place) -> crate::error::Error {
-    place
+fn malformed(cause: &minijinja::Error, config_path: &ConfigPath) -> crate::error::Error {
+    config_path
         .error(format!(
             "the template cannot be read: {}",
             cause.detail().unwrap_or("it is not well formed")

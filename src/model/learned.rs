@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldId, Way};
+use super::{Convention, FieldId};
 
 /// How each field's dates or numbers are written, after the column that showed it. `None` if the
 /// column has been written both ways.
-pub type Formats = BTreeMap<FieldId, (String, Option<Way>)>;
+pub type Formats = BTreeMap<FieldId, (String, Option<Convention>)>;
 
 /// It is stored when a plan is applied, and never by planning alone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

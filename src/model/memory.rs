@@ -10,7 +10,7 @@ use super::{FieldId, File, RecordId, Value};
 /// One of a pair of conventions: a decimal point or a comma; the day first or the month.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Way {
+pub enum Convention {
     First,
     Second,
 }
@@ -39,7 +39,7 @@ pub struct Fetch {
 
 /// What planning has seen of the table's files, for the journal to keep.
 #[derive(Debug, Default)]
-pub struct FileNews {
+pub struct FileObservations {
     /// The files that were recognised by name alone, with the source that they stand for.
     pub recognised: Vec<(FieldId, File)>,
     pub arrived: Vec<Fetch>,

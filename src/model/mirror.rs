@@ -26,7 +26,7 @@ pub struct Touched {
 
 /// How a journal follows one base.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Following {
+pub struct FeedState {
     /// Up to here, the feed's news is in the mirrors' `stale` records.
     pub position: Option<Position>,
     /// Likewise for the journal's own entries, which a lagging feed has not reported yet.

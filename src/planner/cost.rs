@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::model::{Action, Cost, Limits, Op, Schema, Step, SyncPlan, TableId, TargetTable, Value};
 
 /// What planning has seen of the base, as far as it bears on the calls that guard the writes.
-pub struct Survey<'a> {
+pub struct CostInputs<'a> {
     pub limits: &'a Limits,
     pub schema: &'a Schema,
     /// The number of records in each table that was read.
@@ -13,33 +13,33 @@ pub struct Survey<'a> {
     /// How many of the records to delete may have comments.
     pub commented: usize,
     /// The calls that it takes to read the records of these ops, by id or else by key.
-    pub look_ups: &'a dyn Fn(&TargetTable, &[&Op]) -> usize,
+    pub lookup_calls: &'a dyn Fn(&TargetTable, &[&Op]) -> usize,
 }
 
 /// Counts the writes and the reads that guard them.
-pub fn cost(plan: &SyncPlan, survey: &Survey<'_>) -> Cost {
+pub fn cost(plan: &SyncPlan, inputs: &CostInputs<'_>) -> Cost {
     let is_new = plan.steps.iter().any(Step::is_table);
     // A new table's fields come with it. The schema is read before and after the steps.
     let steps = plan.steps.iter().filter(|step| !is_new || step.as_field().is_none()).count();
-    let mut api_calls = survey.commented + if steps > 0 { steps + 2 } else { 0 };
+    let mut api_calls = inputs.commented + if steps > 0 { steps + 2 } else { 0 };
     for (index, target) in plan.destination.iter().flat_map(|it| it.tables.iter().enumerate()) {
         for action in Action::ALL {
             let is_here = |op: &&Op| op.table == target.table.id && op.action() == action;
             let ops: Vec<&Op> = plan.changes.iter().filter(is_here).collect();
             let has_creates = plan.summary.create > 0;
             if !ops.is_empty() {
-                api_calls += ops.len().div_ceil(survey.limits.per_write(action));
-                api_calls += survey.reads(target, index == 0, action, &ops, has_creates);
+                api_calls += ops.len().div_ceil(inputs.limits.per_write(action));
+                api_calls += inputs.reads(target, index == 0, action, &ops, has_creates);
             }
         }
     }
     Cost {
         api_calls,
-        seconds: (survey.limits.interval.as_secs_f64() * api_calls as f64).ceil() as u64,
+        seconds: (inputs.limits.interval.as_secs_f64() * api_calls as f64).ceil() as u64,
     }
 }
 
-impl Survey<'_> {
+impl CostInputs<'_> {
     fn reads(
         &self,
         target: &TargetTable,
@@ -55,7 +55,7 @@ impl Survey<'_> {
             let own = match action {
                 Action::Create if is_first_load || target.key.fields.is_empty() => 0,
                 Action::Create => self.key_reads(target, ops),
-                _ => (self.look_ups)(target, ops),
+                _ => (self.lookup_calls)(target, ops),
             };
             let links =
                 table.fields.iter().filter(|field| checks_links && field.details.linked.is_some());
@@ -93,7 +93,7 @@ impl Survey<'_> {
             |id: &_| target.table.field(*id).and_then(|it| it.details.linked?.inverse).is_some();
         match target.key.fields.iter().position(has_inverse) {
             Some(part) => 1 + self.link_reads(ops.iter().filter_map(|op| op.key.parts().get(part))),
-            None => (self.look_ups)(target, ops),
+            None => (self.lookup_calls)(target, ops),
         }
     }
 

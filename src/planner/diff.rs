@@ -3,82 +3,86 @@
 use std::collections::HashSet;
 
 use super::directory::Directories;
-use super::draft::{Draft, Held, Part, Place};
+use super::draft::{CandidateRecord, Draft, RowMatch, SyncDraft};
 use super::files::{FileCell, NextFiles};
 use super::{checks, learning, remarks};
 use crate::mapping::{DesiredRow, without_mentions};
 use crate::model::{
-    Action, Cells, Change, FieldId, FileNews, Identity, Key, KeyCase, Kind, Location, Memory, Op,
-    OpId, Origin, Ref, Severity, SyncPlan, TargetTable, Value,
+    Action, Cells, Change, FieldId, FileObservations, Identity, Key, KeyCase, Kind, Location,
+    Memory, Op, OpId, Origin, Ref, Severity, SyncPlan, TargetTable, Value,
 };
 use crate::spec::{Identify, OnMatch, OnMissing, OnNew};
 
 /// Each plan has its rows' changes in the source's order, then those of missing records by key.
-pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, FileNews) {
-    let mut file_news = FileNews::default();
-    let mut plans: Vec<SyncPlan> = draft.parts.iter().map(|part| part.plan.clone()).collect();
-    let creates: Vec<Vec<Cells>> = draft.parts.iter_mut().map(take_creates).collect();
-    for ((part, plan), creates) in
-        draft.parts.iter().zip(&mut plans).zip(creates).filter(|((part, _), _)| !part.is_blocked())
+pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, FileObservations) {
+    let mut file_observations = FileObservations::default();
+    let mut plans: Vec<SyncPlan> = draft.syncs.iter().map(|sync| sync.plan.clone()).collect();
+    let creates: Vec<Vec<Cells>> = draft.syncs.iter_mut().map(take_creates).collect();
+    for ((sync, plan), creates) in
+        draft.syncs.iter().zip(&mut plans).zip(creates).filter(|((sync, _), _)| !sync.is_blocked())
     {
         plan.changes.reserve_exact(creates.len());
-        let (pool, memory) = (draft.pool(part), draft.memory);
+        let (pool, memory) = (draft.pool(sync), draft.memory);
         let mut differ = Differ {
-            part,
+            sync,
             plan,
             creates: creates.into_iter(),
             pool,
             memory,
             directories,
-            file_news: &mut file_news,
+            file_observations: &mut file_observations,
         };
-        (0..part.places.len()).for_each(|row| differ.row(row));
+        (0..sync.row_matches.len()).for_each(|row| differ.row(row));
         differ.missing();
         differ.count_filled();
-        remarks::remark(part, pool, plan);
-        plan.basis.suspicions = checks::run(part, pool, plan);
-        learning::learn(part, plan);
+        remarks::remark(sync, pool, plan);
+        plan.basis.suspicions = checks::run(sync, pool, plan);
+        learning::learn(sync, plan);
     }
     add_linked_records(draft, &mut plans);
-    (plans, file_news)
+    (plans, file_observations)
 }
 
 /// The cells of the valid rows that become records. They are moved, or a first load would hold each twice.
-fn take_creates(part: &mut Part<'_>) -> Vec<Cells> {
-    let rows = part.desired.rows.iter_mut().zip(&part.places);
-    let new = rows.filter(|(row, place)| row.is_valid() && **place == Place::New);
+fn take_creates(sync: &mut SyncDraft<'_>) -> Vec<Cells> {
+    let rows = sync.desired.rows.iter_mut().zip(&sync.row_matches);
+    let new = rows.filter(|(row, place)| row.is_valid() && **place == RowMatch::New);
     new.map(|(row, _)| std::mem::take(&mut row.cells).filter(|_, value| !value.is_empty()))
         .collect()
 }
 
 struct Differ<'d> {
-    part: &'d Part<'d>,
+    sync: &'d SyncDraft<'d>,
     creates: std::vec::IntoIter<Cells>,
     plan: &'d mut SyncPlan,
-    pool: &'d [Held],
+    pool: &'d [CandidateRecord],
     memory: &'d Memory,
     directories: &'d Directories,
-    file_news: &'d mut FileNews,
+    file_observations: &'d mut FileObservations,
 }
 
 impl Differ<'_> {
     fn row(&mut self, index: usize) {
-        let (part, row) = (self.part, &self.part.desired.rows[index]);
+        let (sync, row) = (self.sync, &self.sync.desired.rows[index]);
         if let Some(left_out) = &row.left_out {
             return self.leave_out(row, left_out.severity, &left_out.reason);
         }
-        let change = match (part.places[index], row.intent.matched, row.intent.new) {
-            (Place::New, ..) => {
+        let change = match (sync.row_matches[index], row.intent.matched, row.intent.new) {
+            (RowMatch::New, ..) => {
                 self.creates.next().map(|cells| Change::Create { cells, restores: None })
             }
-            (Place::Held(held), OnMatch::Update, _) => self.update(index, &self.pool[held]),
-            (Place::Held(held), OnMatch::Delete, _) if part.may_remove(&self.pool[held]) => {
-                Some(self.delete(&self.pool[held]))
+            (RowMatch::Record(candidate), OnMatch::Update, _) => {
+                self.update(index, &self.pool[candidate])
             }
-            (Place::Held(_), OnMatch::Delete, _) => {
+            (RowMatch::Record(candidate), OnMatch::Delete, _)
+                if sync.may_remove(&self.pool[candidate]) =>
+            {
+                Some(self.delete(&self.pool[candidate]))
+            }
+            (RowMatch::Record(_), OnMatch::Delete, _) => {
                 return self.leave_out(row, Severity::Skip, "its record is not in the view");
             }
-            (Place::Nowhere, _, OnNew::Skip) => {
+            (RowMatch::Unmatched, _, OnNew::Skip) => {
                 return self.leave_out(row, Severity::Skip, "no record has this key");
             }
             _ => None,
@@ -87,9 +91,9 @@ impl Differ<'_> {
             self.plan.summary.unchanged += 1;
             return;
         };
-        let key = match part.places[index] {
-            Place::Held(held) => self.key(&self.pool[held]),
-            _ => part.job.target.key.key_of(change.cells()),
+        let key = match sync.row_matches[index] {
+            RowMatch::Record(candidate) => self.key(&self.pool[candidate]),
+            _ => sync.spec.target.key.key_of(change.cells()),
         };
         let casts = row
             .casts
@@ -97,7 +101,7 @@ impl Differ<'_> {
             .copied()
             .filter(|field| change.cells().get(*field).is_some())
             .collect();
-        let op = Op::new(OpId(index as u32), part.job.target.table.id, key, Origin::Row, change);
+        let op = Op::new(OpId(index as u32), sync.spec.target.table.id, key, Origin::Row, change);
         let why = (op.action() == Action::Delete)
             .then(|| format!("row {} asks for it", row.number).into());
         self.plan.changes.push(Op { row: Some(row.number), why, casts, ..op });
@@ -106,27 +110,29 @@ impl Differ<'_> {
     fn count_filled(&mut self) {
         let basis = &mut self.plan.basis;
         for field in basis.cleared.keys() {
-            let matched = self.part.rows_to(OnMatch::Update).map(|(_, at)| &self.pool[at]);
+            let matched = self.sync.rows_to(OnMatch::Update).map(|(_, at)| &self.pool[at]);
             let filled = matched.filter(|record| !record.cells.value(*field).is_empty());
             basis.filled.insert(*field, filled.count());
         }
     }
 
-    fn update(&mut self, index: usize, held: &Held) -> Option<Change> {
-        let (part, mut after) = (self.part, Vec::new());
+    fn update(&mut self, index: usize, candidate: &CandidateRecord) -> Option<Change> {
+        let (sync, mut after) = (self.sync, Vec::new());
         self.plan.basis.matched += 1;
-        for (field, wanted) in part.wanted(index, self.pool) {
-            let now = held.cells.value(field);
+        for (field, wanted) in sync.wanted(index, self.pool) {
+            let now = candidate.cells.value(field);
             // A key's cells match already, and stay as the table spells them. What another sync
             // puts into a new record has been checked to agree.
             if wanted == now
-                || (part.job.each.is_none() && part.job.target.key.fields.contains(&field))
-                || (held.maker.is_some() && !now.is_empty())
+                || (sync.spec.each.is_none() && sync.spec.target.key.fields.contains(&field))
+                || (candidate.creator.is_some() && !now.is_empty())
             {
                 continue;
             }
             let wanted = match (wanted, now) {
-                _ if wanted.files().next().is_some() => self.next_files(index, held, field, wanted),
+                _ if wanted.files().next().is_some() => {
+                    self.next_files(index, candidate, field, wanted)
+                }
                 // A write replaces the whole cell, and a row with only coordinates says nothing of the address.
                 (Value::Location(wanted), Value::Location(now)) if wanted.postal.is_none() => {
                     Value::Location(Box::new(Location { postal: now.postal.clone(), ..**wanted }))
@@ -134,7 +140,7 @@ impl Differ<'_> {
                 _ => wanted.clone(),
             };
             if !self.is_stored_form(field, &wanted, now) {
-                if wanted.is_empty() && !part.desired.denied.contains(&field) {
+                if wanted.is_empty() && !sync.desired.denied.contains(&field) {
                     *self.plan.basis.cleared.entry(field).or_default() += 1;
                 }
                 after.push((field, wanted));
@@ -142,8 +148,8 @@ impl Differ<'_> {
         }
         let after: Cells = after.into_iter().collect();
         (!after.is_empty()).then(|| Change::Update {
-            record: held.id.clone(),
-            before: self.seen(held, after.fields()),
+            record: candidate.id.clone(),
+            before: self.seen(candidate, after.fields()),
             after,
         })
     }
@@ -156,7 +162,7 @@ impl Differ<'_> {
                 now.fulfils(wanted)
             }
             (Value::Text(wanted), Value::Text(now)) => {
-                let rule = self.part.job.rule(field);
+                let rule = self.sync.spec.rule(field);
                 let now = match rule.and_then(|rule| rule.settings.remove_mentions) {
                     Some(false) => now.as_str().into(),
                     // Writing the plain name would only cost the cell its mention.
@@ -171,82 +177,94 @@ impl Differ<'_> {
         }
     }
 
-    fn next_files(&mut self, index: usize, held: &Held, field: FieldId, wanted: &Value) -> Value {
+    fn next_files(
+        &mut self,
+        index: usize,
+        candidate: &CandidateRecord,
+        field: FieldId,
+        wanted: &Value,
+    ) -> Value {
         let cell = FileCell {
-            record: held.id.id(),
+            record: candidate.id.id(),
             field,
-            now: held.cells.value(field),
+            now: candidate.cells.value(field),
             memory: self.memory,
-            is_unattended: self.part.is_unattended,
+            is_unattended: self.sync.is_unattended,
         };
-        let NextFiles { value, remarks } = cell.next(wanted, self.file_news);
+        let NextFiles { value, remarks } = cell.next(wanted, self.file_observations);
         for (severity, remark) in remarks {
             let (row, field) = (
-                self.part.desired.rows[index].number,
-                self.part.job.target.table.field_name(&field),
+                self.sync.desired.rows[index].number,
+                self.sync.spec.target.table.field_name(&field),
             );
-            let message = format!("row {row} ({}): in {field}, {remark}", self.part.label(held));
+            let message =
+                format!("row {row} ({}): in {field}, {remark}", self.sync.label(candidate));
             self.plan.problems.push(severity.problem(message));
         }
         value
     }
 
     fn missing(&mut self) {
-        let (part, marks) = (self.part, &self.part.desired.marks);
-        let removable = |held: &&Held| held.maker.is_none() && part.may_remove(held);
-        if part.job.policy.may_remove() {
+        let (sync, marks) = (self.sync, &self.sync.desired.marks);
+        let removable = |candidate: &&CandidateRecord| {
+            candidate.creator.is_none() && sync.may_remove(candidate)
+        };
+        if sync.spec.policy.may_remove() {
             self.plan.basis.deletable =
-                part.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
+                sync.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
         }
-        if part.job.policy.missing == OnMissing::Mark && part.job.target.view.is_none() {
+        if sync.spec.policy.missing == OnMissing::Mark && sync.spec.target.view.is_none() {
             self.plan.basis.marked = Some(0);
         }
-        let mut missing: Vec<(Key, &Held, usize)> = (part.missing())
+        let mut missing: Vec<(Key, &CandidateRecord, usize)> = (sync.missing())
             .filter(|at| removable(&&self.pool[*at]))
             .map(|at| (self.key(&self.pool[at]), &self.pool[at], at))
             .collect();
         missing.sort_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
-        for (number, (key, held, at)) in missing.into_iter().enumerate() {
-            let after = marks
-                .clone()
-                .filter(|field, mark| self.memory.stored(field, mark) != held.cells.value(field));
-            let change = match part.job.policy.missing {
+        for (number, (key, candidate, at)) in missing.into_iter().enumerate() {
+            let after = marks.clone().filter(|field, mark| {
+                self.memory.stored(field, mark) != candidate.cells.value(field)
+            });
+            let change = match sync.spec.policy.missing {
                 OnMissing::Mark if after.is_empty() => {
                     self.plan.basis.deletable -= 1;
                     self.plan.basis.marked = self.plan.basis.marked.map(|marked| marked + 1);
                     continue;
                 }
                 OnMissing::Mark => Change::Update {
-                    record: held.id.clone(),
-                    before: self.seen(held, after.fields()),
+                    record: candidate.id.clone(),
+                    before: self.seen(candidate, after.fields()),
                     after,
                 },
-                _ => self.delete(held),
+                _ => self.delete(candidate),
             };
-            let id = OpId((part.places.len() + part.stubs.len() + number) as u32);
-            let row = part.filtered.get(&at).copied();
-            let why = match (row, &part.job.policy.identify) {
+            let id = OpId((sync.row_matches.len() + sync.linked_creates.len() + number) as u32);
+            let row = sync.filtered.get(&at).copied();
+            let why = match (row, &sync.spec.policy.identify) {
                 (Some(row), _) => format!("row {row} does not pass `where`").into(),
-                (None, Identify::Content) if part.desired.filtered > 0 => {
+                (None, Identify::Content) if sync.desired.filtered > 0 => {
                     "no row that passes `where` has its content".into()
                 }
                 (None, Identify::Content) => "no row has its content".into(),
                 (None, _) => "not in the source".into(),
             };
-            let op = Op::new(id, part.job.target.table.id, key, Origin::Missing, change);
+            let op = Op::new(id, sync.spec.target.table.id, key, Origin::Missing, change);
             self.plan.changes.push(Op { row, why: Some(why), ..op });
         }
     }
 
-    fn delete(&self, held: &Held) -> Change {
-        Change::delete(held.id.clone(), self.seen(held, self.part.desired.fields.iter().copied()))
+    fn delete(&self, candidate: &CandidateRecord) -> Change {
+        Change::delete(
+            candidate.id.clone(),
+            self.seen(candidate, self.sync.desired.fields.iter().copied()),
+        )
     }
 
     /// The record's cells, with a name on each link.
-    fn seen(&self, held: &Held, fields: impl Iterator<Item = FieldId>) -> Cells {
+    fn seen(&self, candidate: &CandidateRecord, fields: impl Iterator<Item = FieldId>) -> Cells {
         let cell = |field| {
-            let value = held.cells.value(field);
-            let link = value.links().next().and_then(|_| self.part.job.rule(field)?.link.as_ref());
+            let value = candidate.cells.value(field);
+            let link = value.links().next().and_then(|_| self.sync.spec.rule(field)?.link.as_ref());
             match link.and_then(|link| self.directories.get(&link.by.id)) {
                 Some(directory) => {
                     (field, Value::set(value.links().map(|record| directory.link(record))))
@@ -257,13 +275,13 @@ impl Differ<'_> {
         fields.map(cell).collect()
     }
 
-    fn key(&self, held: &Held) -> Key {
-        let identity = &self.part.job.target.key;
-        identity.key_of(&self.seen(held, identity.fields.iter().copied()))
+    fn key(&self, candidate: &CandidateRecord) -> Key {
+        let identity = &self.sync.spec.target.key;
+        identity.key_of(&self.seen(candidate, identity.fields.iter().copied()))
     }
 
     fn leave_out(&mut self, row: &DesiredRow, severity: Severity, reason: &str) {
-        let key = self.part.job.target.key.key_of(&row.cells);
+        let key = self.sync.spec.target.key.key_of(&row.cells);
         let key = if row.has_sound_key() && !key.is_blank() {
             format!(" ({key})")
         } else {
@@ -277,11 +295,11 @@ impl Differ<'_> {
 fn add_linked_records(draft: &Draft<'_>, plans: &mut [SyncPlan]) {
     let needed = plans.iter().flat_map(|plan| &plan.changes).flat_map(Op::new_records);
     let needed: HashSet<Ref> = needed.map(|new| Ref::New(new.clone())).collect();
-    for (part, plan) in draft.parts.iter().zip(plans) {
-        for (table, at) in &part.stubs {
-            let Held { id, cells, .. } = &draft.pools[table][*at];
-            let link = part
-                .job
+    for (sync, plan) in draft.syncs.iter().zip(plans) {
+        for (table, at) in &sync.linked_creates {
+            let CandidateRecord { id, cells, .. } = &draft.pools[table][*at];
+            let link = sync
+                .spec
                 .rules
                 .iter()
                 .filter_map(|rule| rule.link.as_ref())

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::{Draft, Place};
+use super::draft::{Draft, RowMatch};
 use crate::model::{FieldId, Key, Ref, Value};
 use crate::spec::LinkRule;
 
@@ -44,20 +44,20 @@ impl Directory {
             (draft.pools.get(&link.table.id).map_or(&[][..], Vec::as_slice), link.by.id);
         let mut directory = Self::default();
         let mut renamed: HashMap<usize, &Value> = HashMap::new();
-        for part in draft.parts.iter().filter(|part| part.job.target.table.id == link.table.id) {
-            directory
-                .deleted
-                .extend(part.deletes(pool).filter(|_| deletes).map(|held| held.id.clone()));
-            for (at, place) in part.places.iter().enumerate() {
+        for sync in draft.syncs.iter().filter(|sync| sync.spec.target.table.id == link.table.id) {
+            directory.deleted.extend(
+                sync.deletes(pool).filter(|_| deletes).map(|candidate| candidate.id.clone()),
+            );
+            for (at, place) in sync.row_matches.iter().enumerate() {
                 match place {
-                    Place::Held(held) => renamed.extend(
-                        part.wanted(at, pool).filter(|it| it.0 == by).map(|it| (*held, it.1)),
+                    RowMatch::Record(candidate) => renamed.extend(
+                        sync.wanted(at, pool).filter(|it| it.0 == by).map(|it| (*candidate, it.1)),
                     ),
-                    Place::Open => {
-                        directory.awaited.extend(part.desired.rows[at].cells.get(by).map(folded))
+                    RowMatch::Pending => {
+                        directory.awaited.extend(sync.desired.rows[at].cells.get(by).map(folded))
                     }
-                    Place::New | Place::Nowhere => {
-                        let row = Some(&part.desired.rows[at]).filter(|row| !row.is_valid());
+                    RowMatch::New | RowMatch::Unmatched => {
+                        let row = Some(&sync.desired.rows[at]).filter(|row| !row.is_valid());
                         directory.left_out.extend(
                             row.and_then(|row| Some((folded(row.cells.get(by)?), row.number))),
                         );
@@ -65,12 +65,16 @@ impl Directory {
                 }
             }
         }
-        for (at, held) in pool.iter().enumerate().filter(|(_, held)| draft.will_exist(held)) {
+        for (at, candidate) in
+            pool.iter().enumerate().filter(|(_, candidate)| draft.will_exist(candidate))
+        {
             directory
                 .leaving
-                .extend(renamed.contains_key(&at).then(|| folded(held.cells.value(by))));
-            directory
-                .add(held.id.clone(), renamed.get(&at).copied().unwrap_or(held.cells.value(by)));
+                .extend(renamed.contains_key(&at).then(|| folded(candidate.cells.value(by))));
+            directory.add(
+                candidate.id.clone(),
+                renamed.get(&at).copied().unwrap_or(candidate.cells.value(by)),
+            );
         }
         directory
     }

@@ -19,45 +19,45 @@ impl Draft<'_> {
     /// Spares the records of the sync at `index` whose rows lack a value, and notes which rows
     /// `where` has dropped.
     pub(super) fn match_dropped(&mut self, index: usize, dropped: &[DroppedRow]) {
-        let part = &self.parts[index];
-        if dropped.is_empty() || part.missing().next().is_none() {
+        let sync = &self.syncs[index];
+        if dropped.is_empty() || sync.missing().next().is_none() {
             return;
         }
-        let (rows, key) = (self.index_dropped(index, dropped), &part.job.target.key);
+        let (rows, key) = (self.index_dropped(index, dropped), &sync.spec.target.key);
         let mut found = Vec::new();
-        for at in part.missing() {
-            let record = &self.pool(part)[at];
+        for at in sync.missing() {
+            let record = &self.pool(sync)[at];
             let by_id = record.id.id().and_then(|id| rows.by_id.get(id));
             let by_key = (rows.by_key.iter())
                 .filter_map(|(fields, rows)| rows.get(&partial_key(key, fields, &record.cells)));
             let row = by_key
                 .chain(by_id)
                 .min_by_key(|row| (row.reason == DropReason::Filtered, row.number));
-            found.extend(row.map(|row| (at, part.label(record), *row)));
+            found.extend(row.map(|row| (at, sync.label(record), *row)));
         }
 
         found.sort_by_key(|(at, _, row)| (row.number, *at));
 
-        let part = &mut self.parts[index];
+        let sync = &mut self.syncs[index];
         for (at, label, row) in found {
             let lacked = match row.reason {
                 DropReason::Filtered => {
-                    part.filtered.insert(at, row.number);
+                    sync.filtered.insert(at, row.number);
                     continue;
                 }
                 DropReason::LacksCondition => "a value that `where` needs",
                 DropReason::LacksList => "the list of `explode`",
             };
-            part.spared.insert(at);
+            sync.spared.insert(at);
             let message =
                 format!("row {} ({label}): it lacks {lacked}, so its record stays", row.number);
-            part.plan.problems.push(Severity::Skip.problem(message));
+            sync.plan.problems.push(Severity::Skip.problem(message));
         }
     }
 
     fn index_dropped<'d>(&self, index: usize, dropped: &'d [DroppedRow]) -> Index<'d> {
-        let job = self.parts[index].job;
-        let links = job.rules.iter().filter(|rule| rule.is_key);
+        let spec = self.syncs[index].spec;
+        let links = spec.rules.iter().filter(|rule| rule.is_key);
         let directories: HashMap<FieldId, Directory> = links
             .filter_map(|rule| {
                 Some((rule.field.id, Directory::of(self, rule.link.as_ref()?, false)))
@@ -73,7 +73,7 @@ impl Draft<'_> {
             (field, Value::set(value.items().iter().map(link)))
         };
 
-        let (key, mut rows) = (&job.target.key, Index::default());
+        let (key, mut rows) = (&spec.target.key, Index::default());
         for row in dropped {
             rows.by_id.extend(row.record.as_ref().map(|id| (id, row)));
             let fields: Vec<FieldId> = row.key.fields().collect();

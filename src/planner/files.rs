@@ -3,7 +3,9 @@
 //! The server fetches a URL later, and drops the file if it cannot. So until each file that is asked
 //! for has arrived, the cell keeps those that it has.
 
-use crate::model::{Fetch, FieldId, File, FileNews, FileSource, Memory, RecordId, Severity, Value};
+use crate::model::{
+    Fetch, FieldId, File, FileObservations, FileSource, Memory, RecordId, Severity, Value,
+};
 
 /// One cell of one record.
 pub struct FileCell<'a> {
@@ -24,7 +26,7 @@ pub struct NextFiles {
 
 impl FileCell<'_> {
     /// `wanted`, with each file that the cell holds already in the place of its source.
-    pub fn next(&self, wanted: &Value, news: &mut FileNews) -> NextFiles {
+    pub fn next(&self, wanted: &Value, news: &mut FileObservations) -> NextFiles {
         let (pairs, spare) = self.pair(wanted, news);
         let (mut files, mut remarks, mut is_waiting) = (Vec::new(), Vec::new(), false);
         for (wanted, held) in pairs {
@@ -82,7 +84,7 @@ impl FileCell<'_> {
     fn pair<'f>(
         &'f self,
         wanted: &'f Value,
-        news: &mut FileNews,
+        news: &mut FileObservations,
     ) -> (Vec<(&'f File, Option<&'f File>)>, Vec<&'f File>) {
         let origin = |file: &File| self.memory.origins.get(file.id.as_ref()?).map(String::as_str);
         let mut spare: Vec<&File> = self.now.files().collect();

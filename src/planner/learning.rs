@@ -3,7 +3,7 @@
 //! A warning lasts from pass to pass until its cause is gone, or until a person applies the sync.
 
 use super::checks::is_most;
-use super::draft::{Part, Place};
+use super::draft::{RowMatch, SyncDraft};
 use crate::error::Error;
 use crate::mapping::PERCENT;
 use crate::model::{Check, Ending, FieldId, Formats, Learned, Problem, Severity, SyncPlan};
@@ -11,28 +11,28 @@ use crate::spec::{OnMatch, OnMissing, SourceKind};
 use crate::text::list;
 
 /// Call it once the plan has its suspicions.
-pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
-    let (earlier, desired) = (&part.learned, &part.desired);
-    if part.job.each.is_some() {
-        plan.learned = Some(Learned { formats: formats(part), ..Learned::default() });
+pub fn learn(sync: &SyncDraft<'_>, plan: &mut SyncPlan) {
+    let (earlier, desired) = (&sync.learned, &sync.desired);
+    if sync.spec.each.is_some() {
+        plan.learned = Some(Learned { formats: formats(sync), ..Learned::default() });
         return;
     }
     if desired.rows.is_empty() {
-        plan.problems.push(skips_most_rows(part).unwrap_or_else(|| no_rows(part)));
-        let had_rows = earlier.had_rows && part.is_unattended;
-        let used_most_rows = earlier.used_most_rows && (part.is_unattended || desired.lacking == 0);
+        plan.problems.push(skips_most_rows(sync).unwrap_or_else(|| no_rows(sync)));
+        let had_rows = earlier.had_rows && sync.is_unattended;
+        let used_most_rows = earlier.used_most_rows && (sync.is_unattended || desired.lacking == 0);
         plan.learned = Some(Learned { had_rows, used_most_rows, ..earlier.clone() });
         return;
     }
 
-    let (gone, mut mapped_by_name) = (columns_gone(part), desired.mapped_by_name.clone());
-    plan.problems.extend(warn_of_columns(part, &gone));
-    if part.is_unattended {
+    let (gone, mut mapped_by_name) = (columns_gone(sync), desired.mapped_by_name.clone());
+    plan.problems.extend(warn_of_columns(sync, &gone));
+    if sync.is_unattended {
         mapped_by_name.extend(gone);
     }
-    plan.problems.extend(skips_most_rows(part));
-    let used_most_rows = !is_most_skipped(part) || (earlier.used_most_rows && part.is_unattended);
-    let with_percent_sign = check_percent_signs(part, plan);
+    plan.problems.extend(skips_most_rows(sync));
+    let used_most_rows = !is_most_skipped(sync) || (earlier.used_most_rows && sync.is_unattended);
+    let with_percent_sign = check_percent_signs(sync, plan);
     let ends_with_line_end = match desired.extent.ending {
         Ending::LineEnd => true,
         // Only the approval of a plan that was held for it accepts the new ending.
@@ -40,8 +40,8 @@ pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
         Ending::Closed | Ending::Blank => false,
     };
     plan.learned = Some(Learned {
-        formats: formats(part),
-        key: Some(part.job.target.key.fields.clone()),
+        formats: formats(sync),
+        key: Some(sync.spec.target.key.fields.clone()),
         had_rows: true,
         ends_with_line_end,
         mapped_by_name,
@@ -50,23 +50,23 @@ pub fn learn(part: &Part<'_>, plan: &mut SyncPlan) {
     });
 }
 
-fn skipped_rows(part: &Part<'_>) -> usize {
-    let rows = part.desired.rows.iter().zip(&part.places);
+fn skipped_rows(sync: &SyncDraft<'_>) -> usize {
+    let rows = sync.desired.rows.iter().zip(&sync.row_matches);
     let unmatched = rows.filter(|(row, place)| {
-        row.is_valid() && **place == Place::Nowhere && row.intent.matched == OnMatch::Update
+        row.is_valid() && **place == RowMatch::Unmatched && row.intent.matched == OnMatch::Update
     });
-    part.desired.lacking + unmatched.count()
+    sync.desired.lacking + unmatched.count()
 }
 
-fn is_most_skipped(part: &Part<'_>) -> bool {
-    is_most(skipped_rows(part), part.desired.rows.len() + part.desired.lacking)
+fn is_most_skipped(sync: &SyncDraft<'_>) -> bool {
+    is_most(skipped_rows(sync), sync.desired.rows.len() + sync.desired.lacking)
 }
 
-fn skips_most_rows(part: &Part<'_>) -> Option<Problem> {
-    if !part.learned.used_most_rows || !is_most_skipped(part) {
+fn skips_most_rows(sync: &SyncDraft<'_>) -> Option<Problem> {
+    if !sync.learned.used_most_rows || !is_most_skipped(sync) {
         return None;
     }
-    let cause = if part.desired.lacking * 2 > skipped_rows(part) {
+    let cause = if sync.desired.lacking * 2 > skipped_rows(sync) {
         "lack a value of `where`, or the list of `explode`"
     } else {
         "match no record"
@@ -78,12 +78,12 @@ fn skips_most_rows(part: &Part<'_>) -> Option<Problem> {
 
 /// Blocks the plan if a column has lost its `%` signs, which would multiply its values by 100.
 /// Returns the fields whose columns are known to have them.
-fn check_percent_signs(part: &Part<'_>, plan: &mut SyncPlan) -> Vec<FieldId> {
+fn check_percent_signs(sync: &SyncDraft<'_>, plan: &mut SyncPlan) -> Vec<FieldId> {
     let mut with_sign = Vec::new();
-    for rule in part.job.rules.iter().filter(|rule| rule.settings.percent.is_none()) {
+    for rule in sync.spec.rules.iter().filter(|rule| rule.settings.percent.is_none()) {
         let field = rule.field.id;
-        let had_sign = part.learned.with_percent_sign.contains(&field);
-        let now = part.desired.percent_signs.iter().find(|(other, _)| *other == field);
+        let had_sign = sync.learned.with_percent_sign.contains(&field);
+        let now = sync.desired.percent_signs.iter().find(|(other, _)| *other == field);
         let has_sign = now.map_or(had_sign, |(_, has_sign)| *has_sign);
         if had_sign && !has_sign {
             let message = format!(
@@ -99,23 +99,23 @@ fn check_percent_signs(part: &Part<'_>, plan: &mut SyncPlan) -> Vec<FieldId> {
 }
 
 /// A field's own setting replaces what was learned for it.
-fn formats(part: &Part<'_>) -> Formats {
-    let mut formats = part.learned.formats.clone();
-    for rule in &part.job.rules {
+fn formats(sync: &SyncDraft<'_>) -> Formats {
+    let mut formats = sync.learned.formats.clone();
+    for rule in &sync.spec.rules {
         if rule.settings.date_format.is_some() || rule.settings.decimal.is_some() {
             formats.remove(&rule.field.id);
         }
     }
-    formats.extend(part.desired.formats.clone());
+    formats.extend(sync.desired.formats.clone());
     formats
 }
 
-fn no_rows(part: &Part<'_>) -> Problem {
+fn no_rows(sync: &SyncDraft<'_>) -> Problem {
     let is_blank_file =
-        part.job.source == SourceKind::File && part.desired.extent.ending == Ending::Blank;
-    let has_lost_its_rows = part.learned.had_rows && part.job.policy.missing != OnMissing::Keep;
+        sync.spec.source == SourceKind::File && sync.desired.extent.ending == Ending::Blank;
+    let has_lost_its_rows = sync.learned.had_rows && sync.spec.policy.missing != OnMissing::Keep;
     let cause =
-        if part.desired.filtered > 0 { "no row passes `where`" } else { "the source is empty" };
+        if sync.desired.filtered > 0 { "no row passes `where`" } else { "the source is empty" };
     let detail = Error::new(format!("{cause}, so nothing changes"));
     let hint = if is_blank_file {
         "the file has no bytes: check what writes it"
@@ -128,21 +128,21 @@ fn no_rows(part: &Part<'_>) -> Problem {
 }
 
 /// The fields that were filled from the column of their name, and that have no such column now.
-fn columns_gone(part: &Part<'_>) -> Vec<FieldId> {
-    if part.job.lists_fields {
+fn columns_gone(sync: &SyncDraft<'_>) -> Vec<FieldId> {
+    if sync.spec.lists_fields {
         return Vec::new();
     }
     let is_gone = |field: &FieldId| {
-        part.job.target.table.field(*field).is_some() && !part.desired.fields.contains(field)
+        sync.spec.target.table.field(*field).is_some() && !sync.desired.fields.contains(field)
     };
-    part.learned.mapped_by_name.iter().copied().filter(is_gone).collect()
+    sync.learned.mapped_by_name.iter().copied().filter(is_gone).collect()
 }
 
-fn warn_of_columns(part: &Part<'_>, gone: &[FieldId]) -> Option<Problem> {
+fn warn_of_columns(sync: &SyncDraft<'_>, gone: &[FieldId]) -> Option<Problem> {
     if gone.is_empty() {
         return None;
     }
-    let fields = list(gone.iter().map(|field| part.job.target.table.field_name(field)));
+    let fields = list(gone.iter().map(|field| sync.spec.target.table.field_name(field)));
     let detail = Error::new(format!("the source no longer has a column for {fields}")).hint(
         "if a column or a field was renamed, map it under `fields`; or accept this with `apply`",
     );

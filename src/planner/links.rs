@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::directory::{Directories, Directory, Found};
-use super::draft::{Draft, Held, Place};
+use super::draft::{CandidateRecord, Draft, RowMatch};
 use crate::error::Error;
 use crate::mapping::split;
 use crate::model::{OpId, Ref, Severity, Value, is_id};
@@ -22,20 +22,21 @@ pub enum Stage {
 }
 
 /// Resolves the links in the keys of a sync's open rows. Returns the rows that can now be placed.
-pub fn resolve_keys(draft: &mut Draft<'_>, part: usize, stage: Stage) -> Vec<usize> {
-    let this = &draft.parts[part];
-    let (job, key) = (this.job, this.matcher.identity.fields.clone());
-    let mut open: Vec<usize> =
-        (0..this.places.len()).filter(|at| this.places[*at] == Place::Open).collect();
-    for (rule, link) in links_of(&job.rules).filter(|(rule, _)| key.contains(&rule.field.id)) {
+pub fn resolve_keys(draft: &mut Draft<'_>, sync: usize, stage: Stage) -> Vec<usize> {
+    let this = &draft.syncs[sync];
+    let (spec, key) = (this.spec, this.matcher.identity.fields.clone());
+    let mut open: Vec<usize> = (0..this.row_matches.len())
+        .filter(|at| this.row_matches[*at] == RowMatch::Pending)
+        .collect();
+    for (rule, link) in links_of(&spec.rules).filter(|(rule, _)| key.contains(&rule.field.id)) {
         if open.is_empty() {
             break;
         }
         let directory = &mut Directory::of(draft, link, false);
         open.retain(|row| {
-            let outcome = resolve(draft, (part, *row), rule, link, directory, stage);
+            let outcome = resolve(draft, (sync, *row), rule, link, directory, stage);
             if let (Err(reason), Stage::Last) = (&outcome, stage) {
-                draft.parts[part].desired.rows[*row].leave_out(
+                draft.syncs[sync].desired.rows[*row].leave_out(
                     Severity::Invalid,
                     reason.clone(),
                     true,
@@ -50,18 +51,18 @@ pub fn resolve_keys(draft: &mut Draft<'_>, part: usize, stage: Stage) -> Vec<usi
 /// Resolves every other link that will be written, and leaves out the rows whose links lead nowhere.
 pub fn resolve_all(draft: &mut Draft<'_>) -> Directories {
     let mut directories = Directories::new();
-    for part in 0..draft.parts.len() {
-        for (rule, link) in links_of(&draft.parts[part].job.rules) {
+    for sync in 0..draft.syncs.len() {
+        for (rule, link) in links_of(&draft.syncs[sync].spec.rules) {
             let directory =
                 directories.entry(link.by.id).or_insert_with(|| Directory::of(draft, link, true));
-            for row in 0..draft.parts[part].places.len() {
-                let this = &draft.parts[part];
+            for row in 0..draft.syncs[sync].row_matches.len() {
+                let this = &draft.syncs[sync];
                 if !this.wanted(row, draft.pool(this)).any(|(field, _)| field == rule.field.id) {
                     continue;
                 }
-                if let Err(reason) = resolve(draft, (part, row), rule, link, directory, Stage::Last)
+                if let Err(reason) = resolve(draft, (sync, row), rule, link, directory, Stage::Last)
                 {
-                    draft.parts[part].desired.rows[row].leave_out(Severity::Invalid, reason, false);
+                    draft.syncs[sync].desired.rows[row].leave_out(Severity::Invalid, reason, false);
                 }
             }
         }
@@ -77,13 +78,13 @@ fn links_of(rules: &[Rule]) -> impl Iterator<Item = (&Rule, &LinkRule)> {
 /// Replaces the names in one cell by links, or says why it cannot.
 fn resolve(
     draft: &mut Draft<'_>,
-    (part, row): (usize, usize),
+    (sync, row): (usize, usize),
     rule: &Rule,
     link: &LinkRule,
     directory: &mut Directory,
     stage: Stage,
 ) -> Result<(), String> {
-    let this = &draft.parts[part].desired.rows[row];
+    let this = &draft.syncs[sync].desired.rows[row];
     let may_create = rule.creates_missing() && stage != Stage::Wait && this.is_valid();
     let Some(cell) = this.cells.get(rule.field.id).filter(|cell| !cell.is_empty()) else {
         return Ok(());
@@ -105,19 +106,19 @@ fn resolve(
             Found::Deleted => format!("this plan deletes or renames that record of {table}"),
             Found::LeftOut(row) => format!("its row for {table}, row {row}, is left out"),
             Found::Nothing | Found::Awaited
-                if stage == Stage::Last && block_for_failed_sync(draft, part, link) =>
+                if stage == Stage::Last && block_for_failed_sync(draft, sync, link) =>
             {
                 String::new()
             }
             Found::Nothing if may_create && !is_record_id(&name) => {
-                links.push(create_missing(draft, part, link, directory, &name));
+                links.push(create_missing(draft, sync, link, directory, &name));
                 continue;
             }
             Found::Nothing | Found::Awaited => format!("no record of {table} has that {by}"),
         };
         return Err(format!("{field} links to `{}`, but {complaint}", clip(&name.to_string(), 60)));
     }
-    draft.parts[part].desired.rows[row].cells.set(rule.field.id, Value::set(links));
+    draft.syncs[sync].desired.rows[row].cells.set(rule.field.id, Value::set(links));
     Ok(())
 }
 
@@ -156,7 +157,7 @@ fn is_record_id(name: &Value) -> bool {
 }
 
 /// A name may be missing only because the sync that would create it has failed.
-fn block_for_failed_sync(draft: &mut Draft<'_>, part: usize, link: &LinkRule) -> bool {
+fn block_for_failed_sync(draft: &mut Draft<'_>, sync: usize, link: &LinkRule) -> bool {
     let Some((failed, _)) = draft.unplanned.iter().find(|(_, table)| *table == link.table.id)
     else {
         return false;
@@ -165,25 +166,28 @@ fn block_for_failed_sync(draft: &mut Draft<'_>, part: usize, link: &LinkRule) ->
         "it links to records of {} that the sync `{failed}` may have to create",
         link.table.name
     );
-    draft.parts[part].block(Error::new(message).hint(format!("mend `{failed}` first")));
+    draft.syncs[sync].block(Error::new(message).hint(format!("mend `{failed}` first")));
     true
 }
 
 fn create_missing(
     draft: &mut Draft<'_>,
-    part: usize,
+    sync: usize,
     link: &LinkRule,
     directory: &mut Directory,
     name: &Value,
 ) -> Value {
-    let (this, pool) = (&mut draft.parts[part], draft.pools.entry(link.table.id).or_default());
-    let id = Ref::new(&this.plan.name, OpId((this.places.len() + this.stubs.len()) as u32));
-    this.stubs.push((link.table.id, pool.len()));
-    pool.push(Held {
+    let (this, pool) = (&mut draft.syncs[sync], draft.pools.entry(link.table.id).or_default());
+    let id = Ref::new(
+        &this.plan.name,
+        OpId((this.row_matches.len() + this.linked_creates.len()) as u32),
+    );
+    this.linked_creates.push((link.table.id, pool.len()));
+    pool.push(CandidateRecord {
         id: id.clone(),
         cells: [(link.by.id, name.clone())].into_iter().collect(),
         comments: Some(0),
-        maker: Some((part, None)),
+        creator: Some((sync, None)),
     });
     directory.add(id.clone(), name);
     directory.link(&id)
@@ -191,35 +195,38 @@ fn create_missing(
 
 /// A row that needs the record of a row that is left out has to be left out too.
 fn leave_out_dependants(draft: &mut Draft<'_>) {
-    let lost = draft.pools.values().flatten().filter(|held| !draft.will_exist(held));
-    let mut lost: Vec<(Ref, usize, usize)> =
-        lost.filter_map(|held| Some((held.id.clone(), held.maker?.0, held.maker?.1?))).collect();
+    let lost = draft.pools.values().flatten().filter(|candidate| !draft.will_exist(candidate));
+    let mut lost: Vec<(Ref, usize, usize)> = lost
+        .filter_map(|candidate| {
+            Some((candidate.id.clone(), candidate.creator?.0, candidate.creator?.1?))
+        })
+        .collect();
     if lost.is_empty() {
         return;
     }
     lost.sort();
     let mut dependants: HashMap<Ref, Vec<(usize, usize)>> = HashMap::new();
-    for (index, part) in draft.parts.iter().enumerate() {
-        let pool = draft.pool(part);
-        for row in 0..part.places.len() {
-            let own = part.record(row, pool).filter(|_| part.places[row] != Place::New);
-            let needed = part.wanted(row, pool).flat_map(|(_, value)| value.links()).chain(&own);
+    for (index, sync) in draft.syncs.iter().enumerate() {
+        let pool = draft.pool(sync);
+        for row in 0..sync.row_matches.len() {
+            let own = sync.record(row, pool).filter(|_| sync.row_matches[row] != RowMatch::New);
+            let needed = sync.wanted(row, pool).flat_map(|(_, value)| value.links()).chain(&own);
             needed
                 .filter(|it| it.as_new().is_some())
                 .for_each(|it| dependants.entry(it.clone()).or_default().push((index, row)));
         }
     }
-    while let Some((record, maker, row)) = lost.pop() {
-        let maker = &draft.parts[maker];
+    while let Some((record, creator, row)) = lost.pop() {
+        let creator = &draft.syncs[creator];
         let reason = format!(
             "it needs the record of row {} of `{}`, which is left out",
-            maker.desired.rows[row].number, maker.plan.name
+            creator.desired.rows[row].number, creator.plan.name
         );
         for (index, row) in dependants.remove(&record).unwrap_or_default() {
-            let part = &mut draft.parts[index];
-            part.desired.rows[row].leave_out(Severity::Invalid, reason.clone(), false);
-            if part.places[row] == Place::New {
-                lost.push((Ref::new(&part.plan.name, OpId(row as u32)), index, row));
+            let sync = &mut draft.syncs[index];
+            sync.desired.rows[row].leave_out(Severity::Invalid, reason.clone(), false);
+            if sync.row_matches[row] == RowMatch::New {
+                lost.push((Ref::new(&sync.plan.name, OpId(row as u32)), index, row));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::draft::{Held, Place};
+use super::draft::{CandidateRecord, RowMatch};
 use crate::config::Write;
 use crate::error::Error;
 use crate::mapping::DesiredRow;
@@ -12,7 +12,7 @@ use crate::model::{
     Cells, FieldId, File, FileSource, Identity, Key, KeyCase, Kind, Memory, RecordId, Ref,
     Severity, Value,
 };
-use crate::spec::{Identify, Job, OnNew};
+use crate::spec::{Identify, OnNew, SyncSpec};
 use crate::text::{count, list};
 
 pub struct Matcher {
@@ -25,7 +25,7 @@ pub struct Matcher {
     loose_fields: Vec<FieldId>,
     by_marks: HashMap<(Key, Vec<String>), Vec<usize>>,
     /// By place in the pool, as far as it has been indexed.
-    states: Vec<Record>,
+    states: Vec<RecordState>,
     /// The first row of each key, and all the rows of the keys that have several.
     rows: HashMap<Key, usize>,
     shared_rows: IndexMap<Key, Vec<usize>>,
@@ -33,7 +33,7 @@ pub struct Matcher {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Record {
+enum RecordState {
     /// A part of its key is blank, so it is never touched.
     Keyless,
     /// One of the sync's own new rows.
@@ -43,27 +43,27 @@ enum Record {
 }
 
 impl Matcher {
-    pub fn new(job: &Job, mapped: &[FieldId]) -> Self {
+    pub fn new(spec: &SyncSpec, mapped: &[FieldId]) -> Self {
         let is_content = |field: &&FieldId| {
-            job.rule(**field).is_some_and(|rule| {
+            spec.rule(**field).is_some_and(|rule| {
                 !is_loose(rule.field.kind) && rule.settings.write == Write::Always
             })
         };
-        let identity = match job.policy.identify {
+        let identity = match spec.policy.identify {
             Identify::Content => Identity {
                 fields: mapped.iter().filter(is_content).copied().collect(),
                 case: Some(KeyCase::Sensitive),
             },
-            _ => job.target.key.clone(),
+            _ => spec.target.key.clone(),
         };
         let is_loose_content = |field: &FieldId| {
-            job.policy.identify == Identify::Content
-                && job.target.table.kind(*field).is_some_and(is_loose)
+            spec.policy.identify == Identify::Content
+                && spec.target.table.kind(*field).is_some_and(is_loose)
         };
         Self {
             loose_fields: mapped.iter().copied().filter(is_loose_content).collect(),
             by_marks: HashMap::new(),
-            identify: job.policy.identify.clone(),
+            identify: spec.policy.identify.clone(),
             identity,
             records: HashMap::new(),
             states: Vec::new(),
@@ -74,29 +74,31 @@ impl Matcher {
     }
 
     /// Indexes the records that have joined the pool since the last call. `part` is the sync's own.
-    pub fn catch_up(&mut self, pool: &[Held], part: usize, memory: &Memory) {
+    pub fn catch_up(&mut self, pool: &[CandidateRecord], sync: usize, memory: &Memory) {
         self.records.reserve(pool.len() - self.states.len());
-        for (at, held) in pool.iter().enumerate().skip(self.states.len()) {
+        for (at, candidate) in pool.iter().enumerate().skip(self.states.len()) {
             let key = match self.identify {
                 Identify::Key => {
-                    Some(self.identity.key_of(&held.cells)).filter(|key| !key.is_blank())
+                    Some(self.identity.key_of(&candidate.cells)).filter(|key| !key.is_blank())
                 }
-                Identify::Content => Some(self.identity.key_of(&held.cells)),
-                Identify::RecordId(_) | Identify::Asked => held.id.id().map(id_key),
+                Identify::Content => Some(self.identity.key_of(&candidate.cells)),
+                Identify::RecordId(_) | Identify::Lookup => candidate.id.id().map(id_key),
                 Identify::Never => None,
             };
             self.states.push(match key {
-                _ if matches!(held.maker, Some((maker, Some(_))) if maker == part) => Record::Own,
-                None => Record::Keyless,
+                _ if matches!(candidate.creator, Some((creator, Some(_))) if creator == sync) => {
+                    RecordState::Own
+                }
+                None => RecordState::Keyless,
                 Some(key) => {
                     if !self.loose_fields.is_empty() {
-                        let files = self.marks(&held.cells, |file| {
+                        let files = self.marks(&candidate.cells, |file| {
                             memory.origins.get(file.id.as_ref()?).map(String::as_str)
                         });
                         self.by_marks.entry((key.clone(), files)).or_default().push(at);
                     }
                     self.records.entry(self.identity.matching(&key)).or_default().push(at);
-                    Record::Unclaimed
+                    RecordState::Unclaimed
                 }
             });
         }
@@ -109,7 +111,7 @@ impl Matcher {
             (Identify::Key | Identify::Content, _) => {
                 self.identity.matching(&self.key_of(row, memory))
             }
-            (Identify::RecordId(_) | Identify::Asked, Some(id)) => {
+            (Identify::RecordId(_) | Identify::Lookup, Some(id)) => {
                 match memory.deleted.get(id).filter(|_| !self.records.contains_key(&id_key(id))) {
                     Some(Some(restored)) => id_key(restored),
                     // Deleted by an earlier run, as this row asks.
@@ -121,10 +123,10 @@ impl Matcher {
         };
         let found = match self.identify {
             Identify::Content => self.likest(&key, &row.cells),
-            _ => self.records.get(&key).map(|places| places[0]),
+            _ => self.records.get(&key).map(|row_matches| row_matches[0]),
         };
-        if let Some(held) = found {
-            self.states[held] = Record::Claimed;
+        if let Some(candidate) = found {
+            self.states[candidate] = RecordState::Claimed;
         } else if row.record.is_some() && row.is_valid() {
             self.unknown_ids.push(index);
         }
@@ -149,8 +151,9 @@ impl Matcher {
             self.marks(cells, |file| file.source.as_ref().map(FileSource::fingerprint)),
             self.marks(cells, |_| None),
         ];
-        let take = |places: &mut Vec<usize>| {
-            std::iter::from_fn(|| places.pop()).find(|at| self.states[*at] == Record::Unclaimed)
+        let take = |row_matches: &mut Vec<usize>| {
+            std::iter::from_fn(|| row_matches.pop())
+                .find(|at| self.states[*at] == RecordState::Unclaimed)
         };
         let mut wanted = wanted.into_iter().filter(|_| !self.loose_fields.is_empty());
         let by_marks = wanted.find_map(|files| take(self.by_marks.get_mut(&(key.clone(), files))?));
@@ -182,24 +185,29 @@ impl Matcher {
     }
 
     pub fn unclaimed(&self) -> impl Iterator<Item = usize> {
-        self.with(&[Record::Unclaimed])
+        self.with(&[RecordState::Unclaimed])
     }
 
     /// The records that the sync could touch.
     pub fn identified(&self) -> impl Iterator<Item = usize> {
-        self.with(&[Record::Unclaimed, Record::Claimed])
+        self.with(&[RecordState::Unclaimed, RecordState::Claimed])
     }
 
     pub fn keyless(&self) -> impl Iterator<Item = usize> {
-        self.with(if self.identify == Identify::Key { &[Record::Keyless] } else { &[] })
+        self.with(if self.identify == Identify::Key { &[RecordState::Keyless] } else { &[] })
     }
 
-    fn with(&self, states: &'static [Record]) -> impl Iterator<Item = usize> {
+    fn with(&self, states: &'static [RecordState]) -> impl Iterator<Item = usize> {
         (0..self.states.len()).filter(move |at| states.contains(&self.states[*at]))
     }
 
     /// Where a key is shared, or would match but for letter case, either could be right.
-    pub fn errors(&self, rows: &[DesiredRow], places: &[Place], pool: &[Held]) -> Vec<Error> {
+    pub fn errors(
+        &self,
+        rows: &[DesiredRow],
+        row_matches: &[RowMatch],
+        pool: &[CandidateRecord],
+    ) -> Vec<Error> {
         if rows.is_empty() || self.identify == Identify::Content {
             return Vec::new();
         }
@@ -220,16 +228,16 @@ impl Matcher {
             shared(shared_rows.collect(), "rows", "the source", |at| rows[at].number.to_string()),
             shared(shared_records, "records", "the table", |at| pool[at].id.to_string()),
             unknown,
-            self.near_misses(rows, places),
+            self.near_misses(rows, row_matches),
         ];
         errors.into_iter().flatten().collect()
     }
 
-    fn near_misses(&self, rows: &[DesiredRow], places: &[Place]) -> Option<Error> {
+    fn near_misses(&self, rows: &[DesiredRow], row_matches: &[RowMatch]) -> Option<Error> {
         let unmatched = rows
             .iter()
-            .zip(places)
-            .filter(|(row, place)| row.is_valid() && !matches!(place, Place::Held(_)));
+            .zip(row_matches)
+            .filter(|(row, place)| row.is_valid() && !matches!(place, RowMatch::Record(_)));
         let mut unmatched = unmatched.map(|(row, _)| row).peekable();
         if self.identify != Identify::Key
             || self.identity.case.is_some()

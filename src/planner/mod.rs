@@ -22,9 +22,9 @@ mod remarks;
 mod second_read;
 mod sequence;
 
-pub use cost::{Survey, cost};
+pub use cost::{CostInputs, cost};
 pub use draft::{Draft, Work};
 pub use guardrails::{hold_dependants, judge, records_to_stay, recount_changes, recount_table};
-pub use inverse::{Past, Present, convert_entries, inverse};
+pub use inverse::{CurrentState, PastRun, convert_entries, inverse};
 pub use overlap::may_undo;
-pub use reconcile::{Verdict, rebase, reconcile};
+pub use reconcile::{CellStates, rebase, reconcile};

@@ -2,27 +2,28 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::{Draft, Held, Part, Place};
+use super::draft::{CandidateRecord, Draft, RowMatch, SyncDraft};
 use crate::error::{Error, ErrorKind};
 use crate::model::{Action, FieldId, Key, Ref, SyncPlan, Value};
-use crate::spec::{Job, OnMissing, OnNew, Rule};
+use crate::spec::{OnMissing, OnNew, Rule, SyncSpec};
 
 /// What some sync wants a cell to hold, and which sync.
 type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
 /// Two syncs, and what they disagree on.
-type Quarrel = (usize, usize, String);
+type Conflict = (usize, usize, String);
 
 pub fn check(draft: &mut Draft<'_>) {
-    for (index, part) in draft.parts.iter_mut().enumerate() {
-        part.matcher.catch_up(&draft.pools[&part.job.target.table.id], index, draft.memory);
+    for (index, sync) in draft.syncs.iter_mut().enumerate() {
+        sync.matcher.catch_up(&draft.pools[&sync.spec.target.table.id], index, draft.memory);
     }
-    let mut quarrels = over_records(draft);
-    quarrels.extend(over_cells(draft));
-    quarrels.extend(over_keys(draft));
+    let mut conflicts = over_records(draft);
+    conflicts.extend(over_cells(draft));
+    conflicts.extend(over_keys(draft));
     let mut told = HashSet::new();
-    for (a, b, what) in quarrels.into_iter().filter(|(a, b, _)| told.insert((*a.min(b), *a.max(b))))
+    for (a, b, what) in
+        conflicts.into_iter().filter(|(a, b, _)| told.insert((*a.min(b), *a.max(b))))
     {
-        let (first, second) = (&draft.parts[a].plan.name, &draft.parts[b].plan.name);
+        let (first, second) = (&draft.syncs[a].plan.name, &draft.syncs[b].plan.name);
         let error = if a == b {
             Error::new(format!("the sync would undo its own work: {what}"))
                 .hint("give the source a row for each record that it links to, and write only one side of a link")
@@ -33,13 +34,13 @@ pub fn check(draft: &mut Draft<'_>) {
             .hint("give each its own fields, and each that deletes its own `view`; or apply one first, with `--sync`")
         };
         let error = error.of_kind(ErrorKind::Overlap);
-        draft.parts[a].block(error.clone());
-        draft.parts[b].block(error);
+        draft.syncs[a].block(error.clone());
+        draft.syncs[b].block(error);
     }
 }
 
 /// Whether the settings of `other` let it touch what `plan` changes. Only its rows can tell whether it would.
-pub fn may_undo(other: &Job, plan: &SyncPlan) -> bool {
+pub fn may_undo(other: &SyncSpec, plan: &SyncPlan) -> bool {
     let rules = || other.rules.iter().chain(&other.marks);
     let written: HashSet<FieldId> = rules().map(|rule| rule.field.id).collect();
     let inverses: HashSet<FieldId> =
@@ -67,84 +68,91 @@ pub fn may_undo(other: &Job, plan: &SyncPlan) -> bool {
     })
 }
 
-fn active<'d>(draft: &'d Draft<'_>) -> impl Iterator<Item = (usize, &'d Part<'d>)> {
-    draft.parts.iter().enumerate().filter(|(_, part)| !part.is_blocked())
+fn active<'d>(draft: &'d Draft<'_>) -> impl Iterator<Item = (usize, &'d SyncDraft<'d>)> {
+    draft.syncs.iter().enumerate().filter(|(_, sync)| !sync.is_blocked())
 }
 
 /// One deletes a record that the other creates, or would create again.
-fn over_records(draft: &Draft<'_>) -> Vec<Quarrel> {
-    let mut quarrels = Vec::new();
-    for (index, part) in active(draft) {
-        let pool = draft.pool(part);
-        let deletes: Vec<&Held> =
-            part.deletes(pool).filter(|held| draft.will_exist(held)).collect();
-        let what = |held: &Held| match held.maker {
-            Some((maker, _)) if maker == index => {
-                format!("`create_missing` creates `{}`, which no row names", part.label(held))
+fn over_records(draft: &Draft<'_>) -> Vec<Conflict> {
+    let mut conflicts = Vec::new();
+    for (index, sync) in active(draft) {
+        let pool = draft.pool(sync);
+        let deletes: Vec<&CandidateRecord> =
+            sync.deletes(pool).filter(|candidate| draft.will_exist(candidate)).collect();
+        let what = |candidate: &CandidateRecord| match candidate.creator {
+            Some((creator, _)) if creator == index => {
+                format!("`create_missing` creates `{}`, which no row names", sync.label(candidate))
             }
-            _ => format!("one deletes `{}`, which the other creates", part.label(held)),
+            _ => format!("one deletes `{}`, which the other creates", sync.label(candidate)),
         };
-        quarrels.extend(deletes.iter().find_map(|held| Some((index, held.maker?.0, what(held)))));
+        conflicts.extend(
+            deletes
+                .iter()
+                .find_map(|candidate| Some((index, candidate.creator?.0, what(candidate)))),
+        );
 
-        let deletes: HashMap<&Ref, &Held> =
-            deletes.into_iter().map(|held| (&held.id, held)).collect();
-        let is_rival = |(at, it): &(usize, &Part<'_>)| {
-            *at != index && it.job.target.table.id == part.job.target.table.id
+        let deletes: HashMap<&Ref, &CandidateRecord> =
+            deletes.into_iter().map(|candidate| (&candidate.id, candidate)).collect();
+        let is_rival = |(at, it): &(usize, &SyncDraft<'_>)| {
+            *at != index && it.spec.target.table.id == sync.spec.target.table.id
         };
         for (other, rival) in active(draft).filter(is_rival) {
-            let recreates = (0..rival.places.len())
+            let recreates = (0..rival.row_matches.len())
                 .filter(|at| rival.desired.rows[*at].intent.new == OnNew::Create);
             let mut lost = recreates.filter_map(|at| deletes.get(&rival.record(at, pool)?));
-            quarrels.extend(lost.next().map(|held| (index, other, what(held))));
+            conflicts.extend(lost.next().map(|candidate| (index, other, what(candidate))));
         }
     }
-    quarrels
+    conflicts
 }
 
 /// One changes the key by which the other finds a record, or gives a record a key that the other creates.
-fn over_keys(draft: &Draft<'_>) -> Vec<Quarrel> {
-    let mut quarrels = Vec::new();
+fn over_keys(draft: &Draft<'_>) -> Vec<Conflict> {
+    let mut conflicts = Vec::new();
     for ((writer, writing), (finder, finding)) in
         active(draft).flat_map(|a| active(draft).map(move |b| (a, b)))
     {
-        let (identity, pool) = (&finding.job.target.key, draft.pool(finding));
+        let (identity, pool) = (&finding.spec.target.key, draft.pool(finding));
         let is_written = |field: &FieldId| {
-            writing.desired.fields.contains(field) && !writing.job.target.key.fields.contains(field)
+            writing.desired.fields.contains(field)
+                && !writing.spec.target.key.fields.contains(field)
         };
-        if writer == finder || finding.job.each.is_some() || !identity.fields.iter().any(is_written)
+        if writer == finder
+            || finding.spec.each.is_some()
+            || !identity.fields.iter().any(is_written)
         {
             continue;
         }
         let rows = finding.desired.rows.iter().filter(|row| row.is_valid());
         let sought: HashSet<Key> =
             rows.map(|row| identity.matching(&identity.key_of(&row.cells))).collect();
-        let rekeyed = (0..writing.places.len()).find_map(|at| {
-            let Place::Held(held) = writing.places[at] else { return None };
-            let mut cells = pool[held].cells.pick(identity.fields.iter().copied());
+        let rekeyed = (0..writing.row_matches.len()).find_map(|at| {
+            let RowMatch::Record(candidate) = writing.row_matches[at] else { return None };
+            let mut cells = pool[candidate].cells.pick(identity.fields.iter().copied());
             writing
                 .wanted(at, pool)
                 .filter(|(field, _)| is_written(field))
                 .for_each(|(field, value)| cells.set(field, value.clone()));
-            let [old, new] =
-                [&pool[held].cells, &cells].map(|cells| identity.matching(&identity.key_of(cells)));
+            let [old, new] = [&pool[candidate].cells, &cells]
+                .map(|cells| identity.matching(&identity.key_of(cells)));
             (old != new && (sought.contains(&old) || sought.contains(&new))).then_some((old, new))
         });
-        quarrels.extend(rekeyed.map(|(old, new)| {
+        conflicts.extend(rekeyed.map(|(old, new)| {
             (writer, finder, format!("one changes the other's key from `{old}` to `{new}`"))
         }));
     }
-    quarrels
+    conflicts
 }
 
 /// Two want different values in one cell, or on the two sides of one link.
-fn over_cells(draft: &Draft<'_>) -> Vec<Quarrel> {
+fn over_cells(draft: &Draft<'_>) -> Vec<Conflict> {
     let mut writers: HashMap<FieldId, HashSet<usize>> = HashMap::new();
     let mut inverses: HashMap<FieldId, FieldId> = HashMap::new();
-    for (index, part) in active(draft) {
-        for field in part.desired.fields.iter().copied().chain(part.desired.marks.fields()) {
+    for (index, sync) in active(draft) {
+        for field in sync.desired.fields.iter().copied().chain(sync.desired.marks.fields()) {
             writers.entry(field).or_default().insert(index);
             inverses.extend(
-                part.job
+                sync.spec
                     .target
                     .table
                     .field(field)
@@ -158,18 +166,18 @@ fn over_cells(draft: &Draft<'_>) -> Vec<Quarrel> {
         return Vec::new();
     }
 
-    let (mut claims, mut quarrels, mut links) = (Claims::new(), Vec::new(), Vec::new());
-    for (index, part) in active(draft) {
+    let (mut claims, mut conflicts, mut links) = (Claims::new(), Vec::new(), Vec::new());
+    for (index, sync) in active(draft) {
         for (record, field, value) in
-            claims_of(part, draft.pool(part)).filter(|(_, field, _)| writers.contains_key(field))
+            claims_of(sync, draft.pool(sync)).filter(|(_, field, _)| writers.contains_key(field))
         {
             links.extend(
                 inverses.get(&field).map(|inverse| (index, record.clone(), field, value, *inverse)),
             );
             let (other, theirs) = *claims.entry((record, field)).or_insert((index, value));
             if theirs != value {
-                let field = part.job.target.table.field_name(&field);
-                quarrels.push((
+                let field = sync.spec.target.table.field_name(&field);
+                conflicts.push((
                     other,
                     index,
                     format!("one sets {field} of a record to `{theirs}`, the other to `{value}`"),
@@ -184,35 +192,35 @@ fn over_cells(draft: &Draft<'_>) -> Vec<Quarrel> {
         });
         if let Some((other, link)) = denial {
             let [here, there] = [(index, &field), (other, &inverse)]
-                .map(|(at, id)| draft.parts[at].job.target.table.field_name(id));
-            quarrels.push((
+                .map(|(at, id)| draft.syncs[at].spec.target.table.field_name(id));
+            conflicts.push((
                 index,
                 other,
                 format!("{here} links to `{link}`, whose {there} does not link back"),
             ));
         }
     }
-    quarrels
+    conflicts
 }
 
 /// Each cell that the sync wants, apart from those of a key that already matches.
 fn claims_of<'p>(
-    part: &'p Part<'_>,
-    pool: &'p [Held],
+    sync: &'p SyncDraft<'_>,
+    pool: &'p [CandidateRecord],
 ) -> impl Iterator<Item = (Ref, FieldId, &'p Value)> {
-    let rows = (0..part.places.len()).filter_map(|at| Some((at, part.record(at, pool)?)));
+    let rows = (0..sync.row_matches.len()).filter_map(|at| Some((at, sync.record(at, pool)?)));
     let rows = rows.flat_map(|(at, record)| {
-        part.wanted(at, pool).map(move |(field, value)| (record.clone(), field, value))
+        sync.wanted(at, pool).map(move |(field, value)| (record.clone(), field, value))
     });
     let is_spelling = |field: &FieldId, value: &Value| {
-        part.job.target.key.fields.contains(field) && value.as_text().is_some()
+        sync.spec.target.key.fields.contains(field) && value.as_text().is_some()
     };
-    let marked = part
+    let marked = sync
         .missing()
-        .filter(|_| part.job.policy.missing == OnMissing::Mark)
-        .map(|held| &pool[held]);
-    let marks = marked.filter(|held| part.may_remove(held)).flat_map(|held| {
-        part.desired.marks.iter().map(|(field, value)| (held.id.clone(), field, value))
+        .filter(|_| sync.spec.policy.missing == OnMissing::Mark)
+        .map(|candidate| &pool[candidate]);
+    let marks = marked.filter(|candidate| sync.may_remove(candidate)).flat_map(|candidate| {
+        sync.desired.marks.iter().map(|(field, value)| (candidate.id.clone(), field, value))
     });
     rows.filter(move |(_, field, value)| !is_spelling(field, value)).chain(marks)
 }

@@ -6,7 +6,7 @@ use crate::model::{Cells, FieldId, Ref, Value};
 
 /// The fields of a change, sorted by what they hold now.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
+pub struct CellStates {
     /// Still as they were before the change.
     pub pending: Vec<FieldId>,
     /// Already as the change wants them.
@@ -16,23 +16,23 @@ pub struct Verdict {
 }
 
 /// Looks at the fields of `after`. In `before` and `now`, an absent cell is empty.
-pub fn reconcile(before: &Cells, after: &Cells, now: &Cells) -> Verdict {
-    let mut verdict = Verdict::default();
+pub fn reconcile(before: &Cells, after: &Cells, now: &Cells) -> CellStates {
+    let mut states = CellStates::default();
     for (field, wanted) in after.iter() {
         match now.value(field) {
-            value if value == wanted => verdict.done.push(field),
-            value if value == before.value(field) => verdict.pending.push(field),
-            value if value.fulfils(wanted) => verdict.done.push(field),
+            value if value == wanted => states.done.push(field),
+            value if value == before.value(field) => states.pending.push(field),
+            value if value.fulfils(wanted) => states.done.push(field),
             // The server has rounded it since, or found its coordinates.
             value @ (Value::Shape(_) | Value::Location(_))
                 if value.fulfils(before.value(field)) =>
             {
-                verdict.pending.push(field)
+                states.pending.push(field)
             }
-            _ => verdict.conflicts.push(field),
+            _ => states.conflicts.push(field),
         }
     }
-    verdict
+    states
 }
 
 /// A change of links, moved onto the cell as it is `now`. `None` if the cell has gained or lost a

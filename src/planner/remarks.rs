@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::draft::{Held, Part};
+use super::draft::{CandidateRecord, SyncDraft};
 use crate::config::OnInvalid;
 use crate::error::Error;
 use crate::mapping::{DesiredRow, DropReason};
@@ -10,20 +10,20 @@ use crate::model::{Action, NewOption, Problem, Severity, SyncPlan, Table};
 use crate::spec::Identify;
 use crate::text::{count, list};
 
-pub fn remark(part: &Part<'_>, pool: &[Held], plan: &mut SyncPlan) {
-    plan.new_options = new_options(plan, &part.job.target.table);
-    let keyless = part.matcher.keyless().filter(|at| pool[*at].maker.is_none()).count();
+pub fn remark(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &mut SyncPlan) {
+    plan.new_options = new_options(plan, &sync.spec.target.table);
+    let keyless = sync.matcher.keyless().filter(|at| pool[*at].creator.is_none()).count();
     let note = |applies: bool, message: &str| applies.then(|| Severity::Note.problem(message));
     let remarks = [
-        doubtful_keys(part, plan),
-        unplaced_rows(part, plan),
-        invalid_rows(plan).filter(|_| part.job.on_invalid == OnInvalid::Fail),
+        doubtful_keys(sync, plan),
+        unplaced_rows(sync, plan),
+        invalid_rows(plan).filter(|_| sync.spec.on_invalid == OnInvalid::Fail),
         note(
-            keyless > 0 && !part.desired.rows.is_empty(),
+            keyless > 0 && !sync.desired.rows.is_empty(),
             &format!("left alone for a blank key: {}", count(keyless, "record")),
         ),
         note(
-            part.job.policy.identify == Identify::Never && !plan.changes.is_empty(),
+            sync.spec.policy.identify == Identify::Never && !plan.changes.is_empty(),
             "with no `key`, every apply creates these rows again",
         ),
         note(
@@ -48,7 +48,7 @@ pub(super) fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
     options.into_iter().map(|(field, name)| NewOption { field, name: name.to_owned() }).collect()
 }
 
-fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
+fn doubtful_keys(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Problem> {
     let removes = plan.changes.iter().any(|op| op.action().removes());
     let removes_missing = plan.removes_missing();
     let matters = |row: &&DesiredRow| {
@@ -58,7 +58,7 @@ fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
         })
     };
     let numbers: Vec<u32> =
-        part.desired.rows.iter().filter(matters).map(|row| row.number).collect();
+        sync.desired.rows.iter().filter(matters).map(|row| row.number).collect();
     (!numbers.is_empty()).then(|| {
         let (rows, numbers) = (count(numbers.len(), "row"), list(&numbers));
         Severity::Doubt.problem(format!("the plan removes records, and {rows} with no readable key may stand for them (row {numbers})"))
@@ -66,8 +66,8 @@ fn doubtful_keys(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
 }
 
 /// A row that lacks a value keeps its records, but they can only be found by a part of their key.
-fn unplaced_rows(part: &Part<'_>, plan: &SyncPlan) -> Option<Problem> {
-    let unplaced = (part.desired.dropped.iter()).filter(|row| {
+fn unplaced_rows(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Problem> {
+    let unplaced = (sync.desired.dropped.iter()).filter(|row| {
         row.reason != DropReason::Filtered && row.key.is_empty() && row.record.is_none()
     });
     let numbers: Vec<u32> = unplaced.map(|row| row.number).collect();

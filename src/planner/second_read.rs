@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::mem::replace;
 
-use super::draft::{Draft, Place};
+use super::draft::{Draft, RowMatch};
 use super::links::Stage;
 use super::matching::Matcher;
 use crate::error::Error;
@@ -15,50 +15,51 @@ use crate::text::count;
 impl Draft<'_> {
     /// Whether the sync at `index` deletes or marks a record because no row names it.
     pub fn removes_missing(&self, index: usize) -> bool {
-        let part = &self.parts[index];
-        let mut missing =
-            part.missing().map(|at| &self.pool(part)[at]).filter(|held| part.may_remove(held));
-        missing.any(|held| {
-            let is_marked =
-                part.desired.marks.iter().all(|(field, mark)| {
-                    self.memory.stored(field, mark) == held.cells.value(field)
-                });
-            part.job.policy.missing == OnMissing::Delete || !is_marked
+        let sync = &self.syncs[index];
+        let mut missing = sync
+            .missing()
+            .map(|at| &self.pool(sync)[at])
+            .filter(|candidate| sync.may_remove(candidate));
+        missing.any(|candidate| {
+            let is_marked = sync.desired.marks.iter().all(|(field, mark)| {
+                self.memory.stored(field, mark) == candidate.cells.value(field)
+            });
+            sync.spec.policy.missing == OnMissing::Delete || !is_marked
         })
     }
 
     /// Spares each missing record that the `second` read names. One that failed blocks its sync.
     pub fn confirm_missing(&mut self, index: usize, second: Result<Desired, Error>) {
-        let part = &mut self.parts[index];
+        let sync = &mut self.syncs[index];
         let mut second = match second {
             Ok(second) => second,
-            Err(error) => return part.block(error.within("on the second read, before deleting")),
+            Err(error) => return sync.block(error.within("on the second read, before deleting")),
         };
         let unreadable =
             |read: &Desired| read.rows.iter().filter(|row| !row.has_sound_key()).count();
-        let is_in_doubt = second.rows.is_empty() || unreadable(&second) > unreadable(&part.desired);
+        let is_in_doubt = second.rows.is_empty() || unreadable(&second) > unreadable(&sync.desired);
         // A row that is left out still claims its record, and creates nothing.
         second.rows.iter_mut().for_each(|row| row.leave_out(Severity::Skip, String::new(), false));
-        let matcher = replace(&mut part.matcher, Matcher::new(part.job, &part.desired.fields));
-        let first = part.places.len();
-        part.places.resize(first + second.rows.len(), Place::Open);
-        part.desired.rows.append(&mut second.rows);
+        let matcher = replace(&mut sync.matcher, Matcher::new(sync.spec, &sync.desired.fields));
+        let first = sync.row_matches.len();
+        sync.row_matches.resize(first + second.rows.len(), RowMatch::Pending);
+        sync.desired.rows.append(&mut second.rows);
         self.place_open_rows(index, Stage::Last);
 
-        let part = &mut self.parts[index];
+        let sync = &mut self.syncs[index];
         let still_missing: HashSet<usize> =
-            replace(&mut part.matcher, matcher).unclaimed().collect();
-        part.places.truncate(first);
-        part.desired.rows.truncate(first);
+            replace(&mut sync.matcher, matcher).unclaimed().collect();
+        sync.row_matches.truncate(first);
+        sync.desired.rows.truncate(first);
         let spared: Vec<usize> =
-            part.missing().filter(|at| is_in_doubt || !still_missing.contains(at)).collect();
+            sync.missing().filter(|at| is_in_doubt || !still_missing.contains(at)).collect();
         if !spared.is_empty() {
             let records = count(spared.len(), "record");
-            part.plan.problems.push(
+            sync.plan.problems.push(
                 Severity::Note.problem(format!("kept {records} that only one of two reads lacked")),
             );
         }
-        part.spared.extend(spared);
+        sync.spared.extend(spared);
         self.match_dropped(index, &second.dropped);
     }
 }

@@ -1,6 +1,6 @@
 //! A review in Markdown, cut to fit a pull-request comment.
 
-use super::review::{Item, Part, Review, Span};
+use super::review::{Item, Review, Span, SyncReview};
 use super::safe;
 use crate::model::Summary;
 use crate::text::clip;
@@ -59,7 +59,7 @@ pub fn markdown(review: &Review<'_>, program: &str) -> String {
     opening + &body + &more(sections, " sections") + if is_cut { &closing } else { "" }
 }
 
-fn blocks<'a>(part: &'a Part<'_>) -> Vec<Block<'a>> {
+fn blocks<'a>(part: &'a SyncReview<'_>) -> Vec<Block<'a>> {
     let block = |text: String, lines| Block { text, lines, left_out: 0 };
     let bullets =
         |lines: &'a [String]| Box::new(lines.iter().map(|line| format!("- {}\n", escape(line))));

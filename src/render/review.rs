@@ -20,11 +20,11 @@ pub struct Review<'a> {
     pub command: Option<(&'static str, String)>,
     /// What `show` takes.
     pub id: &'a str,
-    pub syncs: Vec<Part<'a>>,
+    pub syncs: Vec<SyncReview<'a>>,
 }
 
 #[derive(Serialize)]
-pub struct Part<'a> {
+pub struct SyncReview<'a> {
     pub name: &'a str,
     pub place: String,
     pub verdict: Verdict,
@@ -86,7 +86,7 @@ impl<'a> Review<'a> {
             lead,
             command,
             id: plan.id.as_str(),
-            syncs: plan.syncs.iter().map(Part::planned).collect(),
+            syncs: plan.syncs.iter().map(SyncReview::planned).collect(),
         }
     }
 
@@ -99,12 +99,12 @@ impl<'a> Review<'a> {
             lead,
             command,
             id: run.id.as_str(),
-            syncs: run.syncs.iter().map(Part::applied).collect(),
+            syncs: run.syncs.iter().map(SyncReview::applied).collect(),
         }
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> SyncReview<'a> {
     fn planned(sync: &'a SyncPlan) -> Self {
         let lines = |test: fn(Severity) -> bool| {
             sync.problems

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use super::{BOLD, GREEN, RED, YELLOW, paint, safe, tally};
-use crate::model::{Condition, Run, Standing};
+use crate::model::{Condition, Run, SyncHealth};
 use crate::text::{count, moment};
 
 /// A sync's state, and what to type next.
-pub fn standing(name: &str, standing: &Standing, command: Option<&str>) -> String {
+pub fn standing(name: &str, standing: &SyncHealth, command: Option<&str>) -> String {
     let style = match standing.state {
         Condition::Ok => GREEN,
         Condition::Failing | Condition::Overdue => RED,

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
-use super::failure::{Answer, Failure};
+use super::documents::Documents;
+use super::failure::{Failure, Outcome};
 use super::formula::Formula;
-use super::papers::Papers;
 use super::webhooks::News;
 
 pub struct Base {
@@ -23,7 +23,7 @@ pub struct Base {
     pub dirty: BTreeSet<(usize, String)>,
     /// Worked out when a delete needs it, and dropped when a link is written.
     pub one_way: Option<OneWayLinks>,
-    pub papers: Papers,
+    pub documents: Documents,
     pub news: News,
 }
 
@@ -92,7 +92,7 @@ pub fn new_id(prefix: &str, random: &mut fastrand::Rng) -> String {
 }
 
 impl Base {
-    pub fn table_index(&self, id_or_name: &str) -> Answer<usize> {
+    pub fn table_index(&self, id_or_name: &str) -> Outcome<usize> {
         let is_named = |table: &Table| table.id == id_or_name || table.name == id_or_name;
         self.tables.iter().position(is_named).ok_or_else(Failure::no_model)
     }
@@ -152,12 +152,12 @@ impl Base {
             let fields: Json = table.fields.iter().map(|field| field.name.as_str()).collect();
             json!({ "name": table.name, "fields": fields, "records": records })
         };
-        self.tables.iter().map(table).chain(super::socrata::dump(&self.papers)).collect()
+        self.tables.iter().map(table).chain(super::socrata::dump(&self.documents)).collect()
     }
 }
 
 impl Table {
-    pub fn field(&self, id_or_name: &str) -> Answer<&Field> {
+    pub fn field(&self, id_or_name: &str) -> Outcome<&Field> {
         let is_named = |field: &&Field| field.id == id_or_name || field.name == id_or_name;
         self.fields.iter().find(is_named).ok_or_else(|| Failure::unknown_field(id_or_name))
     }

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value as Json, json};
 
 use super::base::{Base, Field, new_id};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 
 /// Cells by field id, ready to store. `null` clears one.
 pub type Checked = Vec<(String, Json)>;
@@ -20,7 +20,7 @@ pub fn check(
     record: Option<&str>,
     fields: &Map<String, Json>,
     typecast: bool,
-) -> Answer<Checked> {
+) -> Outcome<Checked> {
     let table = &base.tables[table];
     let record = record.and_then(|id| table.records.get(id));
     let cell = |(name, value): (&String, &Json)| {
@@ -35,12 +35,12 @@ pub fn check(
     fields.iter().map(cell).collect()
 }
 
-fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: bool) -> Answer {
+fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: bool) -> Outcome {
     let refuse = |why: &str| {
         Failure::invalid("INVALID_VALUE_FOR_COLUMN", format!("Field \"{}\" {why}", field.name))
     };
     let unfit = || refuse("cannot accept the provided value");
-    let each = |item: &dyn Fn(&Json) -> Answer| -> Answer {
+    let each = |item: &dyn Fn(&Json) -> Outcome| -> Outcome {
         value.as_array().ok_or_else(unfit)?.iter().map(item).collect()
     };
     let text = value.as_str().filter(|text| text.encode_utf16().count() <= 100_000);
@@ -151,7 +151,7 @@ fn choices(field: &Field) -> impl Iterator<Item = &Json> {
 }
 
 /// With `typecast`, an unknown name passes, and becomes an option when it is stored.
-fn choice(field: &Field, wanted: &Json, typecast: bool) -> Answer {
+fn choice(field: &Field, wanted: &Json, typecast: bool) -> Outcome {
     let found = choices(field).find(|choice| choice["name"] == *wanted || choice["id"] == *wanted);
     found
         .map(|choice| &choice["name"])
@@ -180,7 +180,7 @@ fn person(base: &Base, who: &Json, typecast: bool) -> Option<Json> {
     }
 }
 
-fn link(base: &Base, field: &Field, id: &Json) -> Answer {
+fn link(base: &Base, field: &Field, id: &Json) -> Outcome {
     let text =
         id.as_str().filter(|id| id.starts_with("rec") && id.len() == 17).ok_or_else(|| {
             Failure::invalid("INVALID_RECORD_ID", format!("Value {id} is not a valid record ID."))
@@ -194,7 +194,7 @@ fn link(base: &Base, field: &Field, id: &Json) -> Answer {
 }
 
 /// A file is kept by its id, which has to be in the cell still, or added by its URL.
-fn attachment(field: &Field, file: &Json, old: &Json) -> Answer {
+fn attachment(field: &Field, file: &Json, old: &Json) -> Outcome {
     let stored = match (file.get("id"), file["url"].as_str()) {
         (Some(id), _) => old.as_array().into_iter().flatten().find(|old| old["id"] == *id).cloned(),
         (None, Some(url)) => {

@@ -3,11 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::base::{Base, new_id};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 
 /// Newest first. Unlike a list of records, the last page has a null offset.
-pub fn list(base: &Base, table: usize, id: &str, request: &Request) -> Answer {
+pub fn list(base: &Base, table: usize, id: &str, request: &Request) -> Outcome {
     let comments = &base.tables[table].records.get(id).ok_or_else(Failure::no_model)?.comments;
     let number = |name| request.text(name).and_then(|text| text.parse::<usize>().ok());
     let (given, size) =
@@ -21,7 +21,7 @@ pub fn list(base: &Base, table: usize, id: &str, request: &Request) -> Answer {
 }
 
 /// The author is the token's user, unless the body names one, which only the sandbox allows.
-pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Answer {
+pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcome {
     let body = request.body()?;
     let text = body["text"]
         .as_str()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-pub type Answer<T = Json> = Result<T, Failure>;
+pub type Outcome<T = Json> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub struct Failure {

@@ -5,13 +5,13 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value as Json, json};
 
 use super::base::{Base, Record, new_id};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 
 const MAX_UPLOAD: usize = 5 << 20;
 
 /// Appends the file, so a repeated call doubles it.
-pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Answer {
+pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Outcome {
     let (body, table) = (request.body()?, base.holder(id).ok_or_else(Failure::no_model)?);
     let field =
         base.tables[table].field(field).ok().filter(|field| field.kind == "multipleAttachments");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::Options;
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 
 /// A call that has arrived.
@@ -121,7 +121,7 @@ impl Gate {
         &mut self,
         operation: Operation,
         limits: Option<&Options>,
-    ) -> Answer<Option<Effect>> {
+    ) -> Outcome<Option<Effect>> {
         let effect = if limits.is_some_and(|limits| self.is_too_fast(limits)) {
             Some(Effect::RateLimited)
         } else {

@@ -5,11 +5,11 @@ use std::ops::{Bound, RangeBounds};
 use serde_json::{Value as Json, json};
 
 use super::base::{Field, Record, Table};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::formula::Formula;
 use super::request::Request;
 
-pub fn list(table: &Table, request: &Request) -> Answer {
+pub fn list(table: &Table, request: &Request) -> Outcome {
     if let Some(name) = ["sort", "cellFormat"].into_iter().find(|name| request.mentions(name)) {
         return Err(Failure::bad_request(&format!("the sandbox does not model `{name}`")));
     }
@@ -22,7 +22,7 @@ pub fn list(table: &Table, request: &Request) -> Answer {
         ));
     }
     let fields: Vec<&Field> =
-        request.list("fields").into_iter().map(|it| table.field(it)).collect::<Answer<_>>()?;
+        request.list("fields").into_iter().map(|it| table.field(it)).collect::<Outcome<_>>()?;
     let view = request.text("view").map(|name| {
         let view = table.views.iter().find(|view| view.id == name || view.name == name);
         view.ok_or_else(|| {
@@ -77,7 +77,7 @@ pub fn list(table: &Table, request: &Request) -> Answer {
 }
 
 /// How many records the walk has given, and the last one's id.
-fn parse_offset(offset: &str) -> Answer<(usize, Bound<&str>)> {
+fn parse_offset(offset: &str) -> Outcome<(usize, Bound<&str>)> {
     let parts = offset.strip_prefix("itr").and_then(|rest| rest.split_once('/'));
     parts.and_then(|(given, last)| Some((given.parse().ok()?, Bound::Excluded(last)))).ok_or_else(
         || {

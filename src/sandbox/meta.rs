@@ -4,12 +4,12 @@ use serde_json::{Value as Json, json};
 
 use super::base::{Base, new_id};
 use super::cells::WRITABLE;
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 use super::seed::SeedTable;
 
 /// `rest` is the path below the base's `tables`.
-pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
+pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
     if (request.method.as_str(), rest) == ("GET", &[]) {
         return Ok(json!({ "tables": base.tables }));
     }
@@ -38,7 +38,7 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
             let id = new_id("tbl", &mut fastrand::Rng::new());
             define(
                 base,
-                json!({ "id": id, "name": name, "fields": fields.iter().map(field).collect::<Answer>()? }),
+                json!({ "id": id, "name": name, "fields": fields.iter().map(field).collect::<Outcome>()? }),
             )?;
             Ok(json!(base.tables.last()))
         }
@@ -75,7 +75,7 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
     }
 }
 
-pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) -> Answer<()> {
+pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) -> Outcome<()> {
     let index = base.table_index(table)?;
     let id = base.tables[index].field(field)?.id.clone();
     base.report(index, |news| news.fields.push(id.clone()));
@@ -107,7 +107,7 @@ pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) ->
 }
 
 /// The definition with an id, if it has the options that its type must have.
-fn field(definition: &Json) -> Answer {
+fn field(definition: &Json) -> Outcome {
     let kind = definition["type"].as_str().filter(|kind| WRITABLE.contains(kind));
     let needed: &[&str] =
         match kind.ok_or_else(|| Failure::bad_request("the sandbox cannot create that type"))? {
@@ -132,16 +132,16 @@ fn field(definition: &Json) -> Answer {
     Ok(definition)
 }
 
-fn define(base: &mut Base, table: Json) -> Answer<()> {
+fn define(base: &mut Base, table: Json) -> Outcome<()> {
     add(base, &table)?;
-    base.papers.set(format!("schema/{:06}", base.papers.under("schema/", "").count()), table);
+    base.documents.set(format!("schema/{:06}", base.documents.under("schema/", "").count()), table);
     Ok(())
 }
 
 /// Adds the tables and fields that other processes have created.
 pub fn catch_up(base: &mut Base) -> crate::Result<()> {
     let tables: Vec<Json> =
-        base.papers.under("schema/", "").map(|(_, table)| table.clone()).collect();
+        base.documents.under("schema/", "").map(|(_, table)| table.clone()).collect();
     tables.iter().try_for_each(|table| add(base, table))
 }
 

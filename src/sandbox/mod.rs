@@ -5,13 +5,13 @@
 mod base;
 mod cells;
 mod comments;
+mod documents;
 mod failure;
 mod files;
 mod formula;
 mod gate;
 mod list;
 mod meta;
-mod papers;
 mod request;
 mod routes;
 mod seed;
@@ -159,7 +159,7 @@ impl Sandbox {
     ) -> Result<Json> {
         let mut request = Request::new(method, path_and_query, Some(body));
         request.time = time;
-        self.shared.answer(&request).map_err(|failure| Error::new(failure.body.to_string()))
+        self.shared.respond(&request).map_err(|failure| Error::new(failure.body.to_string()))
     }
 
     /// Changes a field's `type` or `options`, as a person can and no API call. Cells follow a renamed

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 
 #[derive(Clone)]
 pub struct Request {
@@ -32,7 +32,7 @@ impl Request {
         }
     }
 
-    pub fn body(&self) -> Answer<&Json> {
+    pub fn body(&self) -> Outcome<&Json> {
         self.json.as_ref().ok_or_else(|| {
             Failure::new(400, "INVALID_REQUEST_BODY", "Could not parse request body")
         })

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep_until};
 
 use super::base::Base;
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::gate::{Effect, Operation};
 use super::request::Request;
 use super::{
@@ -70,7 +70,7 @@ async fn api(
     let request = Request::new(method.as_str(), url, json);
     let is_socrata = socrata::serves(&request);
     let operation = if is_socrata {
-        socrata::operation(&lock(&shared.data).0.papers, &request)
+        socrata::operation(&lock(&shared.data).0.documents, &request)
     } else {
         operation(&request)
     };
@@ -101,9 +101,9 @@ async fn api(
         let delay = if let Ok(Some(Effect::Delay(millis))) = admitted { millis } else { 0 };
         let start = arrived + Duration::from_millis(delay);
         wait_until(start + shared.options.latency / 2).await;
-        let answer = admitted.and_then(|effect| shared.answer_with(request, effect));
+        let respond = admitted.and_then(|effect| shared.answer_with(request, effect));
         let (status, mut body) =
-            answer.map_or_else(|failure| (failure.status, failure.body), |body| (200, body));
+            respond.map_or_else(|failure| (failure.status, failure.body), |body| (200, body));
         let headers = if is_socrata { socrata::take_headers(&mut body) } else { HeaderMap::new() };
         let body = serde_json::to_vec(&body).unwrap_or_default();
         {
@@ -124,7 +124,7 @@ async fn api(
     (status, headers, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-fn admit(headers: &HeaderMap, options: &Options) -> Answer<()> {
+fn admit(headers: &HeaderMap, options: &Options) -> Outcome<()> {
     match headers
         .get(header::AUTHORIZATION)
         .and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "))
@@ -164,51 +164,51 @@ impl Shared {
     /// Nobody is left to hear the answers.
     pub(super) fn release(&self) {
         let held = std::mem::take(&mut lock(&self.gate).held);
-        held.iter().for_each(|request| drop(self.answer(request)));
+        held.iter().for_each(|request| drop(self.respond(request)));
         super::files::fetch_slow(&mut lock(&self.data).0);
     }
 
-    fn answer_with(&self, mut request: Request, effect: Option<Effect>) -> Answer {
+    fn answer_with(&self, mut request: Request, effect: Option<Effect>) -> Outcome {
         match effect {
             Some(Effect::Hold) => {
                 lock(&self.gate).held.push(request);
                 Err(Failure::new(504, "GATEWAY_TIMEOUT", "An injected fault"))
             }
             Some(Effect::FailAfter(status)) => {
-                _ = self.answer(&request);
+                _ = self.respond(&request);
                 Err(Failure::new(status, "SERVER_ERROR", "An injected fault"))
             }
-            Some(Effect::Accepted) => self.answer(&request).and(Err(socrata::accepted())),
-            Some(Effect::Saved) => self.answer(&request).and(Err(socrata::failure(
+            Some(Effect::Accepted) => self.respond(&request).and(Err(socrata::accepted())),
+            Some(Effect::Saved) => self.respond(&request).and(Err(socrata::failure(
                 400,
                 "",
                 "Row data was saved. An injected fault",
             ))),
             Some(Effect::Partial) if socrata::serves(&request) => {
                 let skipped = request.json.as_mut().and_then(Json::as_array_mut).and_then(Vec::pop);
-                let mut counts = self.answer(&request)?;
+                let mut counts = self.respond(&request)?;
                 counts["Errors"] =
                     (counts["Errors"].as_u64().unwrap_or(0) + u64::from(skipped.is_some())).into();
                 Ok(counts)
             }
             Some(Effect::Partial) => {
-                let mut body = self.answer(&request)?;
+                let mut body = self.respond(&request)?;
                 body["details"] = json!({ "message": "partialSuccess", "reasons": ["attachmentsFailedUploading"] });
                 Ok(body)
             }
-            _ => self.answer(&request),
+            _ => self.respond(&request),
         }
     }
 
-    pub(super) fn answer(&self, request: &Request) -> Answer {
+    pub(super) fn respond(&self, request: &Request) -> Outcome {
         let (base, store) = &mut *lock(&self.data);
         store.transact(base, |base| {
             if socrata::serves(request) {
-                return socrata::route(&mut base.papers, request, &self.options);
+                return socrata::route(&mut base.documents, request, &self.options);
             }
-            let answer = route(base, request, self.options.max_creates);
+            let respond = route(base, request, self.options.max_creates);
             webhooks::publish(base);
-            answer
+            respond
         })
     }
 
@@ -222,7 +222,7 @@ impl Shared {
     }
 }
 
-fn route(base: &mut Base, request: &Request, max_creates: usize) -> Answer {
+fn route(base: &mut Base, request: &Request, max_creates: usize) -> Outcome {
     let segments: Vec<&str> = request.segments.iter().map(String::as_str).collect();
     let (method, table, rest) = match (request.method.as_str(), segments.as_slice()) {
         (_, ["v0", "meta", "bases", id, ..] | ["v0", id, _, ..])
@@ -260,7 +260,7 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Answer {
 }
 
 /// Airtable finds the record in any table of the base, whichever the path names.
-fn one_record(base: &mut Base, id: &str, request: &Request) -> Answer {
+fn one_record(base: &mut Base, id: &str, request: &Request) -> Outcome {
     if base.deleted.contains(id) {
         return Err(Failure::new(404, "MODEL_ID_NOT_FOUND", "Record not found"));
     }

@@ -80,7 +80,7 @@ impl Seed {
             deleted: <_>::default(),
             dirty: <_>::default(),
             one_way: None,
-            papers: <_>::default(),
+            documents: <_>::default(),
             news: <_>::default(),
         };
         resolve_links(&mut base)?;
@@ -107,7 +107,7 @@ impl Seed {
         }
         self.datasets
             .iter()
-            .try_for_each(|it| socrata::seed(&mut base.papers, it))
+            .try_for_each(|it| socrata::seed(&mut base.documents, it))
             .map_err(|failure| invalid(&failure.body["message"]))
     }
 }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 
 use super::Seed;
 use super::base::{Base, Record};
-use super::failure::Answer;
+use super::failure::Outcome;
 use crate::error::{Error, Result};
 use crate::private;
 
@@ -52,12 +52,12 @@ impl Store {
     pub fn transact<T>(
         &mut self,
         base: &mut Base,
-        work: impl FnOnce(&mut Base) -> Answer<T>,
-    ) -> Answer<T> {
+        work: impl FnOnce(&mut Base) -> Outcome<T>,
+    ) -> Outcome<T> {
         self.run("BEGIN IMMEDIATE")?;
-        let answer = self.refresh(base).map_err(Into::into).and_then(|()| work(base));
+        let respond = self.refresh(base).map_err(Into::into).and_then(|()| work(base));
         self.commit(base)?;
-        answer
+        respond
     }
 
     pub fn refresh(&mut self, base: &mut Base) -> Result<()> {
@@ -68,11 +68,13 @@ impl Store {
             return Ok(());
         }
         base.one_way = None;
-        base.papers.all.clear();
-        let mut papers = db.prepare("SELECT path, paper FROM papers").map_err(failure)?;
-        for row in papers.query_map([], |row| <(String, String)>::try_from(row)).map_err(failure)? {
+        base.documents.all.clear();
+        let mut documents = db.prepare("SELECT path, paper FROM papers").map_err(failure)?;
+        for row in
+            documents.query_map([], |row| <(String, String)>::try_from(row)).map_err(failure)?
+        {
             let (path, paper) = row.map_err(failure)?;
-            base.papers.all.insert(path, serde_json::from_str(&paper).map_err(failure)?);
+            base.documents.all.insert(path, serde_json::from_str(&paper).map_err(failure)?);
         }
         super::meta::catch_up(base)?;
         for table in &mut base.tables {
@@ -106,11 +108,11 @@ impl Store {
     }
 
     fn commit(&self, base: &mut Base) -> Result<()> {
-        let (dirty, papers) =
-            (std::mem::take(&mut base.dirty), std::mem::take(&mut base.papers.dirty));
+        let (dirty, documents) =
+            (std::mem::take(&mut base.dirty), std::mem::take(&mut base.documents.dirty));
         let Some(db) = &self.db else { return Ok(()) };
-        for path in papers {
-            let saved = match base.papers.get(&path) {
+        for path in documents {
+            let saved = match base.documents.get(&path) {
                 Some(paper) => {
                     db.execute("REPLACE INTO papers VALUES (?, ?)", [path, paper.to_string()])
                 }

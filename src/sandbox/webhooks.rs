@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::base::{Base, new_id};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 
 const MAX_HOOKS: usize = 10;
@@ -60,7 +60,7 @@ impl Base {
 }
 
 fn hooks(base: &Base) -> impl Iterator<Item = &Json> {
-    base.papers.under("hook/", "").map(|(_, hook)| hook)
+    base.documents.under("hook/", "").map(|(_, hook)| hook)
 }
 
 fn is_alive(hook: &Json) -> bool {
@@ -73,15 +73,16 @@ fn id_of(hook: &Json) -> &str {
 }
 
 fn save(base: &mut Base, hook: Json) {
-    base.papers.set(format!("hook/{}", id_of(&hook)), hook);
+    base.documents.set(format!("hook/{}", id_of(&hook)), hook);
 }
 
 fn in_a_week() -> Json {
     format!("{:.3}", Timestamp::now() + LIFE).into()
 }
 
-pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
-    let found = |id| base.papers.get(&format!("hook/{id}")).cloned().ok_or_else(Failure::no_route);
+pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
+    let found =
+        |id| base.documents.get(&format!("hook/{id}")).cloned().ok_or_else(Failure::no_route);
     match (request.method.as_str(), rest) {
         ("GET", []) => {
             let show = |hook: &Json| {
@@ -101,7 +102,7 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Answer {
     }
 }
 
-fn create(base: &mut Base, body: &Json) -> Answer {
+fn create(base: &mut Base, body: &Json) -> Outcome {
     if !body["specification"]["options"]["filters"]["dataTypes"].is_array() {
         return Err(Failure::bad_request("a webhook needs `dataTypes`"));
     }
@@ -118,8 +119,8 @@ fn create(base: &mut Base, body: &Json) -> Answer {
 }
 
 fn remove(base: &mut Base, hook: &Json) {
-    base.papers.remove(&format!("hook/{}", id_of(hook)));
-    base.papers.take(&format!("payload/{}/", id_of(hook)));
+    base.documents.remove(&format!("hook/{}", id_of(hook)));
+    base.documents.take(&format!("payload/{}/", id_of(hook)));
 }
 
 /// A cursor of payloads that were dropped gets the oldest that are left.
@@ -128,7 +129,7 @@ fn poll(base: &mut Base, mut hook: Json, request: &Request) -> Json {
     let (folder, from) =
         (format!("payload/{}/", id_of(&hook)), format!("{:012}", number("cursor").unwrap_or(1)));
     let reply = {
-        let mut rest = base.papers.under(&folder, &from);
+        let mut rest = base.documents.under(&folder, &from);
         let payloads: Vec<&Json> = rest
             .by_ref()
             .take(number("limit").unwrap_or(50).min(50) as usize)
@@ -183,17 +184,17 @@ pub fn publish(base: &mut Base) {
 }
 
 fn deliver(base: &mut Base, mut payload: Json) {
-    if let Some(held) = base.papers.get("lag").and_then(Json::as_u64) {
-        base.papers.set(format!("late/{held:012}"), payload);
-        return base.papers.set("lag".to_owned(), (held + 1).into());
+    if let Some(held) = base.documents.get("lag").and_then(Json::as_u64) {
+        base.documents.set(format!("late/{held:012}"), payload);
+        return base.documents.set("lag".to_owned(), (held + 1).into());
     }
     payload["timestamp"] = format!("{:.3}", Timestamp::now()).into();
     payload["payloadFormat"] = "v0".into();
     for mut hook in hooks(base).filter(|hook| is_alive(hook)).cloned().collect::<Vec<_>>() {
         let cursor = hook["cursorForNextPayload"].as_u64().unwrap_or(1);
         let path = |cursor: u64| format!("payload/{}/{cursor:012}", id_of(&hook));
-        base.papers.set(path(cursor), payload.clone());
-        cursor.checked_sub(KEPT_PAYLOADS).map(|old| base.papers.remove(&path(old)));
+        base.documents.set(path(cursor), payload.clone());
+        cursor.checked_sub(KEPT_PAYLOADS).map(|old| base.documents.remove(&path(old)));
         hook["cursorForNextPayload"] = (cursor + 1).into();
         save(base, hook);
     }
@@ -202,13 +203,13 @@ fn deliver(base: &mut Base, mut payload: Json) {
 pub fn disturb(base: &mut Base, fault: FeedFault) {
     let all = |base: &Base| hooks(base).cloned().collect::<Vec<_>>();
     match fault {
-        FeedFault::Lag if base.papers.get("lag").is_some() => {}
-        FeedFault::Lag => base.papers.set("lag".to_owned(), 0.into()),
+        FeedFault::Lag if base.documents.get("lag").is_some() => {}
+        FeedFault::Lag => base.documents.set("lag".to_owned(), 0.into()),
         FeedFault::CatchUp => {
-            base.papers.remove("lag");
-            base.papers.take("late/").into_iter().for_each(|payload| deliver(base, payload));
+            base.documents.remove("lag");
+            base.documents.take("late/").into_iter().for_each(|payload| deliver(base, payload));
         }
-        FeedFault::Gap => drop(base.papers.take("payload/")),
+        FeedFault::Gap => drop(base.documents.take("payload/")),
         FeedFault::Delete => all(base).iter().for_each(|hook| remove(base, hook)),
         FeedFault::Break => deliver(base, json!({ "error": true, "code": "INTERNAL_ERROR" })),
         FeedFault::Expire => {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::base::{Base, Record, new_id};
 use super::cells::{self, Checked};
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, Outcome};
 use super::request::Request;
 
 const MAX_RECORDS: usize = 10;
@@ -14,7 +14,7 @@ const MAX_RECORDS: usize = 10;
 /// A record to write: its id, unless it is new, and its cells.
 type Write = (Option<String>, Checked);
 
-pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> Answer {
+pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> Outcome {
     let body = request.body()?;
     let is_single = body.get("records").is_none();
     let items = if is_single { std::slice::from_ref(body) } else { items(body, most)? };
@@ -24,12 +24,12 @@ pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> 
         }
         None => Ok((None, checked(base, table, None, item, request)?)),
     };
-    let writes = items.iter().map(write).collect::<Answer<_>>()?;
+    let writes = items.iter().map(write).collect::<Outcome<_>>()?;
     let mut reply = commit(base, table, writes, request);
     Ok(if is_single { reply["records"][0].take() } else { reply })
 }
 
-pub fn update(base: &mut Base, table: usize, request: &Request) -> Answer {
+pub fn update(base: &mut Base, table: usize, request: &Request) -> Outcome {
     let body = request.body()?;
     let merge_on =
         body.get("performUpsert").map(|upsert| merge_fields(base, table, upsert)).transpose()?;
@@ -69,12 +69,12 @@ pub fn update(base: &mut Base, table: usize, request: &Request) -> Answer {
     Ok(reply)
 }
 
-pub fn update_one(base: &mut Base, table: usize, id: &str, request: &Request) -> Answer {
+pub fn update_one(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcome {
     let cells = checked(base, table, Some(id), request.body()?, request)?;
     Ok(commit(base, table, vec![(Some(id.to_owned()), cells)], request)["records"][0].take())
 }
 
-pub fn delete(base: &mut Base, table: usize, request: &Request) -> Answer {
+pub fn delete(base: &mut Base, table: usize, request: &Request) -> Outcome {
     let ids = request.list("records");
     if !(1..=MAX_RECORDS).contains(&ids.len()) {
         return Err(miscounted(MAX_RECORDS));
@@ -185,7 +185,7 @@ fn links(cell: Option<&Json>) -> Vec<String> {
         .collect()
 }
 
-fn items(body: &Json, most: usize) -> Answer<&[Json]> {
+fn items(body: &Json, most: usize) -> Outcome<&[Json]> {
     let items = body["records"].as_array().filter(|items| (1..=most).contains(&items.len()));
     items.map(Vec::as_slice).ok_or_else(|| miscounted(most))
 }
@@ -203,7 +203,7 @@ fn checked(
     id: Option<&str>,
     item: &Json,
     request: &Request,
-) -> Answer<Checked> {
+) -> Outcome<Checked> {
     let fields = item["fields"]
         .as_object()
         .ok_or_else(|| Failure::bad_request("a record has no `fields`"))?;
@@ -218,7 +218,7 @@ fn checked(
     Ok(cells)
 }
 
-fn merge_fields(base: &Base, table: usize, upsert: &Json) -> Answer<Vec<String>> {
+fn merge_fields(base: &Base, table: usize, upsert: &Json) -> Outcome<Vec<String>> {
     const MERGEABLE: [&str; 6] =
         ["number", "singleLineText", "multilineText", "singleSelect", "multipleSelects", "date"];
     let unfit = || {
@@ -242,7 +242,7 @@ fn only_match(
     table: usize,
     fields: &[String],
     cells: &Checked,
-) -> Answer<Option<String>> {
+) -> Outcome<Option<String>> {
     let key: Vec<&(String, Json)> =
         cells.iter().filter(|(field, _)| fields.contains(field)).collect();
     if key.len() < fields.len() {

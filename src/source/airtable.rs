@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use indexmap::IndexSet;
 use serde_json::Value as Json;
 
-use super::Fetched;
+use super::SourceData;
 use crate::config::ID_COLUMN;
 use crate::destination::{Destination, Exported, Query, Select};
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub async fn read(
     schema: &Schema,
     (table, view): (&Table, Option<View>),
     wanted: &[String],
-) -> Result<Fetched> {
+) -> Result<SourceData> {
     let sheet = SheetBuilder::new(wanted);
     let mut columns: Vec<(&str, &Field)> = Vec::new();
     for field in &table.fields {
@@ -58,7 +58,7 @@ pub async fn read(
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
     let unread = unread.map(|field| field.name.clone()).collect();
-    Ok(Fetched { unread, ..listing.into_document(&format!("table {}", table.name)).into() })
+    Ok(SourceData { unread, ..listing.into_document(&format!("table {}", table.name)).into() })
 }
 
 /// What linked records are called. An id would mean nothing to another base or service.

@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::Fetched;
+use super::SourceData;
 use super::deadline::within_timeout;
 use super::http::signs;
 use super::process_group::ProcessGroup;
@@ -20,11 +20,11 @@ use crate::text::clip;
 /// How much of a program's complaints is kept.
 const MAX_COMPLAINT: u64 = 1 << 20;
 
-pub async fn read(settings: &Command, secrets: &Secrets) -> Result<Fetched> {
+pub async fn read(settings: &Command, secrets: &Secrets) -> Result<SourceData> {
     let document = run(settings, &settings.run, secrets).await?;
     signs::check_output(&document)
         .map_err(|error| secrets.redact_error(error.within(&document.name)))?;
-    Ok(Fetched { secrets: secrets.clone(), ..document.into() })
+    Ok(SourceData { secrets: secrets.clone(), ..document.into() })
 }
 
 /// `words` are the program and its arguments.

@@ -7,8 +7,8 @@ use futures_util::{StreamExt, stream};
 
 use super::fetched::withhold;
 use super::http::{Web, signs};
-use super::template::Filler;
 pub use super::template::Inputs;
+use super::template::Substitution;
 use super::{command, within_deadline};
 use crate::config::{Format, Secrets, Source};
 use crate::error::{Error, Result};
@@ -46,12 +46,12 @@ pub async fn ask(
     };
     let (limiter, web) = (&Limiter::default(), web.as_ref());
     let ask = |at: usize| async move {
-        let filler = Filler(records.get(at));
+        let substitution = Substitution(records.get(at));
         let document = match (source, web) {
-            (_, Some(web)) => within_deadline(source, web.answer(filler)).await?,
+            (_, Some(web)) => within_deadline(source, web.answer(substitution)).await?,
             (Source::Command(settings), _) => {
-                let words = filler.arguments(&settings.run)?;
-                let _turn = limiter.turn(settings.request_interval).await?;
+                let words = substitution.arguments(&settings.run)?;
+                let _permit = limiter.permit(settings.request_interval).await?;
                 Some(within_deadline(source, command::run(settings, &words, secrets)).await?)
             }
             _ => None,

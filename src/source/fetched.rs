@@ -9,7 +9,7 @@ use crate::formats::{self, Document};
 use crate::model::{Datum, Sheet};
 
 #[derive(Default)]
-pub struct Fetched {
+pub struct SourceData {
     pub(super) documents: Vec<Document>,
     /// The columns that the source has, and that were not read because no sync wants them.
     pub(super) unread: Vec<String>,
@@ -17,13 +17,13 @@ pub struct Fetched {
     pub(super) secrets: Secrets,
 }
 
-impl From<Document> for Fetched {
+impl From<Document> for SourceData {
     fn from(document: Document) -> Self {
         Self { documents: vec![document], ..Self::default() }
     }
 }
 
-impl Fetched {
+impl SourceData {
     /// A hash of all of its bytes.
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();

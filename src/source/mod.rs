@@ -20,5 +20,5 @@ mod template;
 
 pub use attachments::{inspect_file, load_file};
 pub use deadline::within_deadline;
-pub use fetched::Fetched;
+pub use fetched::SourceData;
 pub use process_group::kill_all_commands;

@@ -13,7 +13,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::Fetched;
+use super::SourceData;
 use super::deadline::within_timeout;
 use crate::config::{Postgres, Secrets};
 use crate::error::{Error, Result};
@@ -24,12 +24,12 @@ const NAME: &str = "PostgreSQL";
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL extra_float_digits = 1; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL bytea_output = 'hex'";
 
-pub async fn read(settings: &Postgres, secrets: &Secrets) -> Result<Fetched> {
+pub async fn read(settings: &Postgres, secrets: &Secrets) -> Result<SourceData> {
     let slow = || Error::new("the query took too long").hint("raise `source.postgres.timeout_ms`");
     let listing =
         within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(slow()));
     let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
-    Ok(Fetched { secrets: secrets.clone(), ..listing.into_document(NAME).into() })
+    Ok(SourceData { secrets: secrets.clone(), ..listing.into_document(NAME).into() })
 }
 
 async fn query(settings: &Postgres) -> Result<Listing> {

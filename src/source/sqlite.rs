@@ -5,14 +5,14 @@ use rusqlite::{Connection, InterruptHandle, OpenFlags};
 use serde::{Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
-use super::Fetched;
+use super::SourceData;
 use crate::blocking::run_blocking;
 use crate::config::Sqlite;
 use crate::error::{Error, Result};
 use crate::formats::listing::Listing;
 
 /// Dropping the future stops the query.
-pub async fn read(settings: &Sqlite) -> Result<Fetched> {
+pub async fn read(settings: &Sqlite) -> Result<SourceData> {
     let (name, query) = (settings.path.display().to_string(), settings.query.clone());
     let db = Connection::open_with_flags(&settings.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
         .map_err(|cause| {

@@ -25,9 +25,9 @@ pub enum Encoding {
 
 /// Leaves every text as it is when there is no record.
 #[derive(Clone, Copy)]
-pub struct Filler<'a>(pub Option<&'a Inputs>);
+pub struct Substitution<'a>(pub Option<&'a Inputs>);
 
-impl Filler<'_> {
+impl Substitution<'_> {
     pub fn text(self, template: &str, encoding: Encoding) -> Result<String> {
         let Some(context) = self.context(template) else { return Ok(template.to_owned()) };
         let mut engine = engine();

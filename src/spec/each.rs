@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Rule, field, view_of};
-use crate::config::{Place, SyncSettings};
+use crate::config::{ConfigPath, SyncSettings};
 use crate::error::Result;
 use crate::model::{Field, FieldId, Key, Table, View};
 
 #[derive(Debug, Clone)]
-pub struct Each {
+pub struct LookupSpec {
     /// The fields that the request reads, each as its templates spell it.
     pub inputs: Vec<(String, Field)>,
     pub view: Option<View>,
@@ -18,18 +18,19 @@ pub struct Each {
     recipe: String,
 }
 
-impl Each {
+impl LookupSpec {
     /// With no view of its own, it keeps to the destination's.
     pub(super) fn resolve(
         settings: &SyncSettings,
-        place: &Place,
+        config_path: &ConfigPath,
         table: &Table,
         view: Option<&View>,
     ) -> Result<Option<Self>> {
         let Some(each) = &settings.for_each else { return Ok(None) };
-        let input =
-            |name: &str| Ok((name.to_owned(), field(table, name, &place.at("source"))?.clone()));
-        let at = place.at("for_each");
+        let input = |name: &str| {
+            Ok((name.to_owned(), field(table, name, &config_path.at("source"))?.clone()))
+        };
+        let at = config_path.at("for_each");
         let must_be_empty = |name: &String| Ok(field(table, name, &at.at("only_if_empty"))?.id);
         Ok(Some(Self {
             inputs: settings
@@ -61,7 +62,7 @@ impl Each {
     }
 
     /// Changes when the record's inputs or the config do, after which it is worth asking again.
-    pub fn question(&self, key: &Key) -> String {
+    pub fn request_hash(&self, key: &Key) -> String {
         let parts = key.parts().iter().flat_map(|part| part.items());
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.recipe.as_bytes());

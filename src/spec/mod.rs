@@ -6,19 +6,19 @@ mod each;
 mod policy;
 mod rule;
 
-pub use each::Each;
+pub use each::LookupSpec;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
 
 use crate::config::{
-    Constant, FieldSettings, Mode, OnInvalid, Place, Source, SyncSettings, Unlisted,
+    ConfigPath, Constant, FieldSettings, Mode, OnInvalid, Source, SyncSettings, Unlisted,
 };
 use crate::error::{Error, Result};
 use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable, View};
 use crate::text::{find_named, fold, suggest};
 
 #[derive(Debug, Clone)]
-pub struct Job {
+pub struct SyncSpec {
     pub target: TargetTable,
     pub rules: Vec<Rule>,
     /// The constant cells that mark a missing record.
@@ -28,10 +28,10 @@ pub struct Job {
     pub explode: Option<String>,
     pub condition: Option<String>,
     pub policy: Policy,
-    pub each: Option<Each>,
+    pub each: Option<LookupSpec>,
     pub on_invalid: OnInvalid,
     pub source: SourceKind,
-    pub place: Place,
+    pub config_path: ConfigPath,
 }
 
 /// What a check has to know of where the rows came from.
@@ -43,16 +43,20 @@ pub enum SourceKind {
     Other,
 }
 
-impl Job {
-    pub fn resolve(settings: &SyncSettings, place: &Place, schema: &Schema) -> Result<Job> {
+impl SyncSpec {
+    pub fn resolve(
+        settings: &SyncSettings,
+        config_path: &ConfigPath,
+        schema: &Schema,
+    ) -> Result<SyncSpec> {
         let (destination, view) = (
             &settings.destination,
             settings.destination.airtable().and_then(|it| it.view.as_deref()),
         );
         let (table, view) =
-            table_of((destination.table(), view), &destination.place(place), schema)?;
+            table_of((destination.table(), view), &destination.config_path(config_path), schema)?;
         if settings.for_each.is_none() {
-            settings.check_mode(table.identifier.is_some(), place)?;
+            settings.check_mode(table.identifier.is_some(), config_path)?;
         }
         let policy = Policy::lower(settings, table.identifier.is_some());
         let is_reversed = |(name, it): (&String, &FieldSettings)| {
@@ -65,20 +69,27 @@ impl Job {
             })
         {
             let (error, field) = (
-                place.at("fields").error("`fields` has its columns and fields the wrong way round"),
+                config_path
+                    .at("fields")
+                    .error("`fields` has its columns and fields the wrong way round"),
                 it.from.as_deref().unwrap_or_default(),
             );
             return Err(error.hint(format!("the field comes first, as in `{field}: {name}`")));
         }
-        let mut key = key_fields(settings, &policy, &place.at("key"), table)?;
-        let each = Each::resolve(settings, place, table, view.as_ref())?;
-        let builder =
-            Rules { settings, place, schema, table, key: if each.is_some() { &[] } else { &key } };
+        let mut key = key_fields(settings, &policy, &config_path.at("key"), table)?;
+        let each = LookupSpec::resolve(settings, config_path, table, view.as_ref())?;
+        let builder = Rules {
+            settings,
+            config_path,
+            schema,
+            table,
+            key: if each.is_some() { &[] } else { &key },
+        };
         let (mut rules, marks) = (builder.of_rows()?, builder.of_missing()?);
         if let Some(each) = &each {
             each.adapt(&mut key, &mut rules, settings.fields.is_some());
         }
-        Ok(Job {
+        Ok(SyncSpec {
             rules,
             marks,
             each,
@@ -97,7 +108,7 @@ impl Job {
                 Source::Http(http) if http.paginate.is_none() => SourceKind::UnpagedResponse,
                 _ => SourceKind::Other,
             },
-            place: place.clone(),
+            config_path: config_path.clone(),
         })
     }
 
@@ -128,7 +139,7 @@ impl Job {
             .chain(primary)
             .chain(files)
             .map(|field| field.id)
-            .chain(self.each.iter().flat_map(Each::fields))
+            .chain(self.each.iter().flat_map(LookupSpec::fields))
             .chain(self.target.key.fields.iter().copied())
     }
 }
@@ -136,25 +147,28 @@ impl Job {
 /// The table and the view with these names, which stand at `place`.
 pub fn table_of<'a>(
     (name, view): (Option<&str>, Option<&str>),
-    place: &Place,
+    config_path: &ConfigPath,
     schema: &'a Schema,
 ) -> Result<(&'a Table, Option<View>)> {
     let table = schema.table_named(name).ok_or_else(|| {
         let name = name.unwrap_or_default();
-        place
+        config_path
             .at("table")
             .error(format!("the base has no table `{name}`"))
             .hint(suggest(name, schema.tables.iter().map(|it| it.name.as_str())))
     })?;
-    Ok((table, view_of(table, view, place)?))
+    Ok((table, view_of(table, view, config_path)?))
 }
 
-fn view_of(table: &Table, name: Option<&str>, place: &Place) -> Result<Option<View>> {
+fn view_of(table: &Table, name: Option<&str>, config_path: &ConfigPath) -> Result<Option<View>> {
     let view = |name| {
         let by_id = table.views.iter().find(|it| it.id.as_str() == name);
         by_id.or_else(|| find_named(&table.views, name, |it| &it.name)).cloned().ok_or_else(|| {
             let hint = suggest(name, table.views.iter().map(|it| it.name.as_str()));
-            place.at("view").error(format!("table {} has no view `{name}`", table.name)).hint(hint)
+            config_path
+                .at("view")
+                .error(format!("table {} has no view `{name}`", table.name))
+                .hint(hint)
         })
     };
     name.map(view).transpose()
@@ -163,19 +177,19 @@ fn view_of(table: &Table, name: Option<&str>, place: &Place) -> Result<Option<Vi
 fn key_fields(
     settings: &SyncSettings,
     policy: &Policy,
-    place: &Place,
+    config_path: &ConfigPath,
     table: &Table,
 ) -> Result<Vec<FieldId>> {
     let mut fields = Vec::new();
     for (index, name) in settings.key.iter().enumerate() {
-        let place = place.at(index);
+        let config_path = config_path.at(index);
         let reader = settings
             .fields
             .iter()
             .flatten()
             .find(|(_, it)| it.from.as_ref().is_some_and(|from| fold(from) == fold(name)));
         let Field { id, name, kind, .. } =
-            field(table, name, &place).map_err(|error| match reader {
+            field(table, name, &config_path).map_err(|error| match reader {
                 Some((field, _)) => {
                     error.hint(format!("`key` names fields, not columns: write {field}"))
                 }
@@ -202,12 +216,12 @@ fn key_fields(
                 continue;
             }
         };
-        return Err(place.error(message).hint(hint));
+        return Err(config_path.error(message).hint(hint));
     }
     match table.identifier {
         Some(identifier) if !fields.is_empty() && fields != [identifier] => {
             let name = table.field_name(&identifier);
-            Err(place
+            Err(config_path
                 .error(format!(
                     "`key` is not the row identifier of {}, which is {name}",
                     table.name
@@ -221,7 +235,7 @@ fn key_fields(
 
 struct Rules<'a> {
     settings: &'a SyncSettings,
-    place: &'a Place,
+    config_path: &'a ConfigPath,
     schema: &'a Schema,
     table: &'a Table,
     key: &'a [FieldId],
@@ -232,10 +246,10 @@ impl Rules<'_> {
         let mut rules: Vec<Rule> = Vec::new();
         let has = |rules: &[Rule], id: FieldId| rules.iter().any(|rule| rule.field.id == id);
         let listed = self.settings.fields.iter().flatten().map(|(name, settings)| {
-            let place = self.place.at("fields").at(name);
-            let field = field(self.table, name, &place)?;
+            let config_path = self.config_path.at("fields").at(name);
+            let field = field(self.table, name, &config_path)?;
             if has(&rules, field.id) {
-                return Err(place
+                return Err(config_path
                     .error(format!("`fields` names {} twice", field.name))
                     .hint("remove one"));
             }
@@ -245,7 +259,7 @@ impl Rules<'_> {
             let needs_only_identifier = self.settings.mode == Mode::Delete
                 && self.table.identifier.is_some_and(|id| id != field.id);
             if !is_found_by_server && !needs_only_identifier {
-                rules.push(self.rule(field, (**settings).clone(), place)?);
+                rules.push(self.rule(field, (**settings).clone(), config_path)?);
             }
             Ok(())
         });
@@ -254,7 +268,11 @@ impl Rules<'_> {
             if let Some(field) = self.table.field(*id).filter(|_| !has(&rules, *id)) {
                 rules.insert(
                     0,
-                    self.rule(field, FieldSettings::default(), self.place.at("key").at(index))?,
+                    self.rule(
+                        field,
+                        FieldSettings::default(),
+                        self.config_path.at("key").at(index),
+                    )?,
                 );
             }
         }
@@ -264,7 +282,7 @@ impl Rules<'_> {
         for field in self.table.writable().filter(|_| by_name || clears) {
             if !has(&rules, field.id) {
                 let settings = FieldSettings { optional: true, ..FieldSettings::default() };
-                let rule = self.rule(field, settings, self.place.clone())?;
+                let rule = self.rule(field, settings, self.config_path.clone())?;
                 rules.push(if by_name {
                     rule
                 } else {
@@ -277,34 +295,41 @@ impl Rules<'_> {
 
     fn of_missing(&self) -> Result<Vec<Rule>> {
         let mark = |(name, value): (&String, &Constant)| {
-            let place = self.place.at("mark_missing").at(name);
-            let field = field(self.table, name, &place)?;
+            let config_path = self.config_path.at("mark_missing").at(name);
+            let field = field(self.table, name, &config_path)?;
             if self.key.contains(&field.id) || matches!(field.kind, Kind::Links | Kind::Attachments)
             {
                 let message = format!(
                     "{} cannot mark a record: it is a key, link or attachment field",
                     field.name
                 );
-                return Err(place.error(message).hint("use a select, a checkbox or a text field"));
+                return Err(config_path
+                    .error(message)
+                    .hint("use a select, a checkbox or a text field"));
             }
             self.rule(
                 field,
                 FieldSettings { value: Some(value.clone()), ..FieldSettings::default() },
-                place,
+                config_path,
             )
         };
         self.settings.mark_missing.iter().flatten().map(mark).collect()
     }
 
-    fn rule(&self, field: &Field, settings: FieldSettings, place: Place) -> Result<Rule> {
+    fn rule(
+        &self,
+        field: &Field,
+        settings: FieldSettings,
+        config_path: ConfigPath,
+    ) -> Result<Rule> {
         let typecast = self.settings.destination.airtable().is_some_and(|it| it.typecast);
-        Rule::new(field, settings, place, self.schema, self.key.contains(&field.id), typecast)
+        Rule::new(field, settings, config_path, self.schema, self.key.contains(&field.id), typecast)
     }
 }
 
-fn field<'a>(table: &'a Table, name: &str, place: &Place) -> Result<&'a Field> {
+fn field<'a>(table: &'a Table, name: &str, config_path: &ConfigPath) -> Result<&'a Field> {
     table.field_named(name).ok_or_else(|| {
         let hint = suggest(name, table.fields.iter().map(|it| it.name.as_str()));
-        place.error(format!("table {} has no field `{name}`", table.name)).hint(hint)
+        config_path.error(format!("table {} has no field `{name}`", table.name)).hint(hint)
     })
 }

@@ -30,7 +30,7 @@ pub enum Identify {
     /// By the id in this column.
     RecordId(String),
     /// It is the answer about one.
-    Asked,
+    Lookup,
     /// By all of its cells. Equal rows pair off with equal records.
     Content,
     /// It does not: every row is new.
@@ -79,7 +79,7 @@ impl Policy {
     pub(super) fn lower(settings: &SyncSettings, has_identifier: bool) -> Self {
         let is_truncate = settings.mode == Mode::Truncate;
         let identify = match &settings.record_id {
-            _ if settings.for_each.is_some() => Identify::Asked,
+            _ if settings.for_each.is_some() => Identify::Lookup,
             Some(column) => Identify::RecordId(column.clone()),
             None if has_identifier || !settings.key.is_empty() => Identify::Key,
             None if is_truncate => Identify::Content,
@@ -87,7 +87,7 @@ impl Policy {
         };
         let intent = match settings.mode {
             // A record cannot be created under an id of our choosing.
-            Mode::Upsert if matches!(identify, Identify::RecordId(_) | Identify::Asked) => {
+            Mode::Upsert if matches!(identify, Identify::RecordId(_) | Identify::Lookup) => {
                 Some(Intent::UPDATE)
             }
             Mode::Upsert | Mode::Truncate => Some(Intent::UPSERT),

@@ -2,7 +2,7 @@
 
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-use crate::config::{Constant, FieldSettings, Place, Write};
+use crate::config::{ConfigPath, Constant, FieldSettings, Write};
 use crate::error::Result;
 use crate::model::{Datum, Field, FieldId, Kind, Schema, Table};
 
@@ -16,7 +16,7 @@ pub struct Rule {
     /// Where a time with no offset is.
     pub zone: TimeZone,
     pub link: Option<LinkRule>,
-    pub place: Place,
+    pub config_path: ConfigPath,
 }
 
 #[derive(Debug, Clone)]
@@ -69,30 +69,44 @@ impl Rule {
     pub(super) fn new(
         field: &Field,
         settings: FieldSettings,
-        place: Place,
+        config_path: ConfigPath,
         schema: &Schema,
         is_key: bool,
         typecast: bool,
     ) -> Result<Self> {
-        check(field, &settings, &place, is_key)?;
+        check(field, &settings, &config_path, is_key)?;
         let input = Input::of(&field.name, &settings);
         let zone = match settings.timezone.as_ref().or(field.details.zone.as_ref()) {
             // The bundled rules, so that the machine's own never matter.
             Some(name) => TimeZoneDatabase::bundled().get(name).map_err(|_| {
                 let message = format!("the time zone `{name}` is not known");
-                place
+                config_path
                     .at("timezone")
                     .error(message)
                     .hint("set `timezone` to a name such as Europe/Oslo")
             })?,
             None => TimeZone::UTC,
         };
-        let link = link(field, &settings, &place, schema)?;
-        Ok(Self { field: field.clone(), input, settings, is_key, typecast, zone, link, place })
+        let link = link(field, &settings, &config_path, schema)?;
+        Ok(Self {
+            field: field.clone(),
+            input,
+            settings,
+            is_key,
+            typecast,
+            zone,
+            link,
+            config_path,
+        })
     }
 
     /// Reads the values of a field that is yet to be created, and so has no type to check against.
-    pub fn probe(name: &str, settings: FieldSettings, place: Place, is_key: bool) -> Self {
+    pub fn probe(
+        name: &str,
+        settings: FieldSettings,
+        config_path: ConfigPath,
+        is_key: bool,
+    ) -> Self {
         let field = Field {
             id: FieldId::planned("", name),
             name: name.to_owned(),
@@ -107,7 +121,7 @@ impl Rule {
             typecast: false,
             zone: TimeZone::UTC,
             link: None,
-            place,
+            config_path,
         }
     }
 
@@ -127,43 +141,51 @@ impl Rule {
     }
 }
 
-fn check(field: &Field, settings: &FieldSettings, place: &Place, is_key: bool) -> Result<()> {
+fn check(
+    field: &Field,
+    settings: &FieldSettings,
+    config_path: &ConfigPath,
+    is_key: bool,
+) -> Result<()> {
     let (name, kind) = (&field.name, field.holds());
     if field.kind == Kind::Computed && !is_key {
         let message =
             format!("{name} is computed by the server, or of a type that cannot be written");
-        return Err(place.error(message).hint("remove it from `fields`"));
+        return Err(config_path.error(message).hint("remove it from `fields`"));
     }
     if settings.value.is_some() && settings.from.is_some() {
-        return Err(place
+        return Err(config_path
             .at("value")
             .error(format!("{name} has both `value` and `from`"))
             .hint("keep one of them"));
     }
     if settings.lat.is_some() != settings.lon.is_some() {
-        return Err(place
+        return Err(config_path
             .error(format!("{name} has only one of `lat` and `lon`"))
             .hint("name both columns"));
     }
     if settings.from.is_some() && (settings.lat.is_some() || settings.address.is_some()) {
-        return Err(place
+        return Err(config_path
             .at("from")
             .error(format!("{name} has `from` beside `lat`, `lon` or `address`"))
             .hint("remove `from`"));
     }
     if is_key && (settings.write != Write::Always || settings.optional) {
         let message = format!("{name} is part of the key, so it cannot have `write` or `optional`");
-        return Err(place.error(message).hint("remove that setting"));
+        return Err(config_path.error(message).hint("remove that setting"));
     }
     if settings.separator.as_ref().is_some_and(String::is_empty) {
-        return Err(place.at("separator").error("`separator` is empty").hint("write it as \";\""));
+        return Err(config_path
+            .at("separator")
+            .error("`separator` is empty")
+            .hint("write it as \";\""));
     }
     if settings
         .date_format
         .as_ref()
         .is_some_and(|it| !it.contains('%') && it != "unix" && it != "unix_ms")
     {
-        return Err(place
+        return Err(config_path
             .at("date_format")
             .error("`date_format` has no `%` codes")
             .hint("write it as \"%d.%m.%Y\", or `unix` or `unix_ms`"));
@@ -200,7 +222,7 @@ fn check(field: &Field, settings: &FieldSettings, place: &Place, is_key: bool) -
     match uses.into_iter().find(|(_, is_set, fits)| *is_set && !fits) {
         Some((setting, ..)) => {
             let message = format!("`{setting}` means nothing for the {kind} field {name}");
-            Err(place.at(setting).error(message).hint("remove it"))
+            Err(config_path.at(setting).error(message).hint("remove it"))
         }
         None => Ok(()),
     }
@@ -209,25 +231,28 @@ fn check(field: &Field, settings: &FieldSettings, place: &Place, is_key: bool) -
 fn link(
     field: &Field,
     settings: &FieldSettings,
-    place: &Place,
+    config_path: &ConfigPath,
     schema: &Schema,
 ) -> Result<Option<LinkRule>> {
     let Some(linked) = field.details.linked else { return Ok(None) };
     let unseen =
-        || place.error(format!("{} links to a table that the token cannot see", field.name));
+        || config_path.error(format!("{} links to a table that the token cannot see", field.name));
     let table = schema.table(linked.table).ok_or_else(unseen)?;
     let by = match &settings.link_by {
-        Some(name) => super::field(table, name, &place.at("link_by"))?,
+        Some(name) => super::field(table, name, &config_path.at("link_by"))?,
         None => table.fields.first().ok_or_else(unseen)?,
     };
     if settings.link_by.is_some() && (by.kind.is_set() || by.kind == Kind::Checkbox) {
         let message = format!("the {} field {} does not name a record", by.kind, by.name);
-        return Err(place.at("link_by").error(message).hint("use a text, number or date field"));
+        return Err(config_path
+            .at("link_by")
+            .error(message)
+            .hint("use a text, number or date field"));
     }
     if settings.create_missing && by.kind == Kind::Computed {
         let message =
             format!("{} is computed by Airtable, so a record cannot be created by it", by.name);
-        return Err(place
+        return Err(config_path
             .at("create_missing")
             .error(message)
             .hint("name a writable field in `link_by`"));

@@ -9,25 +9,25 @@ use super::{Journal, SyncNumber, Text, optional_text, text};
 use crate::error::Result;
 use crate::model::RecordId;
 
-pub struct Asked {
+pub struct LastLookup {
     pub at: Timestamp,
     /// The hash of the question, if the answer had no data.
-    pub unanswered: Option<String>,
+    pub empty_request: Option<String>,
 }
 
 impl Journal {
-    pub fn asked(&self, sync: SyncNumber) -> Result<HashMap<RecordId, Asked>> {
+    pub fn asked(&self, sync: SyncNumber) -> Result<HashMap<RecordId, LastLookup>> {
         let asked = |row: &rusqlite::Row<'_>| {
-            let (at, unanswered) =
+            let (at, empty_request) =
                 (text(row, "requested_at")?, optional_text(row, "empty_request")?);
-            Ok((text(row, "record")?, Asked { at, unanswered }))
+            Ok((text(row, "record")?, LastLookup { at, empty_request }))
         };
         self.read(|db| {
             db.prepare("SELECT * FROM lookups WHERE sync = ?")?.query_map([sync], asked)?.collect()
         })
     }
 
-    /// Takes each record with its [`Asked::unanswered`].
+    /// Takes each record with its [`LastLookup::empty_request`].
     pub fn note_asked(
         &self,
         sync: SyncNumber,
@@ -39,8 +39,8 @@ impl Journal {
         let now = Timestamp::now();
         self.write(|db| {
             let mut insert = db.prepare("REPLACE INTO lookups VALUES (?, ?, ?, ?)")?;
-            records.iter().try_for_each(|(record, unanswered)| {
-                insert.execute(params![sync, record.as_str(), Text(now), unanswered]).map(drop)
+            records.iter().try_for_each(|(record, empty_request)| {
+                insert.execute(params![sync, record.as_str(), Text(now), empty_request]).map(drop)
             })
         })
     }

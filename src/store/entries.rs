@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::{
-    Journal, Json, PartId, SyncNumber, Text, address_column, json, memory, optional_text, text,
+    Journal, Json, SyncNumber, SyncRunId, Text, address_column, json, memory, optional_text, text,
 };
 use crate::error::Result;
 use crate::model::{Address, Change, Entry, Op, State, Target};
 
 /// The entries of one part that may or may not have been written.
-pub struct Doubt {
-    pub part: PartId,
+pub struct UncertainWrites {
+    pub part: SyncRunId,
     pub target: Target,
     pub entries: Vec<Entry>,
     /// When the last of them lost its reply, or was found left behind by a crash.
@@ -24,7 +24,7 @@ impl Journal {
     /// Commits the entries to the disk, replacing any earlier state of their ops.
     pub fn record<'a>(
         &self,
-        part: PartId,
+        part: SyncRunId,
         entries: impl IntoIterator<Item = &'a Entry>,
     ) -> Result<()> {
         let now = Timestamp::now().to_string();
@@ -83,14 +83,14 @@ impl Journal {
         })
     }
 
-    pub fn has_doubts(&self, sync: SyncNumber) -> Result<bool> {
+    pub fn has_uncertain_writes(&self, sync: SyncNumber) -> Result<bool> {
         let select = "SELECT 1 FROM parts WHERE sync_id = ?
             AND id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain'))";
         self.read(|db| db.prepare(select)?.exists([sync]))
     }
 
     /// Call this holding the base's lock: what is still being sent then belongs to a dead run.
-    pub fn doubts(&self, address: &Address) -> Result<Vec<Doubt>> {
+    pub fn uncertain_writes(&self, address: &Address) -> Result<Vec<UncertainWrites>> {
         let parts = "SELECT parts.id, targets.target FROM parts JOIN targets ON targets.id = parts.target
             WHERE server = ? AND base = ?
             AND parts.id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain')) ORDER BY parts.id";
@@ -99,18 +99,18 @@ impl Journal {
             WHERE part = ? AND state = 'sending'";
         let since = "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state IN ('sending', 'uncertain')";
         self.write(|db| {
-            let parts: Vec<(PartId, Target)> = db
+            let parts: Vec<(SyncRunId, Target)> = db
                 .prepare(parts)?
                 .query_map([&address.server, &address.base], |row| {
-                    Ok((PartId(row.get("id")?), json(row, "target")?))
+                    Ok((SyncRunId(row.get("id")?), json(row, "target")?))
                 })?
                 .collect::<Result<_, _>>()?;
-            let doubt = |(part, target): (PartId, Target)| {
+            let doubt = |(part, target): (SyncRunId, Target)| {
                 let last_written = || db.query_row(since, [part.0], |row| text(row, "since"));
                 let journaled_at = last_written()?;
                 db.execute(found, params![Text(Timestamp::now()), part.0])?;
                 let since = last_written()?;
-                Ok(Doubt {
+                Ok(UncertainWrites {
                     part,
                     target,
                     entries: entries_of(db, part, &[State::Uncertain])?,
@@ -123,14 +123,14 @@ impl Journal {
     }
 }
 
-pub(super) fn address_of(db: &Connection, part: PartId) -> rusqlite::Result<Address> {
+pub(super) fn address_of(db: &Connection, part: SyncRunId) -> rusqlite::Result<Address> {
     db.prepare_cached("SELECT server, base FROM parts WHERE id = ?")?
         .query_row([part.0], |row| Ok(Address { server: row.get(0)?, base: row.get(1)? }))
 }
 
 pub(super) fn entries_of(
     db: &Connection,
-    part: PartId,
+    part: SyncRunId,
     states: &[State],
 ) -> rusqlite::Result<Vec<Entry>> {
     let select = "SELECT * FROM entries WHERE part = ? AND state IN (SELECT value FROM json_each(?)) ORDER BY op_id";

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::entries::entries_of;
 use super::plans::WROTE;
-use super::{Journal, Json, PartId, SyncNumber, Text, json, number, text};
+use super::{Journal, Json, SyncNumber, SyncRunId, Text, json, number, text};
 use crate::error::Result;
 use crate::model::{Run, RunId, RunSync, State, Tally, Target};
 
@@ -72,11 +72,11 @@ impl Journal {
         self.read(|db| db.query_row(select, [run.as_str(), name], |row| row.get(0)).optional())
     }
 
-    pub fn part_of(&self, run: &RunId, name: &str) -> Result<Option<PartId>> {
+    pub fn part_of(&self, run: &RunId, name: &str) -> Result<Option<SyncRunId>> {
         let select =
             "SELECT parts.id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
         self.read(|db| {
-            db.query_row(select, [run.as_str(), name], |row| row.get(0).map(PartId)).optional()
+            db.query_row(select, [run.as_str(), name], |row| row.get(0).map(SyncRunId)).optional()
         })
     }
 
@@ -111,7 +111,7 @@ fn part(
     destination: Target,
     states: &[State],
 ) -> rusqlite::Result<RunSync> {
-    let id = PartId(row.get(5)?);
+    let id = SyncRunId(row.get(5)?);
     Ok(RunSync {
         name: row.get(6)?,
         summary: row.get::<_, Option<Json<_>>>(10)?.map_or_else(|| tally(db, id), |it| Ok(it.0))?,
@@ -123,7 +123,7 @@ fn part(
     })
 }
 
-pub(super) fn tally(db: &Connection, part: PartId) -> rusqlite::Result<Tally> {
+pub(super) fn tally(db: &Connection, part: SyncRunId) -> rusqlite::Result<Tally> {
     let plan = |row: &Row<'_>| {
         Ok((number(row, "planned")?, number(row, "skipped")?, number(row, "taken")?))
     };

@@ -13,7 +13,7 @@ use crate::text::fold;
 
 /// A table that was asked for, on a server where its name would not find it again.
 #[derive(Serialize, Deserialize)]
-pub struct Made {
+pub struct TableCreation {
     pub tried_at: Timestamp,
     /// `None` if no answer came.
     pub table: Option<TableId>,
@@ -22,14 +22,19 @@ pub struct Made {
 }
 
 impl Journal {
-    pub fn made(&self, address: &Address, name: &str) -> Result<Option<Made>> {
+    pub fn made(&self, address: &Address, name: &str) -> Result<Option<TableCreation>> {
         let select = "SELECT made FROM made WHERE server = ? AND name = ?";
         self.read(|db| {
             db.query_row(select, [&address.server, &fold(name)], |row| json(row, "made")).optional()
         })
     }
 
-    pub fn note_made(&self, address: &Address, name: &str, made: Option<&Made>) -> Result<()> {
+    pub fn note_made(
+        &self,
+        address: &Address,
+        name: &str,
+        made: Option<&TableCreation>,
+    ) -> Result<()> {
         self.write(|db| match made {
             Some(made) => db.execute(
                 "REPLACE INTO made VALUES (?, ?, ?)",

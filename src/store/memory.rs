@@ -6,8 +6,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::{Journal, Json, SyncNumber, Text, address_column, json, text};
 use crate::error::Result;
 use crate::model::{
-    Address, Cells, Change, Entry, Fetch, FieldId, File, FileNews, FileSource, Learned, Memory,
-    RecordId, Value,
+    Address, Cells, Change, Entry, Fetch, FieldId, File, FileObservations, FileSource, Learned,
+    Memory, RecordId, Value,
 };
 
 /// After so long, a file that has not arrived is not going to, and its URL is worth another try.
@@ -42,7 +42,7 @@ impl Journal {
         })
     }
 
-    pub fn remember_files(&self, address: &Address, news: &FileNews) -> Result<()> {
+    pub fn remember_files(&self, address: &Address, news: &FileObservations) -> Result<()> {
         if news.recognised.is_empty() && news.arrived.is_empty() {
             return Ok(());
         }

@@ -4,15 +4,15 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::{Journal, Json, Text, failure, json};
 use crate::error::Result;
-use crate::model::{Address, FieldId, Following, Record, RecordId, TableId, Value};
+use crate::model::{Address, FeedState, FieldId, Record, RecordId, TableId, Value};
 
-/// One state of a base's [`Following`] and of its mirrored records. Planning takes no lock, so
+/// One state of a base's [`FeedState`] and of its mirrored records. Planning takes no lock, so
 /// this is what keeps one process from saving old records over another's newer ones.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Version(i64);
 
 /// What was read of one table.
-pub struct Renewal<'a> {
+pub struct MirrorUpdate<'a> {
     pub table: TableId,
     /// The records that were asked for; `None` is all.
     pub asked: Option<&'a [RecordId]>,
@@ -20,7 +20,7 @@ pub struct Renewal<'a> {
 }
 
 impl Journal {
-    pub fn following(&self, address: &Address) -> Result<(Following, Version)> {
+    pub fn feed_state(&self, address: &Address) -> Result<(FeedState, Version)> {
         let select = "SELECT * FROM feeds WHERE server = ? AND base = ?";
         let read =
             |row: &rusqlite::Row<'_>| Ok((json(row, "following")?, Version(row.get("version")?)));
@@ -29,27 +29,31 @@ impl Journal {
     }
 
     /// Saves `following` with no mirrors, whatever was there.
-    pub fn reset_following(&self, address: &Address, following: &mut Following) -> Result<Version> {
-        following.mirrors.clear();
-        self.write(|db| save(db, address, following).map(|(_, version)| version))
+    pub fn reset_feed_state(
+        &self,
+        address: &Address,
+        feed_state: &mut FeedState,
+    ) -> Result<Version> {
+        feed_state.mirrors.clear();
+        self.write(|db| save(db, address, feed_state).map(|(_, version)| version))
     }
 
     /// Saves `following` and the records in one commit, unless `version` is no longer the newest.
     pub fn renew_mirrors(
         &self,
         (address, version): (&Address, Version),
-        following: &Following,
-        renewals: &[Renewal<'_>],
+        feed_state: &FeedState,
+        updates: &[MirrorUpdate<'_>],
     ) -> Result<()> {
         self.write(|db| {
             if feed_at(db, address, version)?.is_none() {
                 return Ok(());
             }
-            let (feed, _) = save(db, address, following)?;
+            let (feed, _) = save(db, address, feed_state)?;
             let mut remove =
                 db.prepare("DELETE FROM mirrored WHERE feed = ? AND table_id = ? AND record = ?")?;
             let mut insert = db.prepare("REPLACE INTO mirrored VALUES (?, ?, ?, ?, ?)")?;
-            for Renewal { table, asked, found } in renewals {
+            for MirrorUpdate { table, asked, found } in updates {
                 match asked {
                     Some(ids) => ids.iter().try_for_each(|id| {
                         remove.execute(params![feed, table.as_str(), id.as_str()]).map(drop)
@@ -61,7 +65,7 @@ impl Journal {
                         )?
                     }
                 }
-                let Some(mirror) = following.mirrors.get(table) else { continue };
+                let Some(mirror) = feed_state.mirrors.get(table) else { continue };
                 for Record { id, cells, comments } in found {
                     let cells: Vec<&Value> =
                         mirror.fields.iter().map(|field| cells.value(*field)).collect();
@@ -115,7 +119,7 @@ fn feed_at(db: &Connection, address: &Address, version: Version) -> rusqlite::Re
 fn save(
     db: &Connection,
     address: &Address,
-    following: &Following,
+    feed_state: &FeedState,
 ) -> rusqlite::Result<(i64, Version)> {
     let gone = "DELETE FROM mirrored WHERE (feed, table_id) IN (
         SELECT feeds.id, key FROM feeds, json_each(following, '$.mirrors')
@@ -124,9 +128,9 @@ fn save(
         ON CONFLICT DO UPDATE SET version = version + 1, following = ?3 RETURNING id, version";
     db.execute(
         gone,
-        params![address.server, address.base, Json(Vec::from_iter(following.mirrors.keys()))],
+        params![address.server, address.base, Json(Vec::from_iter(feed_state.mirrors.keys()))],
     )?;
-    db.query_row(upsert, params![address.server, address.base, Json(following)], |row| {
+    db.query_row(upsert, params![address.server, address.base, Json(feed_state)], |row| {
         Ok((row.get(0)?, Version(row.get(1)?)))
     })
 }

@@ -25,13 +25,13 @@ use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-pub use asked::Asked;
-pub use entries::Doubt;
-pub use made::Made;
-pub use mirrors::{Renewal, Version};
+pub use asked::LastLookup;
+pub use entries::UncertainWrites;
+pub use made::TableCreation;
+pub use mirrors::{MirrorUpdate, Version};
 pub use prune::Pruned;
-pub use records::Recent;
-pub use runs::PartId;
+pub use records::RecentRecords;
+pub use runs::SyncRunId;
 pub use syncs::{StoredSync, SyncNumber};
 
 use crate::error::{Error, ErrorKind, Result};

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::entries::address_of;
-use super::{Journal, Json, PartId, Text, json, text};
+use super::{Journal, Json, SyncRunId, Text, json, text};
 use crate::error::Result;
 use crate::model::{
     Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, Ref, RunId, TableId,
@@ -16,7 +16,7 @@ use crate::model::{
 
 /// The records of a table that were created after `since`, as of some moment.
 #[derive(Serialize, Deserialize)]
-pub struct Recent {
+pub struct RecentRecords {
     pub since: Timestamp,
     pub ids: HashSet<RecordId>,
 }
@@ -28,7 +28,12 @@ type Touched = HashSet<(RecordId, Option<FieldId>)>;
 const IN_BASE: &str = "server = ?1 AND base = ?2";
 
 impl Journal {
-    pub fn note_recent(&self, part: PartId, table: TableId, recent: &Recent) -> Result<()> {
+    pub fn note_recent(
+        &self,
+        part: SyncRunId,
+        table: TableId,
+        recent: &RecentRecords,
+    ) -> Result<()> {
         self.write(|db| {
             db.execute(
                 "INSERT INTO recent VALUES (?, ?, ?)",
@@ -38,7 +43,7 @@ impl Journal {
         })
     }
 
-    pub fn recent(&self, part: PartId, table: TableId) -> Result<Option<Recent>> {
+    pub fn recent(&self, part: SyncRunId, table: TableId) -> Result<Option<RecentRecords>> {
         let select = "SELECT recent FROM recent WHERE part = ? AND table_id = ?";
         self.read(|db| {
             db.query_row(select, params![part.0, Text(table)], |row| json(row, "recent")).optional()
@@ -46,7 +51,7 @@ impl Journal {
     }
 
     /// The records made in its base by the run that `part` belongs to, and by later ones.
-    pub fn created_since(&self, part: PartId) -> Result<HashSet<RecordId>> {
+    pub fn created_since(&self, part: SyncRunId) -> Result<HashSet<RecordId>> {
         let select = format!("SELECT record FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE}
              AND run >= (SELECT run FROM parts WHERE id = ?3) AND state = 'done' AND action = 'create'");
         self.read(|db| {

@@ -10,7 +10,7 @@ use crate::model::{Action, Origin, Plan, RunId, Status, SyncPlan, Target};
 
 /// One sync's part in one run.
 #[derive(Debug, Clone, Copy)]
-pub struct PartId(pub(super) i64);
+pub struct SyncRunId(pub(super) i64);
 
 impl Journal {
     pub fn begin_run(&self, plan: &Plan) -> Result<RunId> {
@@ -29,7 +29,7 @@ impl Journal {
         number: SyncNumber,
         sync: &SyncPlan,
         target: &Target,
-    ) -> Result<PartId> {
+    ) -> Result<SyncRunId> {
         let insert = "INSERT INTO parts (run, sync, server, base, target, planned, skipped, sync_id, approved, linked_creates)
             VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, (SELECT id FROM targets WHERE target = ?), ?, ?, ?, ?, ?)";
         let linked_creates = (sync.changes.iter())
@@ -54,19 +54,24 @@ impl Journal {
         ];
         self.write(|db| {
             db.execute("INSERT OR IGNORE INTO targets (target) VALUES (?)", [Json(target)])?;
-            db.execute(insert, values).map(|_| PartId(db.last_insert_rowid()))
+            db.execute(insert, values).map(|_| SyncRunId(db.last_insert_rowid()))
         })
     }
 
     /// Replaces the part's list of the steps that were taken.
-    pub fn note_steps(&self, part: PartId, steps: &[String]) -> Result<()> {
+    pub fn note_steps(&self, part: SyncRunId, steps: &[String]) -> Result<()> {
         self.write(|db| {
             db.execute("UPDATE parts SET steps = ? WHERE id = ?", params![Json(steps), part.0])
                 .map(drop)
         })
     }
 
-    pub fn finish_part(&self, part: PartId, api_calls: usize, error: Option<&Error>) -> Result<()> {
+    pub fn finish_part(
+        &self,
+        part: SyncRunId,
+        api_calls: usize,
+        error: Option<&Error>,
+    ) -> Result<()> {
         let update = "UPDATE parts SET api_calls = ?, error = ?, tally = ? WHERE id = ?";
         self.write(|db| {
             db.execute(

@@ -5,12 +5,12 @@ use rusqlite::{OptionalExtension, params};
 
 use super::{Journal, Json, SyncNumber, Text, json, number, optional_text, text};
 use crate::error::Result;
-use crate::model::{Alert, Channel, PlanId, Standing};
+use crate::model::{Alert, Channel, PlanId, SyncHealth};
 
 impl Journal {
-    pub fn standing(&self, sync: SyncNumber) -> Result<Standing> {
+    pub fn standing(&self, sync: SyncNumber) -> Result<SyncHealth> {
         let standing = |row: &rusqlite::Row<'_>| {
-            Ok(Standing {
+            Ok(SyncHealth {
                 state: text(row, "state")?,
                 detail: row.get("detail")?,
                 last_pass: optional_text(row, "last_pass")?,
@@ -30,14 +30,14 @@ impl Journal {
     pub fn set_standing(
         &self,
         sync: SyncNumber,
-        new: &Standing,
+        new: &SyncHealth,
         alerts: &[(Channel, &Alert)],
     ) -> Result<()> {
         let old = self.standing(sync)?;
         let withdraw = "DELETE FROM plans WHERE id = ?1
             AND NOT EXISTS (SELECT 1 FROM health WHERE ?1 IN (plan, announced))";
         self.write(|db| {
-            let Standing { state, detail, last_pass, failures, plan, announced, reported } = new;
+            let SyncHealth { state, detail, last_pass, failures, plan, announced, reported } = new;
             db.execute(
                 "REPLACE INTO health VALUES (?1, ?, ?, ?, ?, ?, ?, ?, (SELECT scheduled_at FROM health WHERE sync = ?1))",
                 params![

@@ -1,16 +1,16 @@
 //! What follows a sync's writes: the unclear ones are looked for, and the last steps are taken.
 
 use super::{Counted, Ledger};
-use crate::apply::settle::Looker;
-use crate::apply::{Context, Stepper};
+use crate::apply::settle::WriteVerifier;
+use crate::apply::{Context, StepRunner};
 use crate::error::{Error, Result};
 use crate::model::{Entry, State};
 use crate::text::list;
 
 impl<'a> Ledger<'a> {
-    pub fn looker(&self) -> Looker<'a> {
+    pub fn verifier(&self) -> WriteVerifier<'a> {
         let Context { shared, destination, schema, target, .. } = self.context;
-        Looker {
+        WriteVerifier {
             destination: &***destination,
             journal: shared.journal,
             schema,
@@ -27,7 +27,7 @@ impl<'a> Ledger<'a> {
         if self.uncertain.is_empty() || self.context.shared.stop.is_cancelled() {
             return Ok(());
         }
-        let landed = self.looker().look(&mut self.uncertain).await;
+        let landed = self.verifier().look(&mut self.uncertain).await;
         self.record(landed.as_deref().unwrap_or_default())?;
         let Counted { ops, missed, error } = std::mem::take(&mut self.counted);
         let unfound = self.uncertain.iter().filter(|entry| ops.contains(&entry.op.id)).count();
@@ -52,7 +52,7 @@ impl<'a> Ledger<'a> {
     /// Nothing is published unless all of its rows were written.
     pub async fn take_last_steps(&mut self) -> Result<()> {
         let Context { shared, plan, target, settings, destination, taken, .. } = self.context;
-        let stepper = Stepper {
+        let stepper = StepRunner {
             destination: &***destination,
             settings: &settings.destination,
             journal: shared.journal,

@@ -10,14 +10,14 @@ use super::{Context, Empty, Shared};
 use crate::config::OnRejected;
 use crate::error::{Error, Result};
 use crate::model::{Action, Entry, Event, Op, OpId, RunId, State, TableId};
-use crate::store::PartId;
+use crate::store::SyncRunId;
 
 /// After so many writes in a row with no clear answer, the server is taken to be down.
 const MAX_UNCLEAR: usize = 3;
 
 pub struct Ledger<'a> {
     pub context: &'a Context<'a>,
-    pub part: PartId,
+    pub part: SyncRunId,
     pub calls: usize,
     /// Until it is confirmed.
     found_empty: Option<Empty>,
@@ -170,7 +170,7 @@ impl<'a> Ledger<'a> {
 
     /// A base works through one queue, so slow replies mean that more calls would only wait in it,
     /// and time out there.
-    pub fn count_reply(&mut self, took: Duration) {
+    pub fn count_response(&mut self, took: Duration) {
         self.unclear_in_a_row = 0;
         self.window = match took.as_secs() {
             0..2 => (self.window + 1).min(self.context.limits.calls_in_flight),
@@ -186,7 +186,7 @@ impl<'a> Ledger<'a> {
         entries
             .into_iter()
             .filter(|it| it.state == State::Sending)
-            .for_each(|it| shared.known.learn(&self.context.plan.name, it));
+            .for_each(|it| shared.own_writes.learn(&self.context.plan.name, it));
         Ok(())
     }
 
@@ -203,7 +203,7 @@ impl<'a> Ledger<'a> {
 
     fn record(&self, entries: &[Entry]) -> Result<()> {
         let shared = self.context.shared;
-        entries.iter().for_each(|entry| shared.known.learn(&self.context.plan.name, entry));
+        entries.iter().for_each(|entry| shared.own_writes.learn(&self.context.plan.name, entry));
         if entries.is_empty() { Ok(()) } else { shared.journal.record(self.part, entries) }
     }
 

@@ -11,7 +11,7 @@ use crate::current;
 use crate::destination::{Query, Select};
 use crate::error::Result;
 use crate::model::TargetTable;
-use crate::store::Recent;
+use crate::store::RecentRecords;
 
 /// For so long, a table that planning found empty is taken to be so still.
 const EMPTY_FOR: Duration = Duration::from_secs(3);
@@ -44,7 +44,7 @@ impl Ledger<'_> {
         let read =
             current::ids(&**self.context.destination, table, Select::CreatedSince(since), None);
         match if self.is_first_load(target) { Ok(<_>::default()) } else { read.await } {
-            Ok(ids) => journal.note_recent(self.part, table.id, &Recent { since, ids })?,
+            Ok(ids) => journal.note_recent(self.part, table.id, &RecentRecords { since, ids })?,
             Err(error) => self.fail(error),
         }
         Ok(())

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::Airtable;
 use super::fault::Cause;
-use crate::destination::{Builder, Destination, Unmade, Wish};
+use crate::destination::{CreateTableError, Destination, FieldSpec, SchemaWriter};
 use crate::error::{Error, Result};
 use crate::model::{Field, Kind, NewField, Sample, Step, Table, TableId};
 use crate::text::fold;
@@ -37,15 +37,15 @@ const TYPES: &[&[&str]] = &[
 ];
 
 #[derive(Deserialize)]
-struct Made {
+struct TableCreation {
     id: TableId,
 }
 
 #[async_trait]
-impl Builder for Airtable {
-    fn design(&self, wishes: &[Wish<'_>]) -> Vec<Result<Option<NewField>>> {
-        let design = |wish @ Wish { id, name, sample, .. }: &Wish<'_>| {
-            let kind = wish.kind(TYPES, type_for)?;
+impl SchemaWriter for Airtable {
+    fn design(&self, field_specs: &[FieldSpec<'_>]) -> Vec<Result<Option<NewField>>> {
+        let design = |field_spec @ FieldSpec { id, name, sample, .. }: &FieldSpec<'_>| {
+            let kind = field_spec.kind(TYPES, type_for)?;
             Ok(kind.map(|kind| NewField {
                 id: *id,
                 name: (*name).to_owned(),
@@ -53,14 +53,18 @@ impl Builder for Airtable {
                 options: options(kind, sample),
             }))
         };
-        wishes.iter().map(design).collect()
+        field_specs.iter().map(design).collect()
     }
 
     fn preview(&self, field: &NewField) -> Field {
         field.into()
     }
 
-    async fn create_table(&self, name: &str, fields: &[&NewField]) -> Result<TableId, Unmade> {
+    async fn create_table(
+        &self,
+        name: &str,
+        fields: &[&NewField],
+    ) -> Result<TableId, CreateTableError> {
         // The first becomes the primary field, which cannot be of every type.
         let mut fields = fields.to_vec();
         let can_name = |field: &&NewField| {
@@ -96,17 +100,25 @@ impl Builder for Airtable {
 }
 
 impl Airtable {
-    async fn define(&self, below: &[&str], body: &Json, what: &str) -> Result<TableId, Unmade> {
+    async fn define(
+        &self,
+        below: &[&str],
+        body: &Json,
+        what: &str,
+    ) -> Result<TableId, CreateTableError> {
         let path = [&["v0", "meta", "bases", &self.address.base, "tables"], below].concat();
         let mut retries = 0..self.settings.rate_limit_max_retries;
         loop {
-            let turn = self.turn().await.map_err(|error| Unmade { may_exist: false, error })?;
-            match self.call(turn, self.client.request(Method::POST, &path).json(body)).await {
-                Ok(Made { id }) => return Ok(id),
+            let permit = self
+                .permit()
+                .await
+                .map_err(|error| CreateTableError { may_exist: false, error })?;
+            match self.call(permit, self.client.request(Method::POST, &path).json(body)).await {
+                Ok(TableCreation { id }) => return Ok(id),
                 Err(fault) if fault.cause == Cause::RateLimit && retries.next().is_some() => {}
                 Err(fault) => {
                     let may_exist = fault.cause == Cause::Unclear;
-                    return Err(Unmade {
+                    return Err(CreateTableError {
                         may_exist,
                         error: fault.while_trying(what, "schema.bases:write"),
                     });

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use crate::error::Error;
-use crate::http::{Client, NoReply, Reply};
+use crate::http::{Client, NoResponse, Response};
 use crate::text::clip;
 
 #[derive(Debug)]
@@ -39,11 +39,11 @@ pub enum Cause {
     Unclear,
 }
 
-pub fn parse<T: DeserializeOwned>(reply: &Reply, client: &Client) -> Result<T, Fault> {
-    if reply.status != 200 {
-        return Err(Fault::from_reply(reply, client));
+pub fn parse<T: DeserializeOwned>(response: &Response, client: &Client) -> Result<T, Fault> {
+    if response.status != 200 {
+        return Err(Fault::from_response(response, client));
     }
-    serde_json::from_slice(&reply.body).map_err(|cause| {
+    serde_json::from_slice(&response.body).map_err(|cause| {
         let cause = client.redact(&cause.to_string());
         let message =
             format!("the reply of {} is not Airtable's: {}", client.root(), clip(&cause, 200));
@@ -54,15 +54,15 @@ pub fn parse<T: DeserializeOwned>(reply: &Reply, client: &Client) -> Result<T, F
 const CHECK_ADDRESS: &str = "check the network and `api_base_url`";
 
 impl Fault {
-    pub fn no_reply(no_reply: &NoReply, server: &Url) -> Self {
+    pub fn no_response(no_response: &NoResponse, server: &Url) -> Self {
         let cause =
-            if no_reply.may_have_arrived { Cause::Unclear } else { Cause::Unavailable(None) };
-        Self { cause, error: no_reply.error(server, CHECK_ADDRESS) }
+            if no_response.may_have_arrived { Cause::Unclear } else { Cause::Unavailable(None) };
+        Self { cause, error: no_response.error(server, CHECK_ADDRESS) }
     }
 
-    fn from_reply(reply: &Reply, client: &Client) -> Self {
-        let (kind, message) = kind_and_message(&reply.body);
-        let (cause, hint) = match (reply.status, kind.as_str()) {
+    fn from_response(response: &Response, client: &Client) -> Self {
+        let (kind, message) = kind_and_message(&response.body);
+        let (cause, hint) = match (response.status, kind.as_str()) {
             (429, "PUBLIC_API_BILLING_LIMIT_EXCEEDED") => (
                 Cause::Quota,
                 "the workspace's monthly API calls are spent: wait for the new month, or change its plan",
@@ -71,7 +71,9 @@ impl Fault {
                 Cause::RateLimit,
                 "something else is calling this base too: try later, or raise `request_interval_ms`",
             ),
-            (503, "RETRIABLE_ERROR") => (Cause::Unavailable(reply.retry_after), "try again later"),
+            (503, "RETRIABLE_ERROR") => {
+                (Cause::Unavailable(response.retry_after), "try again later")
+            }
             (401, _) => (
                 Cause::Refused,
                 "the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config. It is the long text that Airtable shows once, not the token's id",
@@ -98,11 +100,11 @@ impl Fault {
                 Cause::Refused,
                 "redirects are not followed: set `api_base_url` to the final address",
             ),
-            (400..500, _) if reply.status != 408 => (Cause::Refused, CHECK_ADDRESS),
+            (400..500, _) if response.status != 408 => (Cause::Refused, CHECK_ADDRESS),
             _ => (Cause::Unclear, "try again later"),
         };
         let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
-        let message = format!("Airtable answered {} {}", reply.status, clip(&said, 300));
+        let message = format!("Airtable answered {} {}", response.status, clip(&said, 300));
         Self { cause, error: Error::new(message.trim_end()).hint(hint) }
     }
 

@@ -120,24 +120,24 @@ impl Airtable {
         while std::mem::take(&mut must_renew) || cursor < head {
             let query = [("cursor", cursor), ("limit", PAYLOADS_PER_CALL)];
             let poll = || self.hook_request(Method::GET, &[&hook.id, "payloads"]).query(&query);
-            let reply: Payloads = match self.fetch(poll).await {
+            let response: Payloads = match self.fetch(poll).await {
                 // What a cursor of payloads that were dropped gets is not known.
                 Err(fault) if matches!(fault.cause, Cause::BadData | Cause::Refused) => {
                     return Ok(Delta::Unknown(GAP, at(head)));
                 }
                 other => other?,
             };
-            if reply.payloads.iter().any(|payload| payload.error) {
+            if response.payloads.iter().any(|payload| payload.error) {
                 return Ok(Delta::Ended("the change feed reported an error"));
             }
-            let is_stuck =
-                reply.cursor < head && (reply.payloads.is_empty() || !reply.might_have_more);
-            if reply.cursor != cursor + reply.payloads.len() as u64 || is_stuck {
+            let is_stuck = response.cursor < head
+                && (response.payloads.is_empty() || !response.might_have_more);
+            if response.cursor != cursor + response.payloads.len() as u64 || is_stuck {
                 (doubt, cursor) = (Some(GAP), head);
                 break;
             }
-            cursor = reply.cursor;
-            reply.payloads.into_iter().for_each(|payload| payload.add_to(&mut touched));
+            cursor = response.cursor;
+            response.payloads.into_iter().for_each(|payload| payload.add_to(&mut touched));
         }
         Ok(match doubt {
             Some(reason) => Delta::Unknown(reason, at(cursor)),
@@ -164,7 +164,7 @@ impl Feed for Airtable {
         let request = self
             .hook_request(Method::POST, &[])
             .json(&json!({ "specification": { "options": options } }));
-        let Hook { id, .. } = self.call(self.turn().await?, request).await.map_err(refused)?;
+        let Hook { id, .. } = self.call(self.permit().await?, request).await.map_err(refused)?;
         Ok(Position { feed: id, cursor: 1 })
     }
 

@@ -53,13 +53,15 @@ impl Airtable {
         let mut waits = READ_RETRIES.into_iter();
         loop {
             let cause = match self.client.send(self.client.anonymous_get(url.clone())).await {
-                Ok(reply) if reply.status == 404 => return Ok(Download::Gone),
-                Ok(reply) if reply.body.len() as u64 > LARGEST_UPLOAD => {
+                Ok(response) if response.status == 404 => return Ok(Download::Gone),
+                Ok(response) if response.body.len() as u64 > LARGEST_UPLOAD => {
                     return Ok(Download::TooLarge);
                 }
-                Ok(reply) if reply.status == 200 => return Ok(Download::Bytes(reply.body)),
-                Ok(reply) => format!("the server answered {}", reply.status),
-                Err(no_reply) => no_reply.cause,
+                Ok(response) if response.status == 200 => {
+                    return Ok(Download::Bytes(response.body));
+                }
+                Ok(response) => format!("the server answered {}", response.status),
+                Err(no_response) => no_response.cause,
             };
             let failure = || {
                 Error::new(format!(

@@ -26,10 +26,10 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Batch, Destination, Download, Exported, Feed, Outcome, Query, Select};
+use super::{Batch, Destination, Download, Exported, Feed, Query, Select, WriteOutcome};
 use crate::config;
 use crate::error::{Error, Result};
-use crate::http::{Client, Limiter, Turn, given};
+use crate::http::{Client, Limiter, Permit, given};
 use crate::model::{
     Address, Comment, Event, Events, File, Limits, Problem, Record, RecordId, Schema, Table,
 };
@@ -96,21 +96,21 @@ impl Airtable {
     /// One call. A fault that concerns the whole base is passed on to the limiter.
     async fn call<T: DeserializeOwned>(
         &self,
-        turn: Turn,
+        permit: Permit,
         request: RequestBuilder,
     ) -> Result<T, Fault> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         let fault = match self.client.send(request).await {
-            Ok(reply) => match fault::parse(&reply, &self.client) {
+            Ok(response) => match fault::parse(&response, &self.client) {
                 Ok(body) => return Ok(body),
                 Err(fault) => fault,
             },
-            Err(no_reply) => Fault::no_reply(&no_reply, self.client.root()),
+            Err(no_response) => Fault::no_response(&no_response, self.client.root()),
         };
         match fault.cause {
             Cause::RateLimit => {
                 let time = self.settings.rate_limit_backoff;
-                if self.limiter.back_off(&turn, time) {
+                if self.limiter.back_off(&permit, time) {
                     (self.events)(Event::Waiting {
                         reason: "Airtable's rate limit was hit",
                         time: Some(time),
@@ -132,8 +132,9 @@ impl Airtable {
         let (mut waits, mut back_offs) =
             (READ_RETRIES.into_iter(), 0..self.settings.rate_limit_max_retries);
         loop {
-            let turn = self.turn().await.map_err(|error| Fault { cause: Cause::Quota, error })?;
-            let fault = match self.call(turn, request()).await {
+            let permit =
+                self.permit().await.map_err(|error| Fault { cause: Cause::Quota, error })?;
+            let fault = match self.call(permit, request()).await {
                 Ok(body) => return Ok(body),
                 Err(fault) => fault,
             };
@@ -175,14 +176,14 @@ impl Destination for Airtable {
 
     async fn schema(&self) -> Result<Schema> {
         let path = ["v0", "meta", "bases", &self.address.base, "tables"];
-        let reply: schema::Reply =
+        let response: schema::Response =
             self.fetch(|| self.client.request(Method::GET, &path)).await.map_err(|fault| {
                 fault.while_trying(
                     &format!("read the schema of base {}", self.address.base),
                     "schema.bases:read",
                 )
             })?;
-        Ok(reply.into())
+        Ok(response.into())
     }
 
     fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>> {
@@ -205,16 +206,16 @@ impl Destination for Airtable {
         Some(self)
     }
 
-    async fn turn(&self) -> Result<Turn> {
-        self.limiter.turn(self.settings.request_interval).await
+    async fn permit(&self) -> Result<Permit> {
+        self.limiter.permit(self.settings.request_interval).await
     }
 
     fn waits(&self) -> usize {
         self.limiter.back_offs()
     }
 
-    async fn write(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
-        self.send_batch(turn, table, batch).await
+    async fn write(&self, permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome {
+        self.send_batch(permit, table, batch).await
     }
 
     async fn comments(&self, table: &Table, record: &RecordId) -> Result<Option<Vec<Comment>>> {

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::fault::{self, Cause};
 use super::{cell, read::Page, schema, write::Written};
-use crate::http::{Client, Reply};
+use crate::http::{Client, Response};
 use crate::model::{Field, Kind, Schema, Value};
 
 fn exchanges(file: &str) -> Vec<Json> {
@@ -23,7 +23,7 @@ fn parse<T: serde::de::DeserializeOwned>(status: &Json, body: &Json) -> Result<T
     let client = Client::new(&root, &[], &[], Duration::from_secs(1)).unwrap();
     let body = body.as_str().map_or_else(|| body.to_string(), str::to_owned).into_bytes();
     fault::parse(
-        &Reply {
+        &Response {
             status: status.as_u64().unwrap() as u16,
             headers: <_>::default(),
             retry_after: None,
@@ -34,7 +34,7 @@ fn parse<T: serde::de::DeserializeOwned>(status: &Json, body: &Json) -> Result<T
 }
 
 fn first_schema() -> Schema {
-    parse::<schema::Reply>(&json!(200), &exchanges("schema.jsonl")[0]["response"]["body"])
+    parse::<schema::Response>(&json!(200), &exchanges("schema.jsonl")[0]["response"]["body"])
         .unwrap()
         .into()
 }
@@ -86,7 +86,7 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
             };
             let tables = body.get("tables").cloned().unwrap_or(json!([table]));
             let schema: Schema =
-                parse::<schema::Reply>(status, &json!({ "tables": tables })).unwrap().into();
+                parse::<schema::Response>(status, &json!({ "tables": tables })).unwrap().into();
             assert_eq!(schema.tables[0].fields[0].name, tables[0]["fields"][0]["name"], "{note}");
             "schema"
         } else {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::model::{Details, Field, FieldId, Kind, Linked, NewField, Schema, Table, TableId, View};
 
 #[derive(Deserialize)]
-pub struct Reply {
+pub struct Response {
     tables: Vec<WireTable>,
 }
 
@@ -31,14 +31,14 @@ struct WireField {
     options: serde_json::Value,
 }
 
-impl From<Reply> for Schema {
-    fn from(reply: Reply) -> Self {
+impl From<Response> for Schema {
+    fn from(response: Response) -> Self {
         let table = |WireTable { id, name, primary_field_id, fields, views }| {
             let mut fields: Vec<Field> = fields.into_iter().map(Field::from).collect();
             fields.sort_by_key(|field| Some(field.id) != primary_field_id);
             Table { id, name, fields, identifier: None, views }
         };
-        Self { tables: reply.tables.into_iter().map(table).collect() }
+        Self { tables: response.tables.into_iter().map(table).collect() }
     }
 }
 

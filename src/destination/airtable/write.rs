@@ -8,9 +8,9 @@ use serde_json::{Value as Json, json};
 use super::cell::{self, WireRecord};
 use super::fault::{Cause, Fault};
 use super::{Airtable, SAFE_BATCH};
-use crate::destination::{Batch, Outcome};
+use crate::destination::{Batch, WriteOutcome};
 use crate::error::{Error, Result};
-use crate::http::Turn;
+use crate::http::Permit;
 use crate::model::{Action, Cells, Change, Field, Op, Record, RecordId, Table, Value};
 
 #[derive(Deserialize)]
@@ -21,12 +21,19 @@ pub struct Written {
 }
 
 impl Airtable {
-    pub(super) async fn send_batch(&self, turn: Turn, table: &Table, batch: &Batch) -> Outcome {
-        let Some(first) = batch.ops.first() else { return Outcome::Stored(Vec::new()) };
+    pub(super) async fn send_batch(
+        &self,
+        permit: Permit,
+        table: &Table,
+        batch: &Batch,
+    ) -> WriteOutcome {
+        let Some(first) = batch.ops.first() else { return WriteOutcome::Stored(Vec::new()) };
         if let (Change::Comment { text, .. }, Some(id)) = (&first.change, id_of(first)) {
-            return match self.call::<IgnoredAny>(turn, self.comment_request(table, id, text)).await
+            return match self
+                .call::<IgnoredAny>(permit, self.comment_request(table, id, text))
+                .await
             {
-                Ok(_) => Outcome::Stored(vec![Record {
+                Ok(_) => WriteOutcome::Stored(vec![Record {
                     id: id.clone(),
                     cells: Cells::default(),
                     comments: None,
@@ -39,16 +46,17 @@ impl Airtable {
             .cells()
             .iter()
             .find_map(|(field, value)| Some((field, value.files().next()?)));
-        let reply = match (first.action(), id_of(first), upload) {
+        let response = match (first.action(), id_of(first), upload) {
             (Action::Attach, Some(record), Some((field, file))) => {
-                let reply =
-                    self.call(turn, self.upload_request(record, field, file, &batch.upload)).await;
-                reply.map(|record| Written { records: vec![record], details: None })
+                let response = self
+                    .call(permit, self.upload_request(record, field, file, &batch.upload))
+                    .await;
+                response.map(|record| Written { records: vec![record], details: None })
             }
-            _ => self.call(turn, self.batch_request(table, &first.change, &batch.ops)).await,
+            _ => self.call(permit, self.batch_request(table, &first.change, &batch.ops)).await,
         };
-        match reply {
-            Ok(Written { details: Some(details), .. }) => Outcome::Partial(
+        match response {
+            Ok(Written { details: Some(details), .. }) => WriteOutcome::Partial(
                 Error::new(format!(
                     "Airtable did only a part of a write in {}: {}",
                     table.name,
@@ -57,7 +65,7 @@ impl Airtable {
                 .hint("apply again to send what is missing"),
             ),
             Ok(written) => stored(written.records, table, &batch.ops)
-                .map_or_else(Outcome::Unknown, Outcome::Stored),
+                .map_or_else(WriteOutcome::Unknown, WriteOutcome::Stored),
             Err(fault) => refusal(fault, table, first.action(), &batch.ops),
         }
     }
@@ -106,7 +114,7 @@ fn id_of(op: &Op) -> Option<&RecordId> {
     op.change.record()?.id()
 }
 
-fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> Outcome {
+fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> WriteOutcome {
     let verb = match action {
         Action::Create => "create records in",
         Action::Attach => "upload a file to",
@@ -124,22 +132,24 @@ fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> Outcome {
         error.message += &format!(" (in the field {field})");
     }
     match cause {
-        Cause::BadRecordList if ops.len() > SAFE_BATCH => Outcome::TooMany,
-        Cause::BodyTooLarge => Outcome::TooLarge(error),
-        Cause::RateLimit | Cause::Unavailable(_) => Outcome::Later(error),
-        Cause::NoSuchRecord if named.is_some() => Outcome::Gone(named, error),
-        Cause::NotFound if action == Action::Delete => Outcome::Gone(named, error),
+        Cause::BadRecordList if ops.len() > SAFE_BATCH => WriteOutcome::TooMany,
+        Cause::BodyTooLarge => WriteOutcome::TooLarge(error),
+        Cause::RateLimit | Cause::Unavailable(_) => WriteOutcome::Later(error),
+        Cause::NoSuchRecord if named.is_some() => WriteOutcome::Gone(named, error),
+        Cause::NotFound if action == Action::Delete => WriteOutcome::Gone(named, error),
         // On a route that names one record, this is also the answer for a deleted one.
         Cause::Forbidden | Cause::NotFound if action == Action::Attach => {
-            Outcome::Gone(None, error)
+            WriteOutcome::Gone(None, error)
         }
-        Cause::BadRecordList | Cause::BadData | Cause::NoSuchRecord => Outcome::Rejected(error),
-        Cause::Unclear => Outcome::Unknown(error),
+        Cause::BadRecordList | Cause::BadData | Cause::NoSuchRecord => {
+            WriteOutcome::Rejected(error)
+        }
+        Cause::Unclear => WriteOutcome::Unknown(error),
         Cause::Quota
         | Cause::Forbidden
         | Cause::NotFound
         | Cause::Refused
-        | Cause::OffsetExpired => Outcome::Refused(error),
+        | Cause::OffsetExpired => WriteOutcome::Refused(error),
     }
 }
 

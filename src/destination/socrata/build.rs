@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Socrata;
 use super::fault::{self, Cause, Fault};
 use super::schema::{Column, api_name};
-use crate::destination::{Builder, Unmade, Wish};
+use crate::destination::{CreateTableError, FieldSpec, SchemaWriter};
 use crate::error::{Error, Result};
 use crate::model::{Event, Field, Kind, NewField, Step, Table, TableId};
 use crate::text::fold;
@@ -32,23 +32,23 @@ const TYPES: &[&[&str]] = &[
 ];
 
 #[async_trait]
-impl Builder for Socrata {
-    fn design(&self, wishes: &[Wish<'_>]) -> Vec<Result<Option<NewField>>> {
+impl SchemaWriter for Socrata {
+    fn design(&self, field_specs: &[FieldSpec<'_>]) -> Vec<Result<Option<NewField>>> {
         let mut taken = HashSet::new();
         let names: Vec<String> =
-            wishes.iter().map(|wish| field_name(wish.name, &mut taken)).collect();
-        let design = |(wish @ Wish { id, name, settings, .. }, field_name): (
-            &Wish<'_>,
+            field_specs.iter().map(|field_spec| field_name(field_spec.name, &mut taken)).collect();
+        let design = |(field_spec @ FieldSpec { id, name, settings, .. }, field_name): (
+            &FieldSpec<'_>,
             &String,
         )| {
-            let kind = wish.kind(TYPES, type_for)?;
+            let kind = field_spec.kind(TYPES, type_for)?;
             let mut options = json!({ "fieldName": field_name });
             if let (Some("point"), Some(address), None) = (kind, &settings.address, &settings.lat) {
-                let holds_it = |it: &Wish<'_>| {
+                let holds_it = |it: &FieldSpec<'_>| {
                     it.settings.address.is_none()
                         && fold(it.settings.from.as_deref().unwrap_or(it.name)) == fold(address)
                 };
-                let source = wishes.iter().position(holds_it).filter(|_| self.settings.geocoding).map(|at| &names[at]).ok_or_else(|| {
+                let source = field_specs.iter().position(holds_it).filter(|_| self.settings.geocoding).map(|at| &names[at]).ok_or_else(|| {
                     Error::new(format!("Socrata can find the point {name} only with `geocoding` on, from a column of the dataset"))
                         .hint(format!("map `{address}` to a field of its own too, or give `lat` and `lon`"))
                 })?;
@@ -63,7 +63,7 @@ impl Builder for Socrata {
                 options,
             }))
         };
-        wishes.iter().zip(&names).map(design).collect()
+        field_specs.iter().zip(&names).map(design).collect()
     }
 
     fn preview(&self, new: &NewField) -> Field {
@@ -97,7 +97,11 @@ impl Builder for Socrata {
     }
 
     /// A computed column is left to a step of its own, since it names columns that have to exist.
-    async fn create_table(&self, name: &str, fields: &[&NewField]) -> Result<TableId, Unmade> {
+    async fn create_table(
+        &self,
+        name: &str,
+        fields: &[&NewField],
+    ) -> Result<TableId, CreateTableError> {
         let columns: Json =
             fields.iter().filter(|field| !is_computed(field)).map(|field| column(field)).collect();
         let request =
@@ -105,11 +109,11 @@ impl Builder for Socrata {
         let made = self
             .call(request.json(&json!({ "name": name, "columns": columns })))
             .await
-            .and_then(|reply| {
-                let id = fault::parse::<Json>(&reply)?["id"].as_str().map(TableId::from);
-                id.ok_or_else(|| Fault::unfinished(&reply))
+            .and_then(|response| {
+                let id = fault::parse::<Json>(&response)?["id"].as_str().map(TableId::from);
+                id.ok_or_else(|| Fault::unfinished(&response))
             });
-        made.map_err(|fault| Unmade {
+        made.map_err(|fault| CreateTableError {
             may_exist: matches!(fault.cause, Cause::Unavailable | Cause::Unclear | Cause::Saved),
             error: fault.while_trying(&format!("create the dataset {name}")),
         })
@@ -184,10 +188,10 @@ impl Socrata {
         let (path, mut patience, mut least) =
             (["api", "geocoding", table.id.as_str()], self.patience(), None);
         loop {
-            let reply = self
+            let response = self
                 .fetch(|| self.client.request(Method::GET, &path).query(&[("method", "pending")]))
                 .await?;
-            let left = fault::parse::<Json>(&reply)?["view"].as_u64().unwrap_or(0);
+            let left = fault::parse::<Json>(&response)?["view"].as_u64().unwrap_or(0);
             match least {
                 _ if left == 0 => return Ok(()),
                 None => (self.events)(Event::Waiting {
@@ -202,7 +206,7 @@ impl Socrata {
                 return Err(Fault::new(
                     Cause::Busy,
                     &format!("{left} rows are still waiting"),
-                    &reply,
+                    &response,
                     "apply again later, which goes on from here",
                 ));
             }

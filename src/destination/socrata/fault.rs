@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use crate::error::Error;
-use crate::http::{Client, NoReply, Reply};
+use crate::http::{Client, NoResponse, Response};
 use crate::text::clip;
 
 pub struct Fault {
@@ -31,41 +31,42 @@ pub enum Cause {
 
 const CHECK_DOMAIN: &str = "check the network and `domain`";
 
-pub fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, Fault> {
-    serde_json::from_slice(&reply.body)
-        .map_err(|_| Fault::new(Cause::Unclear, "the reply is not Socrata's", reply, CHECK_DOMAIN))
+pub fn parse<T: DeserializeOwned>(response: &Response) -> Result<T, Fault> {
+    serde_json::from_slice(&response.body).map_err(|_| {
+        Fault::new(Cause::Unclear, "the reply is not Socrata's", response, CHECK_DOMAIN)
+    })
 }
 
 /// What Socrata's support asks for, to follow a message.
-pub fn request_id(reply: &Reply) -> String {
-    let id = reply.headers.get("x-socrata-requestid").and_then(|id| id.to_str().ok());
+pub fn request_id(response: &Response) -> String {
+    let id = response.headers.get("x-socrata-requestid").and_then(|id| id.to_str().ok());
     id.map(|id| format!(" (request id {})", clip(id, 64))).unwrap_or_default()
 }
 
 impl Fault {
-    pub fn new(cause: Cause, message: &str, reply: &Reply, hint: &str) -> Self {
-        Self { cause, error: Error::new(format!("{message}{}", request_id(reply))).hint(hint) }
+    pub fn new(cause: Cause, message: &str, response: &Response, hint: &str) -> Self {
+        Self { cause, error: Error::new(format!("{message}{}", request_id(response))).hint(hint) }
     }
 
-    pub fn unfinished(reply: &Reply) -> Self {
+    pub fn unfinished(response: &Response) -> Self {
         Self::new(
             Cause::Unclear,
             "Socrata accepted the call, and has not finished it",
-            reply,
+            response,
             "try again later",
         )
     }
 
-    pub fn no_reply(no_reply: &NoReply, server: &Url) -> Self {
-        let cause = if no_reply.may_have_arrived { Cause::Unclear } else { Cause::Busy };
-        Self { cause, error: no_reply.error(server, CHECK_DOMAIN) }
+    pub fn no_response(no_response: &NoResponse, server: &Url) -> Self {
+        let cause = if no_response.may_have_arrived { Cause::Unclear } else { Cause::Busy };
+        Self { cause, error: no_response.error(server, CHECK_DOMAIN) }
     }
 
-    pub fn from_reply(reply: &Reply, client: &Client) -> Self {
-        let body: Json = serde_json::from_slice(&reply.body).unwrap_or_default();
+    pub fn from_response(response: &Response, client: &Client) -> Self {
+        let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
         let code = body["code"].as_str().or(body["errorCode"].as_str()).unwrap_or_default();
         let message = body["message"].as_str().unwrap_or_default();
-        let (cause, hint) = match reply.status {
+        let (cause, hint) = match response.status {
             _ if message.starts_with("Row data was saved") => {
                 (Cause::Saved, "`plan` shows whether anything is missing")
             }
@@ -91,15 +92,15 @@ impl Fault {
             300..400 => {
                 (Cause::Refused, "redirects are not followed: set `domain` to the final address")
             }
-            400..500 if reply.status != 408 => (Cause::Refused, CHECK_DOMAIN),
+            400..500 if response.status != 408 => (Cause::Refused, CHECK_DOMAIN),
             503 => (Cause::Unavailable, "try again later, or raise `timeout_ms`"),
             _ => (Cause::Unclear, "try again later"),
         };
         let said = client.redact(format!("{code}: {message}").trim_matches([':', ' ']));
         Self::new(
             cause,
-            format!("Socrata answered {} {}", reply.status, clip(&said, 300)).trim_end(),
-            reply,
+            format!("Socrata answered {} {}", response.status, clip(&said, 300)).trim_end(),
+            response,
             hint,
         )
     }

@@ -21,10 +21,10 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
-use super::{Batch, Destination, Outcome, Query, Select};
+use super::{Batch, Destination, Query, Select, WriteOutcome};
 use crate::config;
 use crate::error::{Error, Result};
-use crate::http::{Client, Limiter, Reply, Turn, given};
+use crate::http::{Client, Limiter, Permit, Response, given};
 use crate::model::{Address, Events, Limits, Problem, Record, Schema, Table, TableId};
 use fault::{Cause, Fault};
 
@@ -92,34 +92,36 @@ impl Socrata {
     }
 
     /// One call. A 202 counts as a reply.
-    async fn call(&self, request: RequestBuilder) -> Result<Reply, Fault> {
+    async fn call(&self, request: RequestBuilder) -> Result<Response, Fault> {
         self.calls.fetch_add(1, Ordering::Relaxed);
-        let reply = self
+        let response = self
             .client
             .send(request)
             .await
-            .map_err(|no_reply| Fault::no_reply(&no_reply, self.client.root()))?;
-        if (200..300).contains(&reply.status) {
-            return Ok(reply);
+            .map_err(|no_response| Fault::no_response(&no_response, self.client.root()))?;
+        if (200..300).contains(&response.status) {
+            return Ok(response);
         }
-        let fault = Fault::from_reply(&reply, &self.client);
+        let fault = Fault::from_response(&response, &self.client);
         if fault.cause == Cause::Busy {
-            self.limiter.pause(reply.retry_after.unwrap_or(Duration::from_secs(1)));
+            self.limiter.pause(response.retry_after.unwrap_or(Duration::from_secs(1)));
         }
         Err(fault)
     }
 
     /// A call that does no harm if it is repeated, followed until it is finished. A 503 is waited
     /// out for as long as `timeout_ms` allows.
-    async fn fetch(&self, request: impl Fn() -> RequestBuilder) -> Result<Reply, Fault> {
+    async fn fetch(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Fault> {
         let (mut patience, mut retries, mut next) = (self.patience(), 0..RETRIES, None);
         loop {
-            let _turn =
-                self.turn().await.map_err(|error| Fault { cause: Cause::Refused, error })?;
+            let _permit =
+                self.permit().await.map_err(|error| Fault { cause: Cause::Refused, error })?;
             match self.call(next.take().unwrap_or_else(&request)).await {
-                Ok(reply) if reply.status != 202 => return Ok(reply),
-                Ok(reply) if patience.wait(reply.retry_after).await => next = self.progress(&reply),
-                Ok(reply) => return Err(Fault::unfinished(&reply)),
+                Ok(response) if response.status != 202 => return Ok(response),
+                Ok(response) if patience.wait(response.retry_after).await => {
+                    next = self.progress(&response)
+                }
+                Ok(response) => return Err(Fault::unfinished(&response)),
                 Err(fault) if fault.cause == Cause::Unavailable && patience.wait(None).await => {}
                 Err(fault)
                     if matches!(fault.cause, Cause::Busy | Cause::Unclear)
@@ -133,8 +135,8 @@ impl Socrata {
     }
 
     /// Where a 202 says to ask how its work is going.
-    fn progress(&self, reply: &Reply) -> Option<RequestBuilder> {
-        self.client.follow(reply.headers.get(LOCATION)?.to_str().ok()?)
+    fn progress(&self, response: &Response) -> Option<RequestBuilder> {
+        self.client.follow(response.headers.get(LOCATION)?.to_str().ok()?)
     }
 
     async fn get(&self, path: &[&str]) -> Result<Json, Fault> {
@@ -226,15 +228,15 @@ impl Destination for Socrata {
         may_only_read.then(|| error.into()).into_iter().collect()
     }
 
-    async fn turn(&self) -> Result<Turn> {
-        self.limiter.turn(Duration::ZERO).await
+    async fn permit(&self) -> Result<Permit> {
+        self.limiter.permit(Duration::ZERO).await
     }
 
     fn waits(&self) -> usize {
         self.limiter.back_offs()
     }
 
-    async fn write(&self, _turn: Turn, table: &Table, batch: &Batch) -> Outcome {
+    async fn write(&self, _permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome {
         self.upsert(table, &batch.ops).await
     }
 }

@@ -14,7 +14,7 @@ use super::schema::api_name;
 use super::{Socrata, filter};
 use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
-use crate::http::Reply;
+use crate::http::Response;
 use crate::model::{Event, Field, Record, Sheet, Table, Value};
 
 const PAGE: usize = 25_000;
@@ -81,17 +81,17 @@ impl Socrata {
                 ("$limit", PAGE.to_string()),
             ];
             query.extend((!tests.is_empty()).then(|| ("$where", tests.join(" AND "))));
-            let reply = self.fresh_page(table, &query).await?;
-            let last_write = reply.headers.get(LAST_WRITE).cloned();
+            let response = self.fresh_page(table, &query).await?;
+            let last_write = response.headers.get(LAST_WRITE).cloned();
             if *first_write.get_or_insert_with(|| last_write.clone()) != last_write {
                 return Ok(None);
             }
-            let rows: Vec<HashMap<CompactString, Json>> = fault::parse(&reply)?;
+            let rows: Vec<HashMap<CompactString, Json>> = fault::parse(&response)?;
             let unreadable = |what: &str| {
                 Fault::new(
                     Cause::Refused,
                     what,
-                    &reply,
+                    &response,
                     "if a column's type was just changed, try again",
                 )
             };
@@ -112,14 +112,15 @@ impl Socrata {
         }
     }
 
-    async fn fresh_page(&self, table: &Table, query: &[(&str, String)]) -> Result<Reply, Fault> {
+    async fn fresh_page(&self, table: &Table, query: &[(&str, String)]) -> Result<Response, Fault> {
         let (path, mut patience) = (["resource", &format!("{}.json", table.id)], self.patience());
         let (mut is_replicated, mut has_told) = (false, false);
         loop {
-            let reply = self.fetch(|| self.client.request(Method::GET, &path).query(query)).await?;
-            match is_fresh(&reply) {
-                Some(true) => return Ok(reply),
-                None if is_replicated => return Ok(reply),
+            let response =
+                self.fetch(|| self.client.request(Method::GET, &path).query(query)).await?;
+            match is_fresh(&response) {
+                Some(true) => return Ok(response),
+                None if is_replicated => return Ok(response),
                 // The page may be older than this answer, so it is asked for again.
                 None if self.is_replicated(table).await? => {
                     is_replicated = true;
@@ -137,7 +138,7 @@ impl Socrata {
                 return Err(Fault::new(
                     Cause::Busy,
                     "its rows are still older than its last write",
-                    &reply,
+                    &response,
                     "try again later, or raise `timeout_ms`",
                 ));
             }
@@ -155,8 +156,8 @@ impl Socrata {
 }
 
 /// `None` if its headers do not tell. Their two dates cannot: both are the replica's own.
-fn is_fresh(reply: &Reply) -> Option<bool> {
-    let is_out_of_date = reply.headers.get("x-soda2-data-out-of-date")?.to_str().ok()?;
+fn is_fresh(response: &Response) -> Option<bool> {
+    let is_out_of_date = response.headers.get("x-soda2-data-out-of-date")?.to_str().ok()?;
     Some(!is_out_of_date.eq_ignore_ascii_case("true"))
 }
 

@@ -8,67 +8,67 @@ use super::Socrata;
 use super::cell::{self, Handle};
 use super::fault::{self, Cause, Fault};
 use super::schema::api_name;
-use crate::destination::Outcome;
+use crate::destination::WriteOutcome;
 use crate::error::Error;
-use crate::http::Reply;
+use crate::http::Response;
 use crate::model::{Action, Cells, Op, Record, RecordId, Table};
 
 const MAX_BODY: usize = 10_000_000;
 
 impl Socrata {
-    pub(super) async fn upsert(&self, table: &Table, ops: &[Op]) -> Outcome {
+    pub(super) async fn upsert(&self, table: &Table, ops: &[Op]) -> WriteOutcome {
         let Some(rows) = ops.iter().map(|op| row(table, op)).collect::<Option<Json>>() else {
-            return Outcome::Refused(
+            return WriteOutcome::Refused(
                 Error::new(format!("the row identifier of {} has changed", table.name))
                     .hint("plan again"),
             );
         };
         let body = rows.to_string();
         if body.len() > MAX_BODY && ops.len() > 1 {
-            return Outcome::TooLarge(Error::new("the batch is over 10 MB"));
+            return WriteOutcome::TooLarge(Error::new("the batch is over 10 MB"));
         }
         let request =
             self.client.request(Method::POST, &["resource", &format!("{}.json", table.id)]);
-        let reply = self.call(request.header(CONTENT_TYPE, "application/json").body(body)).await;
-        let fault = match reply {
-            Ok(reply) if reply.status == 202 => self.see_out(reply).await,
-            Ok(reply) => match fault::parse(&reply) {
-                Ok(counts) => return counted(table, ops, &counts, &reply),
+        let response = self.call(request.header(CONTENT_TYPE, "application/json").body(body)).await;
+        let fault = match response {
+            Ok(response) if response.status == 202 => self.see_out(response).await,
+            Ok(response) => match fault::parse(&response) {
+                Ok(counts) => return counted(table, ops, &counts, &response),
                 Err(fault) => fault,
             },
             Err(fault) => fault,
         };
         let (cause, error) = (fault.cause, fault.while_trying(&format!("write to {}", table.name)));
         match cause {
-            Cause::Busy => Outcome::Later(error),
+            Cause::Busy => WriteOutcome::Later(error),
             // A part of the batch may have gone in, and sending its halves would then double those rows.
             Cause::BadData
                 if table.identifier.is_none()
                     && ops.iter().any(|op| op.action() == Action::Create) =>
             {
-                Outcome::Counted(ops.len(), Some(error))
+                WriteOutcome::Counted(ops.len(), Some(error))
             }
-            Cause::BadData => Outcome::RejectedInPart(error),
-            Cause::TooLarge => Outcome::TooLarge(error),
-            Cause::Missing | Cause::Refused => Outcome::Refused(error),
-            Cause::Saved => Outcome::Counted(0, Some(error)),
-            Cause::Unavailable | Cause::Unclear => Outcome::Unknown(error),
+            Cause::BadData => WriteOutcome::RejectedInPart(error),
+            Cause::TooLarge => WriteOutcome::TooLarge(error),
+            Cause::Missing | Cause::Refused => WriteOutcome::Refused(error),
+            Cause::Saved => WriteOutcome::Counted(0, Some(error)),
+            Cause::Unavailable | Cause::Unclear => WriteOutcome::Unknown(error),
         }
     }
 
     /// Waits for a write that was only accepted, if the reply says where to ask. It is never sent again.
-    async fn see_out(&self, mut reply: Reply) -> Fault {
-        let (mut patience, mut unfinished) = (self.patience(), Fault::unfinished(&reply));
-        while patience.wait(reply.retry_after).await
-            && let Some(request) = self.progress(&reply)
+    async fn see_out(&self, mut response: Response) -> Fault {
+        let (mut patience, mut unfinished) = (self.patience(), Fault::unfinished(&response));
+        while patience.wait(response.retry_after).await
+            && let Some(request) = self.progress(&response)
         {
             match self.call(request).await {
-                Ok(next) if next.status == 202 => reply.retry_after = next.retry_after,
+                Ok(next) if next.status == 202 => response.retry_after = next.retry_after,
                 Ok(_) => {
                     unfinished = Fault::new(
                         Cause::Saved,
                         "Socrata answered 202",
-                        &reply,
+                        &response,
                         "`plan` shows whether anything is missing",
                     );
                     break;
@@ -107,7 +107,7 @@ fn row(table: &Table, op: &Op) -> Option<Json> {
 }
 
 /// Inserts have been seen counted as updates, so only the sum counts.
-fn counted(table: &Table, ops: &[Op], counts: &Json, reply: &Reply) -> Outcome {
+fn counted(table: &Table, ops: &[Op], counts: &Json, response: &Response) -> WriteOutcome {
     let count = |names: [&str; 2]| {
         let count = names.iter().find_map(|name| counts.get(name));
         count
@@ -133,9 +133,9 @@ fn counted(table: &Table, ops: &[Op], counts: &Json, reply: &Reply) -> Outcome {
             "Socrata counted {done} of {} rows as written to {}, and {errors} as errors{}",
             ops.len(),
             table.name,
-            fault::request_id(reply)
+            fault::request_id(response)
         );
-        return Outcome::Counted(
+        return WriteOutcome::Counted(
             errors,
             Some(
                 Error::new(message)
@@ -151,7 +151,10 @@ fn counted(table: &Table, ops: &[Op], counts: &Json, reply: &Reply) -> Outcome {
         };
         Some(Record { id: id_of(table, op)?, cells, comments: Some(0) })
     };
-    ops.iter().map(record).collect::<Option<_>>().map_or(Outcome::Counted(0, None), Outcome::Stored)
+    ops.iter()
+        .map(record)
+        .collect::<Option<_>>()
+        .map_or(WriteOutcome::Counted(0, None), WriteOutcome::Stored)
 }
 
 /// That of a new row is known only if it has an identifier.

@@ -2,9 +2,9 @@
 
 use crate::blocking::run_blocking;
 use crate::config::{FieldSettings, ID_COLUMN, Mode, SyncSettings};
-use crate::destination::Wish;
+use crate::destination::FieldSpec;
 use crate::engine::connection::Connection;
-use crate::engine::sources::Share;
+use crate::engine::sources::SourceHandle;
 use crate::error::{Error, Result};
 use crate::mapping;
 use crate::model::{FieldId, NewField, Table};
@@ -14,11 +14,11 @@ use crate::text::fold;
 /// The fields that the config or the source names and `table` lacks, and whether the source has rows.
 pub async fn missing_fields(
     connection: &Connection<'_>,
-    source: &Share<'_>,
+    source: &SourceHandle<'_>,
     table_name: &str,
     table: Option<&Table>,
 ) -> Result<(Vec<NewField>, bool)> {
-    let (settings, place) = (connection.settings, &connection.sync.place);
+    let (settings, config_path) = (connection.settings, &connection.sync.config_path);
     let is_missing = |name: &str| table.is_none_or(|table| table.field_named(name).is_none());
     let by_name =
         settings.fields.is_none() && settings.mode != Mode::Delete && settings.for_each.is_none();
@@ -29,7 +29,7 @@ pub async fn missing_fields(
         .filter(|_| by_name)
         .map(|field| field.name.clone());
     let condition = settings.condition.as_ref().map(|text| {
-        Rule::probe("where", mapping::as_template(text).into(), place.at("where"), false)
+        Rule::probe("where", mapping::as_template(text).into(), config_path.at("where"), false)
     });
     let wanted: Vec<String> = mapping::columns_of(&named)?
         .into_iter()
@@ -56,7 +56,7 @@ pub async fn missing_fields(
         .filter(|column| by_name && is_missing(column) && !is_reserved(settings, column))
     {
         if named.iter().all(|rule| fold(&rule.field.name) != fold(column)) {
-            named.push(Rule::probe(column, FieldSettings::default(), place.clone(), false));
+            named.push(Rule::probe(column, FieldSettings::default(), config_path.clone(), false));
         }
     }
     let explode = settings.explode.clone();
@@ -64,10 +64,10 @@ pub async fn missing_fields(
         Ok((mapping::infer(&sheet, &named, explode.as_deref(), condition.as_ref())?, named))
     })
     .await?;
-    let wishes: Vec<Wish<'_>> = rules
+    let field_specs: Vec<FieldSpec<'_>> = rules
         .iter()
         .zip(samples)
-        .map(|(Rule { field, settings, .. }, sample)| Wish {
+        .map(|(Rule { field, settings, .. }, sample)| FieldSpec {
             id: FieldId::planned(table_name, &field.name),
             name: &field.name,
             settings,
@@ -75,15 +75,16 @@ pub async fn missing_fields(
         })
         .collect();
     let mut fields = Vec::new();
-    for (at, (rule, field)) in rules.iter().zip(connection.destination.design(&wishes)).enumerate()
+    for (at, (rule, field)) in
+        rules.iter().zip(connection.destination.design(&field_specs)).enumerate()
     {
         match field.map_err(|error| Error {
             hint: error.hint,
-            ..rule.place.at("type").error(error.message)
+            ..rule.config_path.at("type").error(error.message)
         })? {
             None if at < listed => {
                 let error = rule
-                    .place
+                    .config_path
                     .error(format!("no type holds the lists or objects of {}", rule.field.name));
                 return Err(error.hint(
                     "map a part of them with a path or a template, or give the field a `type`",
@@ -97,26 +98,27 @@ pub async fn missing_fields(
 
 /// Those of the key first, since the first field of a table names its records.
 pub fn named_fields(connection: &Connection<'_>) -> Vec<Rule> {
-    let (settings, place) = (connection.settings, &connection.sync.place);
+    let (settings, config_path) = (connection.settings, &connection.sync.config_path);
     let is_key = |name: &str| settings.key.iter().any(|key| fold(key) == fold(name));
     let listed = settings
         .fields
         .iter()
         .flatten()
-        .map(|(name, it)| (name, (**it).clone(), place.at("fields").at(name)));
-    let keys = settings.key.iter().map(|name| (name, FieldSettings::default(), place.at("key")));
+        .map(|(name, it)| (name, (**it).clone(), config_path.at("fields").at(name)));
+    let keys =
+        settings.key.iter().map(|name| (name, FieldSettings::default(), config_path.at("key")));
     let marks = settings.mark_missing.iter().flatten();
     let marks = marks.map(|(name, value)| {
         (
             name,
             FieldSettings { value: Some(value.clone()), ..FieldSettings::default() },
-            place.at("mark_missing").at(name),
+            config_path.at("mark_missing").at(name),
         )
     });
     let mut rules: Vec<Rule> = Vec::new();
-    for (name, settings, place) in listed.chain(keys).chain(marks) {
+    for (name, settings, config_path) in listed.chain(keys).chain(marks) {
         if rules.iter().all(|rule| fold(&rule.field.name) != fold(name)) {
-            rules.push(Rule::probe(name, settings, place, is_key(name)));
+            rules.push(Rule::probe(name, settings, config_path, is_key(name)));
         }
     }
     rules.sort_by_key(|rule| !rule.is_key);

@@ -7,17 +7,17 @@ pub use fields::named_fields;
 
 use super::Engine;
 use super::connection::Connection;
-use super::sources::Share;
+use super::sources::SourceHandle;
 use crate::config::SyncSettings;
 use crate::error::Result;
 use crate::model::{FieldId, NewField, Problem, Severity, Step, Summary, SyncPlan, Table};
-use crate::spec::Job;
-use crate::store::Made;
+use crate::spec::SyncSpec;
+use crate::store::TableCreation;
 use crate::text::{fold, list, moment};
 
 /// A sync's job, with the steps that make the table that it is resolved against.
 pub struct Setup {
-    pub job: Job,
+    pub spec: SyncSpec,
     pub steps: Vec<Step>,
     pub problems: Vec<Problem>,
 }
@@ -25,17 +25,17 @@ pub struct Setup {
 pub async fn plan(
     engine: &Engine,
     connection: &Connection<'_>,
-    source: &Share<'_>,
+    source: &SourceHandle<'_>,
 ) -> Result<Setup> {
     let (destination, mut problems) = (&connection.settings.destination, Vec::new());
     let table = connection.schema().await?.table_named(destination.table());
     let Some(name) = destination.new_table() else {
-        return Ok(Setup { job: connection.job(&[]).await?, steps: Vec::new(), problems });
+        return Ok(Setup { spec: connection.spec(&[]).await?, steps: Vec::new(), problems });
     };
     let made = connection.made(&engine.journal)?;
     refuse_shared_name(engine, connection, name)?;
     let (mut steps, mut has_rows) = (Vec::new(), true);
-    if let (Some(table), Some(Made { due, .. })) = (table, &made) {
+    if let (Some(table), Some(TableCreation { due, .. })) = (table, &made) {
         steps.extend(due.iter().filter(|step| destination.allows(step)).cloned());
         steps.retain(|step| {
             step.as_field().is_none_or(|field| table.field_named(&field.name).is_none())
@@ -72,10 +72,10 @@ pub async fn plan(
             ))
         }));
     }
-    let job = connection.job(&steps).await?;
+    let spec = connection.spec(&steps).await?;
     // With no rows there is nothing to tell a type by.
     steps.retain(|_| has_rows);
-    Ok(Setup { job, steps, problems })
+    Ok(Setup { spec, steps, problems })
 }
 
 /// The journal knows a new dataset by its name, so two syncs with one name would fill one dataset.
@@ -89,8 +89,8 @@ fn refuse_shared_name(engine: &Engine, connection: &Connection<'_>, name: &str) 
     let Some(other) = others.find(|it| it.settings.as_ref().is_ok_and(is_same)) else {
         return Ok(());
     };
-    let place = own.place(&connection.sync.place).at("create");
-    let error = place.error(format!("the sync `{}` also creates {name}", other.name));
+    let config_path = own.config_path(&connection.sync.config_path).at("create");
+    let error = config_path.error(format!("the sync `{}` also creates {name}", other.name));
     Err(error.hint(
         "give each its own name; to fill one dataset, let one create it and give the other its id",
     ))
@@ -110,7 +110,7 @@ fn refuse_unnamed(connection: &Connection<'_>, table: &Table) -> Result<()> {
     if unnamed.is_empty() {
         return Ok(());
     }
-    let error = connection.sync.place.at("fields").error(format!(
+    let error = connection.sync.config_path.at("fields").error(format!(
         "{} would go public with {}, which `fields` does not name",
         table.name,
         list(unnamed)
@@ -143,7 +143,8 @@ async fn refuse_renamed(
     table: Option<&Table>,
     missing: &[NewField],
 ) -> Result<()> {
-    let (journal, address, place) = (&engine.journal, connection.address(), &connection.sync.place);
+    let (journal, address, config_path) =
+        (&engine.journal, connection.address(), &connection.sync.config_path);
     let Some(table) = table else {
         let schema = connection.schema().await?;
         return match journal
@@ -155,7 +156,7 @@ async fn refuse_renamed(
                 let error = connection
                     .settings
                     .destination
-                    .place(place)
+                    .config_path(config_path)
                     .at("table")
                     .error(format!("the table {name} was renamed to {now}"));
                 Err(error.hint(format!("write `table: {now}`")))
@@ -166,11 +167,11 @@ async fn refuse_renamed(
     let names = journal.names(address, table.id.as_str())?;
     for NewField { name, .. } in missing {
         if let Some(now) = names.get(&fold(name)).and_then(|id| table.field(id.as_str().into())) {
-            let error = place
+            let error = config_path
                 .at("fields")
                 .at(name)
                 .error(format!("the field {name} was renamed to {}", now.name));
-            let warning = place.warning_of_fields();
+            let warning = config_path.warning_of_fields();
             let line = if warning.is_empty() {
                 format!("call it {}", now.name)
             } else {

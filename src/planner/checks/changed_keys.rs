@@ -10,29 +10,29 @@ use super::{FEW_RECORDS, is_most};
 use crate::config::Write;
 use crate::error::Error;
 use crate::model::{Action, Cells, FieldId, Kind, Origin, SyncPlan, Value};
-use crate::planner::draft::{Held, Part};
+use crate::planner::draft::{CandidateRecord, SyncDraft};
 use crate::spec::{Identify, Rule};
 use crate::text::{count, fold, list};
 
 /// The cells of a record to create, and of a record that no row matched.
 type Twins<'a> = (&'a Cells, &'a Cells);
 
-pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
+pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
     let creates: Vec<&Cells> = (plan.changes.iter())
         .filter(|op| op.action() == Action::Create && op.origin == Origin::Row)
         .map(|op| op.change.cells())
         .collect();
-    if part.job.policy.identify != Identify::Key || creates.is_empty() {
+    if sync.spec.policy.identify != Identify::Key || creates.is_empty() {
         return None;
     }
-    another_key(part, pool, creates.len()).or_else(|| mostly_twins(part, pool, &creates))
+    another_key(sync, pool, creates.len()).or_else(|| mostly_twins(sync, pool, &creates))
 }
 
-fn another_key(part: &Part<'_>, pool: &[Held], creates: usize) -> Option<Error> {
-    let (table, now) = (&part.job.target.table, &part.job.target.key.fields);
-    let earlier = part.learned.key.as_ref().filter(|key| !key.is_empty())?;
+fn another_key(sync: &SyncDraft<'_>, pool: &[CandidateRecord], creates: usize) -> Option<Error> {
+    let (table, now) = (&sync.spec.target.table, &sync.spec.target.key.fields);
+    let earlier = sync.learned.key.as_ref().filter(|key| !key.is_empty())?;
     let is_same = earlier.len() == now.len() && earlier.iter().all(|field| now.contains(field));
-    if is_same || pool.iter().all(|record| record.maker.is_some()) {
+    if is_same || pool.iter().all(|record| record.creator.is_some()) {
         return None;
     }
     let [earlier, now] =
@@ -44,9 +44,13 @@ fn another_key(part: &Part<'_>, pool: &[Held], creates: usize) -> Option<Error> 
     Some(Error::new(message).hint("check that the table does not have them under the old key"))
 }
 
-fn mostly_twins(part: &Part<'_>, pool: &[Held], creates: &[&Cells]) -> Option<Error> {
-    let unmatched: Vec<&Cells> = (part.matcher.unclaimed().map(|at| &pool[at]))
-        .filter(|record| record.maker.is_none())
+fn mostly_twins(
+    sync: &SyncDraft<'_>,
+    pool: &[CandidateRecord],
+    creates: &[&Cells],
+) -> Option<Error> {
+    let unmatched: Vec<&Cells> = (sync.matcher.unclaimed().map(|at| &pool[at]))
+        .filter(|record| record.creator.is_none())
         .map(|record| &record.cells)
         .collect();
     // Rows that are really new must not hide the twins among them.
@@ -54,10 +58,10 @@ fn mostly_twins(part: &Part<'_>, pool: &[Held], creates: &[&Cells]) -> Option<Er
     if most_possible < FEW_RECORDS {
         return None;
     }
-    let key = &part.job.target.key;
-    let others: Vec<FieldId> = (part.job.rules.iter())
+    let key = &sync.spec.target.key;
+    let others: Vec<FieldId> = (sync.spec.rules.iter())
         .filter(|rule| {
-            !rule.is_key && part.desired.fields.contains(&rule.field.id) && is_stored_as_sent(rule)
+            !rule.is_key && sync.desired.fields.contains(&rule.field.id) && is_stored_as_sent(rule)
         })
         .map(|rule| rule.field.id)
         .collect();

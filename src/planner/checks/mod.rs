@@ -5,18 +5,18 @@ mod moved_values;
 mod short_read;
 mod unrecoverable;
 
-use super::draft::{Held, Part};
+use super::draft::{CandidateRecord, SyncDraft};
 use crate::model::{Check, Suspicion, SyncPlan};
 
 /// In fewer records than this, a pattern can be chance.
 const FEW_RECORDS: usize = 10;
 
-pub fn run(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Vec<Suspicion> {
+pub fn run(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Vec<Suspicion> {
     let findings = [
-        (Check::ShortRead, short_read::find(part, plan)),
-        (Check::ChangedKeys, changed_keys::find(part, pool, plan)),
-        (Check::MovedValues, moved_values::find(part, pool, plan)),
-        (Check::Unrecoverable, unrecoverable::find(part, pool, plan)),
+        (Check::ShortRead, short_read::find(sync, plan)),
+        (Check::ChangedKeys, changed_keys::find(sync, pool, plan)),
+        (Check::MovedValues, moved_values::find(sync, pool, plan)),
+        (Check::Unrecoverable, unrecoverable::find(sync, pool, plan)),
     ];
     findings.into_iter().filter_map(|(check, detail)| Some(check.found(detail?))).collect()
 }

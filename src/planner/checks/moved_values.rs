@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{FEW_RECORDS, is_most};
 use crate::error::Error;
 use crate::model::{Cells, Change, FieldId, Kind, Origin, SyncPlan, Value};
-use crate::planner::draft::{Held, Part};
+use crate::planner::draft::{CandidateRecord, SyncDraft};
 use crate::spec::OnMatch;
 use crate::text::{count, list};
 
 /// The changed cells of one record, before and after.
 type Edit<'a> = (&'a Cells, &'a Cells);
 
-pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
+pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
     let edits: Vec<Edit<'_>> = (plan.changes.iter())
         .filter_map(|op| match &op.change {
             Change::Update { before, after, .. } if op.origin == Origin::Row => {
@@ -27,8 +27,8 @@ pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
     }
 
     let records: Vec<&Cells> =
-        part.rows_to(OnMatch::Update).map(|(_, at)| &pool[at].cells).collect();
-    between_fields(part, &records, &edits).or_else(|| between_records(part, &records, &edits))
+        sync.rows_to(OnMatch::Update).map(|(_, at)| &pool[at].cells).collect();
+    between_fields(sync, &records, &edits).or_else(|| between_records(sync, &records, &edits))
 }
 
 fn filled<'a>(field: FieldId, records: &[&'a Cells]) -> impl Iterator<Item = &'a Value> {
@@ -36,7 +36,7 @@ fn filled<'a>(field: FieldId, records: &[&'a Cells]) -> impl Iterator<Item = &'a
 }
 
 /// Only a full circle counts. A field that takes another's old value, as "Previous price" does, is ordinary.
-fn between_fields(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+fn between_fields(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
     let matched = records.len();
     // In how many records the first field gets the old value of the second.
     let mut moves: BTreeMap<(FieldId, FieldId), usize> = BTreeMap::new();
@@ -59,7 +59,7 @@ fn between_fields(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Op
         let length = path.clone().take(source_of.len()).position(|field| field == start)?;
         Some((path.take(length + 1), *records))
     })?;
-    let fields = list(circle.map(|field| part.job.target.table.field_name(field)));
+    let fields = list(circle.map(|field| sync.spec.target.table.field_name(field)));
     let message = format!(
         "the plan would swap the values of {fields} in {records} of {}",
         count(matched, "record")
@@ -70,11 +70,11 @@ fn between_fields(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Op
     )
 }
 
-fn between_records(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
-    let (table, matched) = (&part.job.target.table, records.len());
-    let texts: Vec<FieldId> = (part.desired.fields.iter().copied())
+fn between_records(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+    let (table, matched) = (&sync.spec.target.table, records.len());
+    let texts: Vec<FieldId> = (sync.desired.fields.iter().copied())
         .filter(|field| matches!(table.kind(*field), Some(Kind::Text | Kind::LongText)))
-        .filter(|field| !part.job.target.key.fields.contains(field))
+        .filter(|field| !sync.spec.target.key.fields.contains(field))
         .collect();
     let is_mostly_distinct =
         |field: FieldId| is_most(filled(field, records).collect::<HashSet<_>>().len(), matched);
@@ -94,7 +94,7 @@ fn between_records(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> O
                 && is_mostly_distinct(*other)
         };
         let other = (texts.iter().find(stays_put).copied())
-            .or_else(|| naming_key(part, records).filter(|_| texts.iter().any(moves_too)))?;
+            .or_else(|| naming_key(sync, records).filter(|_| texts.iter().any(moves_too)))?;
         let message = format!(
             "the plan would move values of {} between {}, while {} stays",
             table.field_name(field),
@@ -110,15 +110,15 @@ fn between_records(part: &Part<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> O
 
 /// The key's field, if it names its record. A rank or a date does not: in a ranking or a rota,
 /// everything but the key moves.
-fn naming_key(part: &Part<'_>, records: &[&Cells]) -> Option<FieldId> {
-    let [key] = part.job.target.key.fields[..] else { return None };
+fn naming_key(sync: &SyncDraft<'_>, records: &[&Cells]) -> Option<FieldId> {
+    let [key] = sync.spec.target.key.fields[..] else { return None };
     let is_rank = |value: &Value| {
         let text = value.to_string();
         let number = text.trim_matches(['#', '.']);
         !number.starts_with('0')
             && number.parse().is_ok_and(|rank: usize| rank <= 2 * records.len())
     };
-    let is_id = matches!(part.job.target.table.kind(key), Some(Kind::Text | Kind::Number));
+    let is_id = matches!(sync.spec.target.table.kind(key), Some(Kind::Text | Kind::Number));
     (is_id && !filled(key, records).all(is_rank)).then_some(key)
 }
 

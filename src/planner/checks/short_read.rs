@@ -2,19 +2,19 @@
 
 use crate::error::Error;
 use crate::model::{Ending, SyncPlan};
-use crate::planner::draft::Part;
+use crate::planner::draft::SyncDraft;
 use crate::spec::SourceKind;
 
 /// The sizes that APIs give a page unless they are asked for another.
 const USUAL_PAGE_SIZES: [usize; 8] = [20, 25, 50, 100, 200, 250, 500, 1000];
 
-pub fn find(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
-    cut_csv(part, plan).or_else(|| first_page(part, plan))
+pub fn find(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+    cut_csv(sync, plan).or_else(|| first_page(sync, plan))
 }
 
-fn cut_csv(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
-    let extent = part.desired.extent;
-    if extent.ending != Ending::Open || !part.learned.ends_with_line_end {
+fn cut_csv(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+    let extent = sync.desired.extent;
+    if extent.ending != Ending::Open || !sync.learned.ends_with_line_end {
         return None;
     }
     let relies_on_the_end =
@@ -28,9 +28,9 @@ fn cut_csv(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
     })
 }
 
-fn first_page(part: &Part<'_>, plan: &SyncPlan) -> Option<Error> {
-    let rows = part.desired.extent.rows;
-    if part.job.source != SourceKind::UnpagedResponse
+fn first_page(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+    let rows = sync.desired.extent.rows;
+    if sync.spec.source != SourceKind::UnpagedResponse
         || !USUAL_PAGE_SIZES.contains(&rows)
         || !plan.removes_missing()
     {

@@ -2,11 +2,11 @@
 
 use crate::error::Error;
 use crate::model::{Change, File, SyncPlan, Value};
-use crate::planner::draft::{Held, Part};
+use crate::planner::draft::{CandidateRecord, SyncDraft};
 use crate::text::list;
 
-pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
-    let is_large = |file: &&File| file.size.is_some_and(|size| size > part.largest_upload);
+pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
+    let is_large = |file: &&File| file.size.is_some_and(|size| size > sync.largest_upload);
     let mut lost = Vec::new();
     for op in &plan.changes {
         if let Change::Update { before, after, .. } = &op.change {
@@ -19,13 +19,13 @@ pub fn find(part: &Part<'_>, pool: &[Held], plan: &SyncPlan) -> Option<Error> {
             );
         }
     }
-    for record in part.deletes(pool) {
+    for record in sync.deletes(pool) {
         let files = record.cells.iter().flat_map(|(_, value)| value.files());
         lost.extend(
-            files.filter(is_large).map(|file| format!("{} ({})", file.name, part.label(record))),
+            files.filter(is_large).map(|file| format!("{} ({})", file.name, sync.label(record))),
         );
     }
-    let megabytes = part.largest_upload >> 20;
+    let megabytes = sync.largest_upload >> 20;
     (!lost.is_empty()).then(|| {
         Error::new(format!("a revert cannot bring back files over {megabytes} MB: {}", list(lost)))
             .hint("download them first if you may need them")

@@ -15,14 +15,14 @@ pub use convert::convert_entries;
 use undo::Undo;
 
 /// What one sync of the run did, with each record under the id that it has today.
-pub struct Past {
+pub struct PastRun {
     /// The tables as they were then.
     pub target: Target,
     pub entries: Vec<Entry>,
 }
 
 /// What is known of the base now.
-pub struct Present {
+pub struct CurrentState {
     /// The records that the run touched, and those that now hold a deleted record's key.
     pub records: HashMap<RecordId, Record>,
     /// Of the records that the run linked or unlinked, those that still exist, with their names.
@@ -42,7 +42,13 @@ pub struct Present {
 
 /// Fills `plans`, one for each of `past` and each with its tables as they are now. With `force`,
 /// later edits are overwritten instead of kept.
-pub fn inverse(plans: &mut [SyncPlan], run: &RunId, past: &[Past], present: &Present, force: bool) {
+pub fn inverse(
+    plans: &mut [SyncPlan],
+    run: &RunId,
+    past: &[PastRun],
+    present: &CurrentState,
+    force: bool,
+) {
     let nets = net::nets(past);
     Undo::new(plans, run, past, present, &nets, force).plan();
     sequence(plans);

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::Past;
+use super::PastRun;
 use crate::model::{Cells, Change, Op, Origin, RecordId, Value};
 
-pub struct Net<'a> {
+pub struct NetChange<'a> {
     /// The first sync that touched the record, and its first op there.
     pub sync: usize,
     pub op: &'a Op,
@@ -20,7 +20,7 @@ pub struct Net<'a> {
     pub stored: Cells,
 }
 
-pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
+pub fn nets(past: &[PastRun]) -> Vec<NetChange<'_>> {
     let mut entries: Vec<_> = past
         .iter()
         .enumerate()
@@ -30,11 +30,11 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
     entries.sort_by_key(|(_, entry)| {
         (entry.op.origin == Origin::Link && entry.op.change.record().is_some(), entry.op.action())
     });
-    let mut nets: IndexMap<&RecordId, Net<'_>> = IndexMap::new();
+    let mut nets: IndexMap<&RecordId, NetChange<'_>> = IndexMap::new();
     for (sync, entry) in entries {
         let Some(record) = entry.record() else { continue };
         let (before, stored) = (Cells::default(), Cells::default());
-        let net = nets.entry(record).or_insert(Net {
+        let net = nets.entry(record).or_insert(NetChange {
             sync,
             op: &entry.op,
             record,
@@ -94,7 +94,7 @@ pub fn nets(past: &[Past]) -> Vec<Net<'_>> {
     nets.into_values().collect()
 }
 
-impl Net<'_> {
+impl NetChange<'_> {
     /// The records that the run linked this one to.
     pub fn linked(&self) -> impl Iterator<Item = &RecordId> {
         let added =

@@ -13,9 +13,9 @@ use base64::Engine;
 use serde_json::{Value as Json, json};
 
 use super::Options;
-use super::failure::{Answer, Failure};
+use super::documents::Documents;
+use super::failure::{Failure, Outcome};
 use super::gate::Operation;
-use super::papers::Papers;
 use super::request::Request;
 use views::Dataset;
 
@@ -37,7 +37,7 @@ pub fn accepted() -> Failure {
     }
 }
 
-pub fn admit(headers: &HeaderMap, options: &Options) -> Answer<()> {
+pub fn admit(headers: &HeaderMap, options: &Options) -> Outcome<()> {
     let text = |name: &str| headers.get(name).and_then(|it| it.to_str().ok());
     if text("x-app-token")
         .zip(options.app_token.as_ref())
@@ -60,15 +60,15 @@ pub fn admit(headers: &HeaderMap, options: &Options) -> Answer<()> {
 }
 
 /// A write goes by its first row.
-pub fn operation(papers: &Papers, request: &Request) -> Operation {
+pub fn operation(documents: &Documents, request: &Request) -> Operation {
     match (request.method.as_str(), request.segments[0].as_str()) {
         ("GET", "api") => Operation::Schema,
         (_, "api") => Operation::Define,
         ("GET", _) => Operation::Read,
         _ => {
             let first = request.json.as_ref().map_or(&Json::Null, |rows| &rows[0]);
-            let dataset = request.segments.get(1).and_then(|id| Dataset::find(papers, id).ok());
-            match dataset.is_some_and(|it| rows::holds(papers, &it, first)) {
+            let dataset = request.segments.get(1).and_then(|id| Dataset::find(documents, id).ok());
+            match dataset.is_some_and(|it| rows::holds(documents, &it, first)) {
                 _ if first[":deleted"] == true => Operation::Delete,
                 true => Operation::Update,
                 false => Operation::Create,
@@ -90,13 +90,15 @@ pub fn take_headers(reply: &mut Json) -> HeaderMap {
     given.as_object().into_iter().flatten().filter_map(header).collect()
 }
 
-pub fn route(papers: &mut Papers, request: &Request, options: &Options) -> Answer {
+pub fn route(documents: &mut Documents, request: &Request, options: &Options) -> Outcome {
     let segments: Vec<&str> =
         request.segments.iter().map(|it| it.trim_end_matches(".json")).collect();
     let (id, rest) = match (request.method.as_str(), segments.as_slice()) {
         ("POST", ["api", "views"]) => {
             let new = Dataset::create(request.body()?, None)?;
-            return Ok(Dataset { unavailable_reads: options.unavailable_reads, ..new }.save(papers));
+            return Ok(
+                Dataset { unavailable_reads: options.unavailable_reads, ..new }.save(documents)
+            );
         }
         ("GET", ["api", "tickets", _]) => return Ok(json!({})),
         (_, ["resource", id]) => (id, &["rows"][..]),
@@ -104,13 +106,13 @@ pub fn route(papers: &mut Papers, request: &Request, options: &Options) -> Answe
         (_, ["api", "views", id, rest @ ..]) => (id, rest),
         _ => return Err(failure(404, "not_found", "No such route")),
     };
-    let mut dataset = Dataset::find(papers, id)?;
-    rows::geocode(papers, &mut dataset, options);
-    let answer = match (request.method.as_str(), rest) {
-        ("GET", ["rows"]) => query::read(papers, &mut dataset, request, options),
+    let mut dataset = Dataset::find(documents, id)?;
+    rows::geocode(documents, &mut dataset, options);
+    let respond = match (request.method.as_str(), rest) {
+        ("GET", ["rows"]) => query::read(documents, &mut dataset, request, options),
         ("POST", ["rows"]) => request
             .body()
-            .and_then(|body| rows::upsert(papers, &mut dataset, body, request.time, options)),
+            .and_then(|body| rows::upsert(documents, &mut dataset, body, request.time, options)),
         ("GET", ["replication"]) => {
             Ok(json!({ "read_replication_up_to_date": dataset.take_stale_read().is_none() }))
         }
@@ -119,30 +121,30 @@ pub fn route(papers: &mut Papers, request: &Request, options: &Options) -> Answe
         }
         (_, rest) => dataset.route(rest, request),
     };
-    dataset.save(papers);
-    answer
+    dataset.save(documents);
+    respond
 }
 
 /// Makes a dataset of a base file: a view with an `id`, and its `rows`.
-pub fn seed(papers: &mut Papers, view: &Json) -> Answer<()> {
+pub fn seed(documents: &mut Documents, view: &Json) -> Outcome<()> {
     let mut dataset = Dataset::create(view, view["id"].as_str())?;
     dataset.is_published = true;
     if let Some(rows) = view.get("rows") {
         rows::upsert(
-            papers,
+            documents,
             &mut dataset,
             rows,
             jiff::Timestamp::now(),
             &Options { geocoding_calls: 0, ..Options::default() },
         )?;
     }
-    dataset.save(papers);
+    dataset.save(documents);
     Ok(())
 }
 
 /// Each dataset in the shape of a table of the base.
-pub fn dump(papers: &Papers) -> impl Iterator<Item = Json> {
-    papers.under("dataset/", "").filter_map(|(path, _)| Dataset::find(papers, &path["dataset/".len()..]).ok()).map(|dataset| {
+pub fn dump(documents: &Documents) -> impl Iterator<Item = Json> {
+    documents.under("dataset/", "").filter_map(|(path, _)| Dataset::find(documents, &path["dataset/".len()..]).ok()).map(|dataset| {
         let record = |(_, row): (_, &Json)| {
             let cells = dataset.columns.iter().filter_map(|it| Some((it.name.clone(), row.get(&it.field_name)?.clone())));
             json!({ "id": row[":id"], "fields": Json::Object(cells.collect()) })
@@ -152,7 +154,7 @@ pub fn dump(papers: &Papers) -> impl Iterator<Item = Json> {
             "identifier": dataset.identifier,
             "fields": dataset.columns.iter().map(|it| it.name.as_str()).collect::<Json>(),
             "types": dataset.columns.iter().map(|it| it.data_type_name.as_str()).collect::<Json>(),
-            "records": papers.under(&dataset.folder(), "").map(record).collect::<Json>(),
+            "records": documents.under(&dataset.folder(), "").map(record).collect::<Json>(),
         })
     })
 }

@@ -9,8 +9,8 @@ use super::rows::number_of;
 use super::views::Dataset;
 use super::{failure, values};
 use crate::sandbox::Options;
-use crate::sandbox::failure::{Answer, Failure};
-use crate::sandbox::papers::Papers;
+use crate::sandbox::documents::Documents;
+use crate::sandbox::failure::{Failure, Outcome};
 use crate::sandbox::request::Request;
 
 enum Test {
@@ -25,11 +25,11 @@ enum Test {
 }
 
 pub fn read(
-    papers: &Papers,
+    documents: &Documents,
     dataset: &mut Dataset,
     request: &Request,
     options: &Options,
-) -> Answer {
+) -> Outcome {
     if let Some(left) = dataset.unavailable_reads.checked_sub(1) {
         dataset.unavailable_reads = left;
         return Err(failure(
@@ -61,7 +61,7 @@ pub fn read(
     }
     let tests = parse(dataset, &request.text("$where").unwrap_or_default())?;
     let replica = dataset.take_stale_read();
-    let mut rows: BTreeMap<&String, &Json> = papers.under(&dataset.folder(), "").collect();
+    let mut rows: BTreeMap<&String, &Json> = documents.under(&dataset.folder(), "").collect();
     rows.extend(replica.iter().flatten());
     let found = rows
         .into_iter()
@@ -111,7 +111,7 @@ impl Test {
 }
 
 /// Tests joined by `AND`: `:id > '…'`, `:created_at > '…'`, `column in(…)` and `upper(column) in(…)`.
-fn parse(dataset: &Dataset, mut rest: &str) -> Answer<Vec<Test>> {
+fn parse(dataset: &Dataset, mut rest: &str) -> Outcome<Vec<Test>> {
     const LITERAL: &str = r"'(?:[^']|'')*'|[-\w.]+";
     let pattern = |pattern: &str| Regex::new(pattern).map_err(|_| malformed(pattern));
     let test = pattern(&format!(
@@ -153,7 +153,7 @@ fn parse(dataset: &Dataset, mut rest: &str) -> Answer<Vec<Test>> {
     Ok(tests)
 }
 
-fn known(dataset: &Dataset, name: &str) -> Answer<String> {
+fn known(dataset: &Dataset, name: &str) -> Outcome<String> {
     let is_known = matches!(name, ":id" | ":created_at") || dataset.column(name).is_some();
     is_known.then(|| name.to_owned()).ok_or_else(|| {
         failure(400, "query.soql.no-such-column", &format!("No such column: {name}"))

@@ -7,8 +7,8 @@ use serde_json::{Map, Value as Json, json};
 use super::views::Dataset;
 use super::{failure, values};
 use crate::sandbox::Options;
-use crate::sandbox::failure::Answer;
-use crate::sandbox::papers::Papers;
+use crate::sandbox::documents::Documents;
+use crate::sandbox::failure::Outcome;
 
 /// Row ids are in no order that a client could know.
 const SCRAMBLE: u32 = 0x9e37_79b1;
@@ -27,27 +27,27 @@ fn address(dataset: &Dataset) -> &str {
 }
 
 /// Whether the dataset has the row that `sent` names.
-pub fn holds(papers: &Papers, dataset: &Dataset, sent: &Json) -> bool {
+pub fn holds(documents: &Documents, dataset: &Dataset, sent: &Json) -> bool {
     let name = address(dataset);
     sent.get(name)
-        .is_some_and(|id| papers.under(&dataset.folder(), "").any(|(_, row)| row[name] == *id))
+        .is_some_and(|id| documents.under(&dataset.folder(), "").any(|(_, row)| row[name] == *id))
 }
 
 pub fn upsert(
-    papers: &mut Papers,
+    documents: &mut Documents,
     dataset: &mut Dataset,
     body: &Json,
     time: jiff::Timestamp,
     options: &Options,
-) -> Answer {
+) -> Outcome {
     let rows = body
         .as_array()
         .ok_or_else(|| failure(400, "soda.row.malformed", "The body is not a list"))?;
     let rows: Vec<Map<String, Json>> =
-        rows.iter().map(|row| checked(dataset, row)).collect::<Answer<_>>()?;
+        rows.iter().map(|row| checked(dataset, row)).collect::<Outcome<_>>()?;
     let name = address(dataset).to_owned();
     let handle = |value: Option<&Json>| value?.as_str().map(str::to_owned);
-    let all = papers.under(&dataset.folder(), "");
+    let all = documents.under(&dataset.folder(), "");
     let mut paths: HashMap<String, String> =
         all.filter_map(|(path, row)| Some((handle(row.get(&name))?, path.clone()))).collect();
     let [mut created, mut updated, mut deleted, mut errors] = [0; 4];
@@ -58,13 +58,13 @@ pub fn upsert(
             match (handle.as_ref().and_then(|it| paths.get(it)).cloned(), is_delete) {
                 (Some(path), true) => {
                     handle.map(|it| paths.remove(&it));
-                    replace(papers, dataset, path, None, options);
+                    replace(documents, dataset, path, None, options);
                     deleted += 1;
                     continue;
                 }
                 (Some(path), false) => {
                     updated += 1;
-                    (path.clone(), papers.get(&path).cloned().unwrap_or_default())
+                    (path.clone(), documents.get(&path).cloned().unwrap_or_default())
                 }
                 (None, false) if dataset.identifier.is_some() || handle.is_none() => {
                     (created, dataset.last_row) = (created + 1, dataset.last_row + 1);
@@ -85,7 +85,7 @@ pub fn upsert(
         if !unfound(dataset, &row).is_empty() {
             dataset.geocoding = options.geocoding_calls + 1;
         }
-        replace(papers, dataset, path, Some(row), options);
+        replace(documents, dataset, path, Some(row), options);
     }
     dataset.writes += 1;
     Ok(
@@ -93,7 +93,7 @@ pub fn upsert(
     )
 }
 
-fn checked(dataset: &Dataset, row: &Json) -> Answer<Map<String, Json>> {
+fn checked(dataset: &Dataset, row: &Json) -> Outcome<Map<String, Json>> {
     let cell = |(name, value): (&String, &Json)| match dataset.column(name) {
         _ if name == ":id" || name == ":deleted" => Ok((name.clone(), value.clone())),
         Some(column) => {
@@ -109,7 +109,7 @@ fn checked(dataset: &Dataset, row: &Json) -> Answer<Map<String, Json>> {
         None => Err(failure(400, "soda.row.column-not-found", &format!("No column {name}"))),
     };
     let row: Map<String, Json> =
-        row.as_object().into_iter().flatten().map(cell).collect::<Answer<_>>()?;
+        row.as_object().into_iter().flatten().map(cell).collect::<Outcome<_>>()?;
     // A seed's row may lack its identifier, as some stored rows do.
     if dataset.writes > 0
         && dataset.identifier.as_ref().is_some_and(|name| row.get(name).is_none_or(Json::is_null))
@@ -124,7 +124,7 @@ fn checked(dataset: &Dataset, row: &Json) -> Answer<Map<String, Json>> {
 }
 
 fn replace(
-    papers: &mut Papers,
+    documents: &mut Documents,
     dataset: &mut Dataset,
     path: String,
     row: Option<Json>,
@@ -135,11 +135,11 @@ fn replace(
         dataset
             .replica
             .entry(path.clone())
-            .or_insert_with(|| papers.get(&path).cloned().unwrap_or_default());
+            .or_insert_with(|| documents.get(&path).cloned().unwrap_or_default());
     }
     match row {
-        Some(row) => papers.set(path, row),
-        None => drop(papers.remove(&path)),
+        Some(row) => documents.set(path, row),
+        None => drop(documents.remove(&path)),
     }
 }
 
@@ -165,17 +165,17 @@ fn unfound(dataset: &Dataset, row: &Json) -> Vec<(String, Json)> {
 }
 
 /// Counts a call towards the end of the geocoding.
-pub fn geocode(papers: &mut Papers, dataset: &mut Dataset, options: &Options) {
+pub fn geocode(documents: &mut Documents, dataset: &mut Dataset, options: &Options) {
     let Some(left) = dataset.geocoding.checked_sub(1) else { return };
     dataset.geocoding = left;
-    let rows = papers.under(&dataset.folder(), "").take_while(|_| left == 0);
+    let rows = documents.under(&dataset.folder(), "").take_while(|_| left == 0);
     let found: Vec<_> = rows
         .map(|(path, row)| (path.clone(), row.clone(), unfound(dataset, row)))
         .filter(|it| !it.2.is_empty())
         .collect();
     for (path, mut row, cells) in found {
         cells.into_iter().for_each(|(name, cell)| row[name] = cell);
-        replace(papers, dataset, path, Some(row), options);
+        replace(documents, dataset, path, Some(row), options);
         dataset.writes += 1;
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::failure;
-use crate::sandbox::failure::Answer;
-use crate::sandbox::papers::Papers;
+use crate::sandbox::documents::Documents;
+use crate::sandbox::failure::Outcome;
 use crate::sandbox::request::Request;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,15 +47,15 @@ pub struct Column {
 }
 
 impl Dataset {
-    pub fn find(papers: &Papers, id: &str) -> Answer<Self> {
-        let paper = papers.get(&format!("dataset/{}", id.trim_end_matches(".json")));
+    pub fn find(documents: &Documents, id: &str) -> Outcome<Self> {
+        let paper = documents.get(&format!("dataset/{}", id.trim_end_matches(".json")));
         paper
             .and_then(|paper| Self::deserialize(paper).ok())
             .ok_or_else(|| failure(404, "dataset.missing", "Not found"))
     }
 
     /// Each call makes another, whatever its name.
-    pub fn create(view: &Json, id: Option<&str>) -> Answer<Self> {
+    pub fn create(view: &Json, id: Option<&str>) -> Outcome<Self> {
         let half = || (0..4).map(|_| fastrand::digit(36)).collect::<String>();
         let id = id.map_or_else(|| format!("{}-{}", half(), half()), str::to_owned);
         let name =
@@ -69,8 +69,8 @@ impl Dataset {
     }
 
     /// Returns its view.
-    pub fn save(&self, papers: &mut Papers) -> Json {
-        papers.set(format!("dataset/{}", self.id), json!(self));
+    pub fn save(&self, documents: &mut Documents) -> Json {
+        documents.set(format!("dataset/{}", self.id), json!(self));
         self.view()
     }
 
@@ -103,7 +103,7 @@ impl Dataset {
         view
     }
 
-    fn add_column(&mut self, definition: &Json) -> Answer {
+    fn add_column(&mut self, definition: &Json) -> Outcome {
         let mut column =
             Column::deserialize(definition).map_err(|cause| invalid(&cause.to_string()))?;
         if column.field_name.is_empty() {
@@ -123,7 +123,7 @@ impl Dataset {
     }
 
     /// `rest` is the path below the dataset's view.
-    pub fn route(&mut self, rest: &[&str], request: &Request) -> Answer {
+    pub fn route(&mut self, rest: &[&str], request: &Request) -> Outcome {
         match (request.method.as_str(), rest) {
             ("GET", []) => {}
             ("PUT", []) => {

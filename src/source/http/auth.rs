@@ -86,15 +86,15 @@ impl Web<'_> {
         let [encoded_id, encoded_secret] = [id, secret]
             .map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
         let asked_at = Instant::now();
-        let mut reply = post(&form, Some(self.basic(&encoded_id, &encoded_secret)?)).await?;
-        if matches!(reply.status.as_u16(), 400 | 401 | 403) {
+        let mut response = post(&form, Some(self.basic(&encoded_id, &encoded_secret)?)).await?;
+        if matches!(response.status.as_u16(), 400 | 401 | 403) {
             form.extend([("client_id", id), ("client_secret", secret)]);
-            reply = post(&form, None).await?;
+            response = post(&form, None).await?;
         }
-        if !reply.status.is_success() {
-            return Err(self.refusal(&reply).hint("check `auth.oauth2`"));
+        if !response.status.is_success() {
+            return Err(self.refusal(&response).hint("check `auth.oauth2`"));
         }
-        let granted: Json = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let granted: Json = serde_json::from_slice(&response.body).unwrap_or_default();
         let token = granted["access_token"].as_str().ok_or_else(|| {
             Error::new("the reply has no `access_token`").hint("check `token_url`")
         })?;

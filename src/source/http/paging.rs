@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::location::ResponseLocation;
 use super::page::{Page, Shape};
-use super::reply::Head;
 use super::request::Request;
+use super::response::Head;
 use super::signs;
-use super::spot::Spot;
 use crate::config::{Format, Http, Paginate, Secrets};
 use crate::error::{Error, Result};
 use crate::formats::builder::SheetBuilder;
@@ -26,9 +26,9 @@ pub struct Walk<'a> {
     secrets: &'a Secrets,
     shape: Shape<'a>,
     /// Of the next page's link or cursor.
-    pointer: Option<Spot>,
-    has_more: Option<Spot>,
-    total: Option<Spot>,
+    pointer: Option<ResponseLocation>,
+    has_more: Option<ResponseLocation>,
+    total: Option<ResponseLocation>,
     pub pages: usize,
     pub rows: usize,
     /// Whether `total` was reached by a full page. It may be a cap, or the size of a page, so one
@@ -47,7 +47,7 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(settings: &'a Http, secrets: &'a Secrets, wanted: &'a [String]) -> Result<Self> {
         let path = |setting, text: Option<&String>| {
-            text.map(|text| Spot::parse(setting, text)).transpose()
+            text.map(|text| ResponseLocation::parse(setting, text)).transpose()
         };
         let pointer = match &settings.paginate {
             Some(Paginate::NextUrl(text)) => path("next_url", Some(text))?,
@@ -98,7 +98,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Takes in the reply to `request`. Gives it back unless it is empty, with the next request if there is one.
-    pub fn turn(
+    pub fn advance(
         &mut self,
         request: Request,
         head: &Head,
@@ -164,12 +164,12 @@ impl<'a> Walk<'a> {
     ) -> Result<Option<Request>> {
         let is_empty = self.empty_in_a_row > 0;
         let read =
-            |spot: &Option<Spot>,
+            |location: &Option<ResponseLocation>,
              parse: fn(&str) -> Option<usize>,
              is_needed: bool,
              complaint: &str| {
-                let Some(spot) = spot else { return Ok(None) };
-                let found = spot.read(head, root)?;
+                let Some(location) = location else { return Ok(None) };
+                let found = location.read(head, root)?;
                 match parse(found.to_string().trim_matches('"')) {
                     None if is_needed => Err(Error::new(complaint)
                         .hint("check the path; a header is written header:NAME")),
@@ -190,7 +190,7 @@ impl<'a> Walk<'a> {
             return Ok(None);
         }
         let has_more = has_more.is_some();
-        let Some(next) = self.following(request, head, root, has_more)? else {
+        let Some(next) = self.feed_state(request, head, root, has_more)? else {
             return self.check_end(head, root, page, has_more).map(|()| None);
         };
         self.is_probing = !has_more && self.is_at_total() && self.is_counted();
@@ -211,14 +211,15 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn following(
+    fn feed_state(
         &self,
         mut request: Request,
         head: &Head,
         root: Option<&RawValue>,
         has_more: bool,
     ) -> Result<Option<Request>> {
-        let pointer = self.pointer.as_ref().map(|spot| spot.read(head, root)).transpose()?;
+        let pointer =
+            self.pointer.as_ref().map(|location| location.read(head, root)).transpose()?;
         let pointer = pointer.filter(|it| !it.is_null() && *it != false && it != "");
         let link = match (&self.settings.paginate, pointer) {
             (Some(Paginate::LinkHeader), _) => signs::next_link(head)?,

@@ -8,7 +8,7 @@ use url::Url;
 use crate::config::Http;
 use crate::error::{Error, Result};
 use crate::formats::path::Path;
-use crate::source::template::{Encoding, Filler};
+use crate::source::template::{Encoding, Substitution};
 
 #[derive(Clone)]
 pub struct Request {
@@ -20,19 +20,21 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(settings: &Http, filler: Filler<'_>) -> Result<Self> {
-        let mut url = Url::parse(&filler.text(settings.url.trim(), Encoding::Url)?)
+    pub fn new(settings: &Http, substitution: Substitution<'_>) -> Result<Self> {
+        let mut url = Url::parse(&substitution.text(settings.url.trim(), Encoding::Url)?)
             .ok()
             .filter(|url| settings.root().is_some_and(|root| root.origin() == url.origin()))
             .ok_or_else(|| Error::new("`url` cannot be read"))?;
         for (name, values) in &settings.query {
             for value in &values.0 {
-                url.query_pairs_mut().append_pair(name, &filler.text(value, Encoding::Plain)?);
+                url.query_pairs_mut()
+                    .append_pair(name, &substitution.text(value, Encoding::Plain)?);
             }
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.headers {
-            let value = HeaderValue::from_str(filler.text(value, Encoding::Plain)?.trim()).ok();
+            let value =
+                HeaderValue::from_str(substitution.text(value, Encoding::Plain)?.trim()).ok();
             let (name, value) = HeaderName::try_from(name).ok().zip(value).ok_or_else(|| {
                 Error::new(format!(
                     "the header `{name}` holds a line break, or a character that no header can"
@@ -46,11 +48,12 @@ impl Request {
             .parse()
             .map_err(|_| Error::new("`method` is not a method").hint("write GET or POST"))?;
         let mut request = Self { method, url, headers, body: None };
-        request.body = settings.body.as_ref().map(|body| request.fill(body, filler)).transpose()?;
+        request.body =
+            settings.body.as_ref().map(|body| request.fill(body, substitution)).transpose()?;
         Ok(request)
     }
 
-    fn fill(&mut self, body: &Json, filler: Filler<'_>) -> Result<Json> {
+    fn fill(&mut self, body: &Json, substitution: Substitution<'_>) -> Result<Json> {
         let kind = match body.as_str().map(str::trim_start) {
             Some(text) if text.starts_with('<') => "application/xml",
             Some(text) if !text.starts_with(['{', '[']) || text.starts_with("{{") => "text/plain",
@@ -63,8 +66,10 @@ impl Request {
             () if self.sends("urlencoded") => Encoding::Url,
             () => Encoding::Plain,
         };
-        body.as_str()
-            .map_or_else(|| filler.json("", body), |text| Ok(filler.text(text, encoding)?.into()))
+        body.as_str().map_or_else(
+            || substitution.json("", body),
+            |text| Ok(substitution.text(text, encoding)?.into()),
+        )
     }
 
     fn sends(&self, kind: &str) -> bool {

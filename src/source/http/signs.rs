@@ -4,7 +4,7 @@ use nom_language::error::VerboseError;
 use reqwest::header::LINK;
 use serde_json::value::RawValue;
 
-use super::reply::Head;
+use super::response::Head;
 use crate::config::Format;
 use crate::error::{Error, Result};
 use crate::formats::Document;

@@ -8,14 +8,14 @@ use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use url::Url;
 
 use super::auth::Login;
-use super::reply::{Reply, exchange};
 use super::request::Request;
+use super::response::{Response, exchange};
 use crate::config::{Http, Secrets};
 use crate::error::{Error, Result};
 use crate::formats::Document;
 use crate::http::{self, LONGEST_WAIT, Limiter};
 use crate::model::{Event, Events};
-use crate::source::template::Filler;
+use crate::source::template::Substitution;
 
 /// The waits before each new try, where the server names none.
 const RETRIES: [Duration; 4] = [
@@ -62,28 +62,28 @@ impl<'a> Web<'a> {
     }
 
     /// The answer about one record; `None` if its status says that there is no data.
-    pub async fn answer(&self, filler: Filler<'_>) -> Result<Option<Document>> {
-        let request = Request::new(self.settings, filler)?;
+    pub async fn answer(&self, substitution: Substitution<'_>) -> Result<Option<Document>> {
+        let request = Request::new(self.settings, substitution)?;
         let name = request.name();
-        let reply = self.send(&request).await.map_err(|error| error.within(&name))?;
-        if self.settings.no_data_statuses.contains(&reply.status.as_u16()) {
+        let response = self.send(&request).await.map_err(|error| error.within(&name))?;
+        if self.settings.no_data_statuses.contains(&response.status.as_u16()) {
             return Ok(None);
         }
-        self.accept(reply, &name)
+        self.accept(response, &name)
             .map(|(_, document)| Some(document))
             .map_err(|error| error.within(&name))
     }
 
     /// The last reply, whatever its status.
-    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+    pub(super) async fn send(&self, request: &Request) -> Result<Response> {
         let mut request = request.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let reply = self.authorised(&request).await?;
-            let location = reply.head.get(LOCATION).filter(|_| reply.status.is_redirection());
+            let response = self.authorised(&request).await?;
+            let location = response.head.get(LOCATION).filter(|_| response.status.is_redirection());
             let Some(url) = location.and_then(|location| request.url.join(location).ok()) else {
-                return Ok(reply);
+                return Ok(response);
             };
-            request = request.redirected(url, matches!(reply.status.as_u16(), 307 | 308));
+            request = request.redirected(url, matches!(response.status.as_u16(), 307 | 308));
             if request.url.origin() != self.root.origin() {
                 self.check_elsewhere(&request)?;
                 request.headers.clear();
@@ -110,7 +110,7 @@ impl<'a> Web<'a> {
         .hint("if the data is there, put that address into `url`"))
     }
 
-    async fn authorised(&self, request: &Request) -> Result<Reply> {
+    async fn authorised(&self, request: &Request) -> Result<Response> {
         let send = async |authorization: Option<&HeaderValue>| {
             let mut headers = request.headers.clone();
             headers.extend(authorization.map(|value| (AUTHORIZATION, value.clone())));
@@ -122,12 +122,12 @@ impl<'a> Web<'a> {
             return send(None).await;
         }
         let authorization = self.authorization(None).await?;
-        let reply = send(authorization.as_ref()).await?;
-        if reply.status != StatusCode::UNAUTHORIZED {
-            return Ok(reply);
+        let response = send(authorization.as_ref()).await?;
+        if response.status != StatusCode::UNAUTHORIZED {
+            return Ok(response);
         }
         match self.authorization(authorization.as_ref()).await? {
-            renewed if renewed == authorization => Ok(reply),
+            renewed if renewed == authorization => Ok(response),
             renewed => send(renewed.as_ref()).await,
         }
     }
@@ -137,16 +137,16 @@ impl<'a> Web<'a> {
         &self,
         client: &reqwest::Client,
         request: &reqwest::Request,
-    ) -> Result<Reply> {
+    ) -> Result<Response> {
         let mut waits = RETRIES.into_iter();
         loop {
-            let _turn = self.limiter.turn(self.settings.request_interval).await?;
+            let _permit = self.limiter.permit(self.settings.request_interval).await?;
             let copy = request
                 .try_clone()
                 .ok_or_else(|| Error::new("the request cannot be sent again"))?;
-            let (reply, usual) = match (exchange(client, copy).await?, waits.next()) {
-                (Ok(reply), Some(usual)) if self.may_pass(&reply) => (reply, usual),
-                (Ok(reply), _) => return Ok(reply),
+            let (response, usual) = match (exchange(client, copy).await?, waits.next()) {
+                (Ok(response), Some(usual)) if self.may_pass(&response) => (response, usual),
+                (Ok(response), _) => return Ok(response),
                 (Err(cause), Some(usual)) if !cause.is_builder() => {
                     tokio::time::sleep(usual).await;
                     continue;
@@ -162,10 +162,10 @@ impl<'a> Web<'a> {
                 }
             };
 
-            let asked = http::retry_after(&reply.head.headers);
+            let asked = http::retry_after(&response.head.headers);
             let time = asked.unwrap_or(usual);
             if time > LONGEST_WAIT {
-                return Ok(reply);
+                return Ok(response);
             }
             if time > Duration::from_secs(1) {
                 (self.events)(Event::Waiting {
@@ -173,7 +173,7 @@ impl<'a> Web<'a> {
                     time: Some(time),
                 });
             }
-            if asked.is_some() || reply.status == StatusCode::TOO_MANY_REQUESTS {
+            if asked.is_some() || response.status == StatusCode::TOO_MANY_REQUESTS {
                 self.limiter.pause(time);
             } else {
                 tokio::time::sleep(time).await;
@@ -182,7 +182,7 @@ impl<'a> Web<'a> {
     }
 
     /// Whether the reply tells of a trouble that time may mend. GitHub says so with a 403.
-    fn may_pass(&self, Reply { status, head, .. }: &Reply) -> bool {
+    fn may_pass(&self, Response { status, head, .. }: &Response) -> bool {
         let is_limited = *status == StatusCode::TOO_MANY_REQUESTS
             || (*status == StatusCode::FORBIDDEN && http::retry_after(&head.headers).is_some());
         (is_limited || status.is_server_error())

@@ -118,10 +118,10 @@ impl Undo<'_> {
             .collect();
 
         let (whole, taken) = (self.restorable(at, whole), self.restorable(at, taken));
-        let verdict = reconcile(&net.stored, &whole, now);
-        let mut conflicts = verdict.conflicts;
+        let states = reconcile(&net.stored, &whole, now);
+        let mut conflicts = states.conflicts;
         let forced = conflicts.iter().copied().filter(|_| self.force);
-        let mut after = whole.pick(verdict.pending.iter().copied().chain(forced));
+        let mut after = whole.pick(states.pending.iter().copied().chain(forced));
         for (field, list) in self.retry_members(at, now, &due).iter() {
             after.set(field, list.clone());
         }

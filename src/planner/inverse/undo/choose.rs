@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Net, Undo};
+use super::{NetChange, Undo};
 use crate::model::{Field, Key, Kind, RecordId, Ref, TableId, Value};
 use crate::text::list;
 
@@ -77,7 +77,7 @@ impl Undo<'_> {
         let (nets, records) = (self.nets, &self.present.records);
         let own_links: HashSet<(&RecordId, &RecordId)> =
             nets.iter().flat_map(|net| net.linked().map(|other| (other, net.record))).collect();
-        let is_due = |net: &Net<'_>| {
+        let is_due = |net: &NetChange<'_>| {
             net.was_created && records.contains_key(net.record) && !self.is_undone(net.record, None)
         };
         let mut due: HashMap<&RecordId, usize> = (0..nets.len())

@@ -5,8 +5,8 @@ mod choose;
 
 use std::collections::{HashMap, HashSet};
 
-use super::net::Net;
-use super::{Past, Present};
+use super::net::NetChange;
+use super::{CurrentState, PastRun};
 use crate::model::{
     Cells, Change, Comment, FieldId, Op, OpId, Origin, RecordId, Ref, RunId, Severity, SyncPlan,
     TableId, TargetTable, Value,
@@ -15,9 +15,9 @@ use crate::text::moment;
 
 pub struct Undo<'a> {
     plans: &'a mut [SyncPlan],
-    past: &'a [Past],
-    present: &'a Present,
-    nets: &'a [Net<'a>],
+    past: &'a [PastRun],
+    present: &'a CurrentState,
+    nets: &'a [NetChange<'a>],
     force: bool,
     run: &'a RunId,
     /// How to force it, for the messages.
@@ -38,9 +38,9 @@ impl<'a> Undo<'a> {
     pub fn new(
         plans: &'a mut [SyncPlan],
         run: &'a RunId,
-        past: &'a [Past],
-        present: &'a Present,
-        nets: &'a [Net<'a>],
+        past: &'a [PastRun],
+        present: &'a CurrentState,
+        nets: &'a [NetChange<'a>],
         force: bool,
     ) -> Self {
         let targets = plans
@@ -134,12 +134,12 @@ impl<'a> Undo<'a> {
     }
 
     /// Whether a revert brought the deleted record back, and may have stopped before its belongings.
-    fn is_half_back(&self, net: &Net<'_>) -> bool {
+    fn is_half_back(&self, net: &NetChange<'_>) -> bool {
         self.present.resumes && self.is_back(net)
     }
 
     /// Whether an earlier revert has brought the deleted record back.
-    fn is_back(&self, net: &Net<'_>) -> bool {
+    fn is_back(&self, net: &NetChange<'_>) -> bool {
         !net.was_created && self.is_undone(net.record, None)
     }
 

@@ -12,7 +12,7 @@ use crate::formats::Document;
 use crate::formats::builder::check_bytes;
 use crate::text::clip;
 
-pub struct Reply {
+pub struct Response {
     pub status: StatusCode,
     pub head: Head,
     pub body: Vec<u8>,
@@ -34,11 +34,11 @@ impl Head {
 
 impl Web<'_> {
     /// Fails unless the reply is whole data.
-    pub(super) fn accept(&self, reply: Reply, name: &str) -> Result<(Head, Document)> {
-        if !matches!(reply.status.as_u16(), 200 | 201 | 203 | 204) {
-            return Err(self.refusal(&reply));
+    pub(super) fn accept(&self, response: Response, name: &str) -> Result<(Head, Document)> {
+        if !matches!(response.status.as_u16(), 200 | 201 | 203 | 204) {
+            return Err(self.refusal(&response));
         }
-        let kind = reply.head.get(CONTENT_TYPE).unwrap_or_default().to_lowercase();
+        let kind = response.head.get(CONTENT_TYPE).unwrap_or_default().to_lowercase();
         let mut layout = self.settings.layout();
         let charset =
             kind.split_once("charset=").map(|(_, name)| name.trim_matches(['"', ' ', ';']));
@@ -50,15 +50,15 @@ impl Web<'_> {
             () if kind.contains("csv") || kind.contains("tab-separated") => Some(Format::Csv),
             () => None,
         });
-        let document = Document { name: name.to_owned(), bytes: reply.body.into(), layout };
+        let document = Document { name: name.to_owned(), bytes: response.body.into(), layout };
         if is_web_page(document.content(), &kind) {
             return Err(Error::new("the reply is a web page, not data")
                 .hint("it may be a login page: check `url` and the credentials"));
         }
-        Ok((reply.head, document))
+        Ok((response.head, document))
     }
 
-    pub(super) fn refusal(&self, Reply { status, body, head }: &Reply) -> Error {
+    pub(super) fn refusal(&self, Response { status, body, head }: &Response) -> Error {
         let is_web_page =
             is_web_page(body.trim_ascii_start(), head.get(CONTENT_TYPE).unwrap_or_default());
         let said = if is_web_page {
@@ -84,7 +84,7 @@ impl Web<'_> {
 pub async fn exchange(
     client: &reqwest::Client,
     request: reqwest::Request,
-) -> Result<reqwest::Result<Reply>> {
+) -> Result<reqwest::Result<Response>> {
     let mut response = match client.execute(request).await {
         Ok(response) => response,
         Err(cause) => return Ok(Err(cause)),
@@ -104,7 +104,7 @@ pub async fn exchange(
         headers: std::mem::take(response.headers_mut()),
         is_without_content: response.status() == StatusCode::NO_CONTENT,
     };
-    Ok(Ok(Reply { status: response.status(), head, body }))
+    Ok(Ok(Response { status: response.status(), head, body }))
 }
 
 /// Servers also label data as HTML, and XML as anything.

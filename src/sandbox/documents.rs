@@ -6,13 +6,13 @@ use std::ops::Bound;
 use serde_json::Value as Json;
 
 #[derive(Default)]
-pub struct Papers {
+pub struct Documents {
     pub all: BTreeMap<String, Json>,
     /// The paths to save.
     pub dirty: BTreeSet<String>,
 }
 
-impl Papers {
+impl Documents {
     pub fn get(&self, path: &str) -> Option<&Json> {
         self.all.get(path)
     }

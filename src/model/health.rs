@@ -24,7 +24,7 @@ pub enum Condition {
 
 /// What the last unattended pass found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Standing {
+pub struct SyncHealth {
     pub state: Condition,
     /// What happened, for a person.
     pub detail: String,
@@ -41,6 +41,9 @@ pub struct Standing {
     #[serde(skip)]
     pub(crate) reported: Vec<String>,
 }
+
+/// The name under which version 0.1 released [`SyncHealth`].
+pub type Standing = SyncHealth;
 
 /// A change of a sync's state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use crate::model::{
     Belongings, Change, Comment, Entry, File, Inbound, NewRecord, Op, RecordId, Ref, State, Value,
 };
 
-pub struct Known(Mutex<Facts>);
+pub struct OwnWrites(Mutex<Facts>);
 
 #[derive(Default)]
 struct Facts {
@@ -24,7 +24,7 @@ struct Facts {
     comments: HashMap<RecordId, Option<Vec<Comment>>>,
 }
 
-impl Known {
+impl OwnWrites {
     /// `ids` are those of the records that earlier runs of the same plan have created.
     pub fn new(ids: HashMap<NewRecord, RecordId>) -> Self {
         Self(Mutex::new(Facts { ids, ..Facts::default() }))

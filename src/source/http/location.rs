@@ -3,17 +3,17 @@
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::reply::Head;
+use super::response::Head;
 use crate::error::{Error, Result};
 use crate::formats::path::Path;
 use crate::formats::raw;
 
-pub enum Spot {
+pub enum ResponseLocation {
     Body(Path),
     Header(String),
 }
 
-impl Spot {
+impl ResponseLocation {
     pub fn parse(setting: &'static str, text: &str) -> Result<Self> {
         match text.strip_prefix("header:") {
             Some(name) => Ok(Self::Header(name.trim().to_lowercase())),
