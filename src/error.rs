@@ -1,21 +1,20 @@
 //! The one error type: what went wrong, where, and what to do next.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-/// What every call of this crate gives.
+use crate::text::{clip, nearest, suggest};
+
+/// What every call of this crate returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, worded for the person who has to mend it. Never holds a secret.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
-#[error(
-    "{message}{}{}",
-    excerpt.as_ref().map(|excerpt| format!("\n{excerpt}")).unwrap_or_default(),
-    hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
-)]
+/// A failure, worded for the person who has to fix it. It never holds a secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     /// What went wrong, and where.
     pub message: String,
-    /// The line of the config that is at fault, drawn with its place marked.
+    /// The line of the config that is at fault, with the setting marked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<String>,
     /// The next step.
@@ -24,28 +23,39 @@ pub struct Error {
     #[serde(skip)]
     pub(crate) kind: ErrorKind,
     #[serde(skip)]
-    pub(crate) trail: Option<Box<Trail>>,
+    pub(crate) details: Option<Box<ErrorDetails>>,
 }
 
-/// What code branches on. It is not stored, so an error that was read back is `Other`.
+/// What a program can branch on. It is not stored, so an error that was read back is `Other`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum ErrorKind {
+#[non_exhaustive]
+pub enum ErrorKind {
     #[default]
     Other,
+    /// A setting of the config is wrong, or does not fit the table or the source.
+    Config,
+    /// The config has a setting that does not exist.
+    UnknownSetting,
+    /// The source can be read only with one more setting, which the hint names.
+    NeedsSourceSetting,
+    /// The credentials lack a scope, or do not reach the base.
+    MissingScope,
     /// The journal cannot be opened, read or written.
     Journal,
-    /// A file changed while it was in use, which the next pass may not meet again.
+    /// A file changed while it was being planned. The next pass may find it complete.
     SourceChanged,
     /// Two syncs would undo each other's work.
     Overlap,
 }
 
-/// What lets `check` go on past an error.
+/// What `check` needs in order to work around an error and find the next one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Trail {
-    /// The way down the config to the setting that is at fault.
+pub(crate) struct ErrorDetails {
+    /// The keys that lead from the top of the config to the setting that is at fault.
     pub setting: Vec<String>,
-    /// The errors that were found beside it.
+    /// The name that was probably meant, if the error is about a misspelt one.
+    pub suggestion: Option<String>,
+    /// Other errors that were found at the same time.
     pub others: Vec<Error>,
 }
 
@@ -56,8 +66,18 @@ impl Error {
             excerpt: None,
             hint: None,
             kind: ErrorKind::Other,
-            trail: None,
+            details: None,
         }
+    }
+
+    /// A failure to `action` (such as "read") the file at `path`.
+    pub(crate) fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+        Self::new(format!("cannot {action} {}: {cause}", path.display()))
+    }
+
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
     #[must_use]
@@ -70,44 +90,71 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// The values, or else the first error with the others beside it.
+    /// Adds a hint for a `name` that is not among `known`: the nearest one, or else a list of them.
+    #[must_use]
+    pub(crate) fn suggest<'a>(
+        mut self,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let known: Vec<&str> = known.into_iter().collect();
+        self.details.get_or_insert_default().suggestion =
+            nearest(name, known.iter().copied()).map(str::to_owned);
+        self.hint(suggest(name, known))
+    }
+
+    /// Puts `context`, such as the name of a file, before the message.
+    pub(crate) fn within(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Returns all the values. If any result is an error, returns the first error with the others attached.
     pub(crate) fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
         let (mut values, mut errors) = (Vec::new(), Vec::new());
         for result in results {
             match result {
                 Ok(value) => values.push(value),
-                Err(error) => errors.extend(error.scatter()),
+                Err(error) => errors.extend(error.into_all()),
             }
         }
         let mut errors = errors.into_iter();
         let Some(mut first) = errors.next() else { return Ok(values) };
-        first.trail.get_or_insert_default().others.extend(errors);
+        first.details.get_or_insert_default().others.extend(errors);
         Err(first)
     }
 
-    /// This error, and those beside it.
-    pub(crate) fn scatter(mut self) -> Vec<Self> {
-        let others = self.trail.as_mut().map(|trail| std::mem::take(&mut trail.others));
+    /// This error, followed by those that [`Self::gather`] attached to it.
+    pub(crate) fn into_all(mut self) -> Vec<Self> {
+        let others = self.details.as_mut().map(|details| std::mem::take(&mut details.others));
         [self].into_iter().chain(others.into_iter().flatten()).collect()
     }
 
-    /// On one line, without its excerpt.
-    pub(crate) fn words(&self) -> String {
+    /// The message and the hint, without the excerpt.
+    pub(crate) fn one_line(&self) -> String {
         let hint = self.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
-        format!("{}{hint}", crate::text::clip(&self.message, 400))
+        format!("{}{hint}", clip(&self.message, 400))
     }
 
     pub(crate) fn setting(&self) -> &[String] {
-        self.trail.as_ref().map_or(&[], |trail| &trail.setting)
+        self.details.as_ref().map_or(&[], |details| &details.setting)
     }
 
-    /// With `place` before the message.
-    pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
-    }
-
-    /// A failure to `action` (such as "read") the file at `path`.
-    pub(crate) fn file(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
-        Self::new(format!("cannot {action} {}: {cause}", path.display()))
+    pub(crate) fn suggestion(&self) -> Option<&str> {
+        self.details.as_ref()?.suggestion.as_deref()
     }
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(excerpt) = &self.excerpt {
+            write!(f, "\n{excerpt}")?;
+        }
+        if let Some(hint) = &self.hint {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -73,5 +73,5 @@ pub use engine::{
     Approval, Engine, Finding, Options, Pass, PassUnderWay, Prepared, Report, Stored, SyncPass,
     SyncStatus,
 };
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use store::Pruned;

@@ -11,8 +11,7 @@ use serde_path_to_error::Segment;
 use serde_yaml::Value;
 
 use super::locate::locate;
-use crate::error::{Error, Result, Trail};
-use crate::text::suggest;
+use crate::error::{Error, ErrorDetails, ErrorKind, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -114,23 +113,24 @@ impl ConfigPath {
         let name = quoted.next().unwrap_or_default();
         let setting = self.steps.last().map_or(self.document.name.as_str(), String::as_str);
         if message.starts_with("unknown field") {
-            let hint = match name {
+            let error =
+                self.error(format!("unknown setting `{name}`")).of_kind(ErrorKind::UnknownSetting);
+            match name {
                 "view" | "table" | "base_id" | "token" | "typecast" => {
-                    "put it under `destination.airtable`".to_owned()
+                    error.hint("put it under `destination.airtable`")
                 }
                 "key" | "fields" | "for_each" | "mode" | "delete_missing" | "guardrails" => {
-                    "put it directly under the sync's name, beside `source`".to_owned()
+                    error.hint("put it directly under the sync's name, beside `source`")
                 }
-                _ => suggest(name, quoted),
-            };
-            self.error(format!("unknown setting `{name}`")).hint(hint)
+                _ => error.suggest(name, quoted),
+            }
         } else if setting == "auth" {
             // What stands here may be the token itself.
             self.error("`auth` is not one of its forms").hint(
                 "write {bearer: TOKEN}, {basic: {username, password}} or {oauth2: {token_url, client_id, client_secret}}",
             )
         } else if message.starts_with("unknown variant") {
-            self.error(format!("`{setting}` cannot be `{name}`")).hint(suggest(name, quoted))
+            self.error(format!("`{setting}` cannot be `{name}`")).suggest(name, quoted)
         } else if message.starts_with("missing field") {
             self.error(format!("`{setting}` lacks the setting `{name}`"))
                 .hint(format!("add `{name}:`"))
@@ -162,8 +162,14 @@ impl ConfigPath {
     fn error_at(&self, offset: Option<usize>, message: &str) -> Error {
         let is_notify = self.steps.first().is_some_and(|first| first == "notify");
         let excerpt = offset.and_then(|offset| self.document.excerpt(offset, is_notify));
-        let trail = Some(Box::new(Trail { setting: self.steps.clone(), others: Vec::new() }));
-        Error { excerpt, trail, ..Error::new(mask(message, &TOKEN_SHAPE)) }
+        let details =
+            Some(Box::new(ErrorDetails { setting: self.steps.clone(), ..ErrorDetails::default() }));
+        Error {
+            excerpt,
+            details,
+            kind: ErrorKind::Config,
+            ..Error::new(mask(message, &TOKEN_SHAPE))
+        }
     }
 }
 

@@ -1,13 +1,12 @@
 //! A config before it is typed, which can be mended past a mistake so that the next one shows.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_yaml::{Mapping, Value};
 
 use super::Config;
 use super::document::{ConfigPath, read_small};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::fold;
 
 /// Without these settings of a destination, it is still the same table that is reached.
@@ -25,7 +24,7 @@ pub struct Document {
 impl Document {
     pub fn load(path: &Path) -> Result<Self> {
         let text = read_small(path).map_err(|cause| {
-            let is_missing = cause.kind() == ErrorKind::NotFound;
+            let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
             let hint = if is_missing {
                 "`rowplan init` writes one, and `-c FILE` names another"
             } else {
@@ -55,11 +54,8 @@ impl Document {
     /// leave nothing to check, or make mistakes of its own.
     pub fn mend(&mut self, error: &Error) -> bool {
         let steps: Vec<&str> = error.setting().iter().map(String::as_str).collect();
-        let is_unknown = error.message.starts_with("unknown setting");
-        let meant = error
-            .hint
-            .as_deref()
-            .and_then(|hint| hint.strip_prefix("did you mean `")?.strip_suffix("`?"));
+        let is_unknown = error.kind == ErrorKind::UnknownSetting;
+        let meant = error.suggestion();
         match (steps.as_slice(), meant) {
             ([above @ .., name], _) if is_unknown => self.mapping(above).is_some_and(|settings| {
                 let Some(value) = settings.shift_remove(name) else { return false };

@@ -150,8 +150,8 @@ impl Secrets {
         let [hint, excerpt] =
             [&error.hint, &error.excerpt].map(|text| text.as_deref().map(|text| self.redact(text)));
         let mut error = Error { message: self.redact(&error.message), hint, excerpt, ..error };
-        if let Some(trail) = &mut error.trail {
-            trail.others = std::mem::take(&mut trail.others)
+        if let Some(details) = &mut error.details {
+            details.others = std::mem::take(&mut details.others)
                 .into_iter()
                 .map(|other| self.redact_error(other))
                 .collect();

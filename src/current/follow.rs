@@ -102,7 +102,7 @@ impl FeedClient<'_> {
                 )))
             }
             Err(error) => {
-                let why = error.words();
+                let why = error.one_line();
                 self.say(&format!(
                     "no change feed for a day, so each run reads whole tables: {why}"
                 ));

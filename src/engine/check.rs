@@ -10,7 +10,7 @@ use super::sources::fetch_outside;
 use super::{DryRun, Engine, Options};
 use crate::blocking::run_blocking;
 use crate::config::{Config, Document};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Problem, Severity};
 
 /// A problem that [`Engine::check`] has found.
@@ -49,9 +49,8 @@ impl Engine {
                     it.sync.as_ref() == Some(&sync.name) && it.problem.severity == Severity::Error
                 });
                 // A refusal only repeats, less exactly, which scope is missing.
-                let is_news = |error: &&Error| {
-                    !lacks_right || !error.hint.as_ref().is_some_and(|hint| hint.contains("scope"))
-                };
+                let is_news =
+                    |error: &&Error| !lacks_right || error.kind != ErrorKind::MissingScope;
                 for error in sync.problems_of(Severity::Error).filter(is_news) {
                     is_mended |= found.mend(Some(&sync.name), error.clone(), &mut document);
                 }
@@ -130,7 +129,7 @@ impl Findings {
     /// Notes the error and those beside it. Returns whether the document was mended past any.
     fn mend(&mut self, sync: Option<&str>, error: Error, document: &mut Document) -> bool {
         let mut is_mended = false;
-        for error in error.scatter() {
+        for error in error.into_all() {
             is_mended |= document.mend(&error);
             self.add(sync, error.into());
         }

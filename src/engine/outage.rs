@@ -42,7 +42,7 @@ pub async fn report(
         let alert = Alert {
             sync: crate::text::list(syncs.iter().map(|sync| &sync.name)),
             state: Condition::Failing,
-            detail: error.words(),
+            detail: error.one_line(),
             command: format!("{program} run"),
         };
         let sent = notify::send(settings, channel, &alert).await;

@@ -22,7 +22,7 @@ impl PassOutcome {
         let failed = error.kind != ErrorKind::SourceChanged;
         Self {
             state: Condition::Failing,
-            detail: error.words(),
+            detail: error.one_line(),
             failed,
             run: None,
             reported: Vec::new(),
@@ -37,7 +37,8 @@ impl PassOutcome {
         }
         if plan.status == Status::Held {
             let holds = plan.problems.iter().filter(|problem| problem.severity.holds());
-            let detail = holds.map(|problem| problem.detail.words()).collect::<Vec<_>>().join("; ");
+            let detail =
+                holds.map(|problem| problem.detail.one_line()).collect::<Vec<_>>().join("; ");
             return Some(Self {
                 state: Condition::Held,
                 detail,
@@ -60,7 +61,7 @@ impl PassOutcome {
         let cause = cut_short
             .or(part.and_then(|part| part.error.as_ref()))
             .or(plan.problems_of(Severity::Invalid).chain(plan.problems_of(Severity::Kept)).next())
-            .map(Error::words)
+            .map(Error::one_line)
             .or_else(|| {
                 part?.entries.iter().find_map(|entry| {
                     Some(format!("{}: {}", entry.op.label(), entry.reason.as_ref()?))
@@ -82,11 +83,11 @@ impl PassOutcome {
                 .next()
                 .filter(|_| plan.summary.unchanged == 0)
             {
-                Some(note) => note.words(),
+                Some(note) => note.one_line(),
                 None => "no changes".to_owned(),
             },
         };
-        let mut lines: Vec<String> = warnings.iter().map(|warning| warning.words()).collect();
+        let mut lines: Vec<String> = warnings.iter().map(|warning| warning.one_line()).collect();
         if reported.iter().any(|cause| cause == MOST_ROWS) {
             lines.insert(0, MOST_ROWS.to_owned());
         }

@@ -6,7 +6,7 @@ use super::builder::{MAX_NESTING, SheetBuilder, too_deep};
 use super::path::Path;
 use super::raw::{ENDS_EARLY, Name, broken, documents, is_list, items, members};
 use crate::config::Format;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::list;
 
@@ -90,6 +90,7 @@ pub fn only_list(value: &RawValue) -> Result<(String, &RawValue)> {
             "the JSON holds several lists: {}",
             list(several.iter().map(|it| &it.0))
         ))
+        .of_kind(ErrorKind::NeedsSourceSetting)
         .hint(format!("name the one with the rows: `rows: {}`", several[0].0))),
     }
 }

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use encoding_rs::Encoding;
 
 use crate::config::{Format, Layout};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Ending, Sheet};
 use builder::SheetBuilder;
 
@@ -102,6 +102,7 @@ fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Co
     if is_malformed {
         let line = text.chars().take_while(|it| *it != '\u{fffd}').filter(|it| *it == '\n').count();
         return Err(Error::new(format!("line {} is not {} text", line + 1, encoding.name()))
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("save it as UTF-8, or name its encoding: `encoding: windows-1252`"));
     }
     Ok(text)

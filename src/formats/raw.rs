@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::builder::SheetBuilder;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Sheet;
 
 pub const ENDS_EARLY: &str = "it ends early; export it again";
@@ -35,6 +35,7 @@ pub fn documents(text: &str) -> Result<Vec<(u32, &RawValue)>> {
 pub fn items(list: &RawValue) -> Result<Vec<&RawValue>> {
     if !list.get().starts_with('[') {
         return Err(Error::new("`rows` does not lead to a list")
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("name the list of rows, as in `rows: $.data.items`"));
     }
     // Counted first where it could be too long, so that a refusal takes no memory.

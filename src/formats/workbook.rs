@@ -9,7 +9,7 @@ use super::builder::{MAX_BYTES, SheetBuilder};
 use super::grid::{Cell, Grid};
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
 use crate::config::Layout;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::{clock, find_named, list, significant_digits, suggest};
 
@@ -164,6 +164,7 @@ fn choose_sheet(
             "the rows could be in any of the sheets {}",
             list(found.iter().map(|it| &it.1))
         ))
+        .of_kind(ErrorKind::NeedsSourceSetting)
         .hint(format!("name one: `sheet: {}`", found[0].1)));
     }
     let (_, name, candidates) = found.into_iter().next().unwrap_or_default();

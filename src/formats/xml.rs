@@ -8,7 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::builder::{MAX_NESTING, SheetBuilder, too_deep};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::{fold, list, path_steps, suggest};
 
@@ -202,6 +202,7 @@ impl Outline {
                 "the rows could be any of {}",
                 list(several.iter().map(|at| self.spell(*at)))
             ))
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint(format!("name them: `rows: {}`", self.spell(several[0])))),
         }
     }

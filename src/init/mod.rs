@@ -9,20 +9,20 @@ mod yaml;
 
 use std::sync::Arc;
 
-pub use request::Request;
-pub use write::{demo, keep_secret, refuse_existing, save};
-
 use crate::config::Document;
 use crate::current;
 use crate::destination::{Query, Select};
 use crate::engine::session::Session;
 use crate::engine::sources::SourceHandle;
 use crate::engine::{Engine, Options};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::mapping::{self, Desired};
 use crate::model::{Event, FieldId, Record, Sheet};
 use crate::spec::SyncSpec;
 use crate::text::{count, list, suggest};
+
+pub use request::Request;
+pub use write::{demo, keep_secret, refuse_existing, save};
 
 /// What is found out, which a person may still correct.
 pub struct Proposal {
@@ -150,14 +150,10 @@ impl Proposal {
 
 /// There is no config yet to put a setting in.
 fn with_flag(error: Error) -> Error {
-    match error
-        .hint
-        .clone()
-        .filter(|hint| hint.split('`').skip(1).step_by(2).any(|it| it.contains(": ")))
-    {
-        Some(hint) => error
+    match (error.kind, error.hint.clone()) {
+        (ErrorKind::NeedsSourceSetting, Some(hint)) => error
             .hint(format!("{hint}; give `init` a setting of the source as `--with 'NAME: VALUE'`")),
-        None => error,
+        _ => error,
     }
 }
 

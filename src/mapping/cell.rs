@@ -393,7 +393,7 @@ fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> 
     if is_named_by_text(link) || is_id(text, "rec") {
         Ok(Value::text(text))
     } else if kind.is_decimal() {
-        number::literal_of(text, None, true).and_then(|literal| number::exact(&literal))
+        number::exact(&number::literal_of(text, None, true).map_err(|error| error.to_string())?)
     } else {
         match date::read(text, kind, rule)?.uncast().0 {
             ParsedValue::Sure(date) | ParsedValue::Only(_, date) => Ok(date),

@@ -9,7 +9,7 @@ use crate::config::ConfigPath;
 use crate::error::{Error, Result};
 use crate::model::{Datum, Row, Sheet};
 use crate::spec::{Identify, Input, Policy, Rule, SyncSpec};
-use crate::text::{fold, path_steps, suggest};
+use crate::text::{fold, path_steps};
 
 /// The columns that these rules read.
 pub fn columns_of(rules: &[Rule]) -> Result<Vec<String>> {
@@ -83,6 +83,29 @@ pub struct Path {
     pub name: String,
 }
 
+/// What a column is needed for. It prints as the end of "the source has no column `x` …".
+#[derive(Clone, Copy)]
+pub enum ColumnUse<'a> {
+    /// To fill the field with this name.
+    Field(&'a str),
+    Explode,
+    Condition,
+    Operation,
+    RecordId,
+}
+
+impl std::fmt::Display for ColumnUse<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Field(field) => write!(f, "for the field {field}"),
+            Self::Explode => f.write_str("to explode"),
+            Self::Condition => f.write_str("for `where`"),
+            Self::Operation => f.write_str("for `per_row`"),
+            Self::RecordId => f.write_str("for the record ids"),
+        }
+    }
+}
+
 /// Finds names among a sheet's columns.
 pub struct Columns<'a> {
     sheet: &'a Sheet,
@@ -121,23 +144,30 @@ impl<'a> Columns<'a> {
         })
     }
 
-    /// `purpose` completes "the source has no column `x` …".
-    pub fn require(&self, name: &str, purpose: &str, config_path: &ConfigPath) -> Result<Path> {
+    pub fn require(
+        &self,
+        name: &str,
+        purpose: ColumnUse<'_>,
+        config_path: &ConfigPath,
+    ) -> Result<Path> {
         self.find(name).ok_or_else(|| self.missing(name, purpose, config_path))
     }
 
-    pub fn missing(&self, name: &str, purpose: &str, config_path: &ConfigPath) -> Error {
+    pub fn missing(&self, name: &str, purpose: ColumnUse<'_>, config_path: &ConfigPath) -> Error {
         let known = self.sheet.other_columns.iter().chain(&self.sheet.columns).map(String::as_str);
-        let mut hint = suggest(name, known);
-        if !hint.ends_with('?')
-            && let Some(field) = purpose.strip_prefix("for the field ")
-        {
-            hint += &format!(
-                ", and map it under `fields` as `{field}: COLUMN`{}",
-                config_path.warning_of_fields()
-            );
+        let error = config_path
+            .error(format!("the source has no column `{name}` {purpose}"))
+            .suggest(name, known);
+        match (purpose, error.suggestion(), &error.hint) {
+            (ColumnUse::Field(field), None, Some(hint)) => {
+                let hint = format!(
+                    "{hint}, and map it under `fields` as `{field}: COLUMN`{}",
+                    config_path.warning_of_fields()
+                );
+                error.hint(hint)
+            }
+            _ => error,
         }
-        config_path.error(format!("the source has no column `{name}` {purpose}")).hint(hint)
     }
 }
 
@@ -192,7 +222,7 @@ impl<'a> Bound<'a> {
         template: Template<'a>,
         columns: &Columns<'_>,
         optional: bool,
-        purpose: &str,
+        purpose: ColumnUse<'_>,
         config_path: &ConfigPath,
     ) -> Result<Self> {
         let path = |name: String| match columns.find(&name) {
@@ -233,8 +263,7 @@ impl<'a> Getter<'a> {
         columns: &Columns<'_>,
         engines: &'a Engines,
     ) -> Result<Option<Self>> {
-        let (purpose, optional) =
-            (format!("for the field {}", rule.field.name), rule.settings.optional);
+        let (purpose, optional) = (ColumnUse::Field(&rule.field.name), rule.settings.optional);
         Ok(match input {
             Input::Parts(parts) => {
                 let part = |(name, part): &'a (&'static str, Input)| {
@@ -244,7 +273,7 @@ impl<'a> Getter<'a> {
             }
             Input::Column(name) if optional => columns.find(name).map(Self::Path),
             Input::Column(name) => {
-                Some(Self::Path(columns.require(name, &purpose, &rule.config_path)?))
+                Some(Self::Path(columns.require(name, purpose, &rule.config_path)?))
             }
             Input::Template(text) => {
                 let template = Template::of_text(
@@ -256,7 +285,7 @@ impl<'a> Getter<'a> {
                     template,
                     columns,
                     optional,
-                    &purpose,
+                    purpose,
                     &rule.config_path,
                 )?)))
             }

@@ -17,6 +17,12 @@ mod template;
 use std::collections::HashSet;
 use std::path::Path;
 
+use crate::error::Result;
+use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
+use crate::spec::{Intent, SyncSpec};
+use crate::text::nearest;
+use row::Mapper;
+
 pub use cell::without_mentions;
 pub use dropped::{DropReason, DroppedRow};
 pub use format::PERCENT;
@@ -24,12 +30,6 @@ pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::split;
 pub use template::as_template;
-
-use crate::error::Result;
-use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
-use crate::spec::{Intent, SyncSpec};
-use crate::text::suggest;
-use row::Mapper;
 
 /// What the source wants the table to hold, in the form that the table stores. Links are still
 /// names, which the planner resolves.
@@ -155,9 +155,10 @@ fn unused_columns(spec: &SyncSpec, sheet: &Sheet, mapped: &[FieldId]) -> Option<
     };
     let describe = |column: &String| {
         let is_computed = spec.target.table.field_named(column).is_some();
-        let hint =
-            Some(suggest(column, unfilled())).filter(|hint| !is_computed && hint.ends_with('?'));
-        hint.map_or_else(|| column.clone(), |hint| format!("{column} ({hint})"))
+        match nearest(column, unfilled()) {
+            Some(field) if !is_computed => format!("{column} (did you mean `{field}`?)"),
+            _ => column.clone(),
+        }
     };
     let writes = spec.rules.iter().any(|rule| !rule.is_key);
     // A column that a new table does not get now is hard to add later.

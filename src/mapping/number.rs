@@ -5,7 +5,7 @@ use crate::config::{DecimalMark, FieldSettings, Percent};
 use crate::model::{Kind, Value};
 use crate::text::exact_decimal;
 
-pub const NOT_A_NUMBER: &str = "which is not a number";
+const NOT_A_NUMBER: &str = "which is not a number";
 
 /// Signs and codes, each with the currency that it is taken for when a column is checked for a mix.
 const CURRENCIES: [(&str, &str); 48] = [
@@ -99,25 +99,43 @@ pub fn read(
     Ok(reading)
 }
 
+/// Why a text gives no number. It prints as the end of "the column holds `x`, …".
+pub enum LiteralError {
+    NotANumber,
+    /// Its two possible values.
+    Ambiguous(String, String),
+}
+
+impl std::fmt::Display for LiteralError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotANumber => f.write_str(NOT_A_NUMBER),
+            Self::Ambiguous(first, second) => {
+                write!(f, "which could be {first} or {second}; say which with `decimal`")
+            }
+        }
+    }
+}
+
 /// `text` as a plain literal, with no column to go by. `10%` is a tenth.
 pub fn literal_of(
     text: &str,
     decimal: Option<DecimalMark>,
     has_decimal_point: bool,
-) -> Result<String, String> {
-    let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
+) -> Result<String, LiteralError> {
+    let figure = Figure::of(text).ok_or(LiteralError::NotANumber)?;
     let literal = match (decimal, figure.literal('.', ','), figure.literal(',', '.')) {
         (Some(DecimalMark::Point), literal, _) | (Some(DecimalMark::Comma), _, literal) => literal,
         (None, Some(first), Some(second))
             if first != second && (!has_decimal_point || text.contains(',')) =>
         {
-            return Err(format!("which could be {first} or {second}; say which with `decimal`"));
+            return Err(LiteralError::Ambiguous(first, second));
         }
         (None, first, second) => first.or(second),
     };
     literal
         .map(|it| if figure.is_percent { hundredth(&it) } else { it })
-        .ok_or_else(|| NOT_A_NUMBER.to_owned())
+        .ok_or(LiteralError::NotANumber)
 }
 
 /// The number in a text such as `12 kg`, unless its word would change its size.

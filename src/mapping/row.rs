@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::cell::Reader;
 use super::format::{Evidence, FileFormat, ParsedValue};
-use super::input::{Bound, Columns, Getter, Path, View};
+use super::input::{Bound, ColumnUse, Columns, Getter, Path, View};
 use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
@@ -58,7 +58,7 @@ impl<'a> Mapper<'a> {
         let explode = spec
             .explode
             .as_ref()
-            .map(|list| names.require(list, "to explode", &at("explode")))
+            .map(|list| names.require(list, ColumnUse::Explode, &at("explode")))
             .transpose()?;
         spec.explode.iter().for_each(|list| names.explode(list));
         let column = |rule| {
@@ -84,7 +84,13 @@ impl<'a> Mapper<'a> {
         let condition = |engine| {
             let bind = |text: &String| {
                 let template = Template::of_condition(engine, text, &at("where"))?;
-                Bound::new(template, &names, spec.each.is_some(), "for `where`", &at("where"))
+                Bound::new(
+                    template,
+                    &names,
+                    spec.each.is_some(),
+                    ColumnUse::Condition,
+                    &at("where"),
+                )
             };
             spec.condition.as_ref().map(bind).transpose()
         };
@@ -92,10 +98,10 @@ impl<'a> Mapper<'a> {
             .policy
             .intent
             .is_none()
-            .then(|| names.require(Policy::OPERATION, "for `per_row`", &at("mode")));
+            .then(|| names.require(Policy::OPERATION, ColumnUse::Operation, &at("mode")));
         let record_id = match &spec.policy.identify {
             Identify::RecordId(column) => {
-                Some(names.require(column, "for the record ids", &at("record_id"))?)
+                Some(names.require(column, ColumnUse::RecordId, &at("record_id"))?)
             }
             _ => None,
         };

@@ -6,7 +6,8 @@ use compact_str::ToCompactString;
 use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
 
-use super::{cell, coercion, date, number};
+use super::number::{self, LiteralError};
+use super::{cell, coercion, date};
 use crate::config::{ConfigPath, DecimalMark};
 use crate::error::Result;
 use crate::model::Datum;
@@ -64,8 +65,8 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
         Some("") => Ok(if must_be { Value::from(()) } else { given }),
         Some(text) => match number::literal_of(text, decimal, has_decimal_point) {
             Ok(literal) => Ok(value(&Datum::Number(literal.into()))),
-            Err(why) if must_be || why != number::NOT_A_NUMBER => Err(unfit(text, &why)),
-            Err(_) => Ok(given),
+            Err(LiteralError::NotANumber) if !must_be => Ok(given),
+            Err(error) => Err(unfit(text, &error.to_string())),
         },
     };
     engine.add_filter(coercion::NUMBER, move |given| as_number(given, true));

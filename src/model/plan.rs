@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{
     Action, Address, Basis, FieldId, Identity, Learned, Op, Origin, PlanId, RunId, Schema, Step,
@@ -10,9 +10,11 @@ use super::{
 };
 use crate::error::Error;
 
+pub(super) const FORMAT_VERSION: u32 = 1;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    #[serde(deserialize_with = "super::plan_file::known_version")]
+    #[serde(deserialize_with = "known_version")]
     pub format_version: u32,
     /// A hash of the destinations, the changes and the runs that they follow.
     pub id: PlanId,
@@ -291,5 +293,12 @@ impl Plan {
 
     pub fn any_is(&self, status: Status) -> bool {
         self.syncs.iter().any(|sync| sync.status == status)
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        FORMAT_VERSION => Ok(FORMAT_VERSION),
+        other => Err(de::Error::custom(format!("it has format {other}, not {FORMAT_VERSION}"))),
     }
 }

@@ -2,13 +2,9 @@
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
 
-use serde::{Deserialize, Deserializer, de};
-
+use super::plan::FORMAT_VERSION;
 use super::{Plan, PlanId, RunId, Severity, SyncPlan};
 use crate::error::{Error, Result};
-
-const FORMAT_VERSION: u32 = 1;
-const OTHER_FORMAT: &str = " is another format";
 
 impl Plan {
     pub fn new(syncs: Vec<SyncPlan>, reverts: Option<RunId>) -> Result<Self> {
@@ -19,18 +15,23 @@ impl Plan {
 
     /// Reads a plan document. One that was edited is refused: nobody reviewed those changes, and no
     /// guardrail saw those counts.
-    pub fn read(json: impl Read) -> Result<Self> {
-        let json = BufReader::with_capacity(1 << 16, json);
-        let mut plan: Plan = serde_json::from_reader(json).map_err(|cause| {
-            match cause.to_string().split_once(OTHER_FORMAT) {
-                Some((version, _)) => Error::new(format!(
-                    "the plan has format {version}; this rowplan reads format {FORMAT_VERSION}"
-                ))
-                .hint("upgrade rowplan, or plan again"),
-                None => Error::new(format!("this is not a whole plan document: {cause}"))
-                    .hint("write one with `plan --out FILE`"),
-            }
-        })?;
+    pub fn read(mut json: impl Read) -> Result<Self> {
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Error::new(format!("this is not a whole plan document: {cause}"))
+                .hint("write one with `plan --out FILE`")
+        };
+        let mut start = Vec::new();
+        json.by_ref().take(64).read_to_end(&mut start).map_err(|cause| unreadable(&cause))?;
+        if let Some(version) = stated_version(&start)
+            && version != FORMAT_VERSION
+        {
+            return Err(Error::new(format!(
+                "the plan has format {version}; this rowplan reads format {FORMAT_VERSION}"
+            ))
+            .hint("upgrade rowplan, or plan again"));
+        }
+        let json = BufReader::with_capacity(1 << 16, start.chain(json));
+        let mut plan: Plan = serde_json::from_reader(json).map_err(|cause| unreadable(&cause))?;
         let checksum = checksum_of(&plan.syncs)?;
         let has_right_checksum = match &plan.checksum {
             Some(stated) => *stated == checksum,
@@ -46,12 +47,11 @@ impl Plan {
     }
 }
 
-/// Stops the reading at the document's first key, since the rest of another format may not parse.
-pub(super) fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match u32::deserialize(deserializer)? {
-        FORMAT_VERSION => Ok(FORMAT_VERSION),
-        other => Err(de::Error::custom(format!("{other}{OTHER_FORMAT}"))),
-    }
+/// The format that the `start` of a document states. The rest of another format may not parse.
+fn stated_version(start: &[u8]) -> Option<u32> {
+    let start = String::from_utf8_lossy(start);
+    let (_, rest) = start.split_once("\"format_version\"")?;
+    rest.split([',', '}']).next()?.trim_start().strip_prefix(':')?.trim().parse().ok()
 }
 
 /// Kept apart from the id, which has to stay the same while a held plan's table grows.

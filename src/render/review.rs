@@ -110,7 +110,7 @@ impl<'a> SyncReview<'a> {
             sync.problems
                 .iter()
                 .filter(|it| test(it.severity))
-                .map(|it| it.detail.words())
+                .map(|it| it.detail.one_line())
                 .collect()
         };
         let (title, reasons) = match sync.status {
@@ -159,7 +159,7 @@ impl<'a> SyncReview<'a> {
         let reasons = (!tally.is_complete())
             .then(|| run::tally(tally))
             .into_iter()
-            .chain(sync.error.as_ref().map(|it| it.words()))
+            .chain(sync.error.as_ref().map(|it| it.one_line()))
             .collect();
         let summary = Summary {
             create: tally.created,

@@ -7,11 +7,10 @@ use futures_util::{StreamExt, stream};
 
 use super::fetched::withhold;
 use super::http::{Web, signs};
-pub use super::template::Inputs;
 use super::template::Substitution;
 use super::{command, within_deadline};
 use crate::config::{Format, Secrets, Source};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::builder::SheetBuilder;
 use crate::formats::listing::Listing;
 use crate::formats::path::Path;
@@ -19,6 +18,8 @@ use crate::formats::{Document, raw};
 use crate::http::Limiter;
 use crate::model::{Event, Events, Sheet};
 use crate::text::count;
+
+pub use super::template::Inputs;
 
 const AT_ONCE: usize = 8;
 /// After so many failures in a row, the fault is taken to be the service's.
@@ -102,6 +103,7 @@ fn sheet_of(document: &Document, wanted: &[String]) -> Result<Sheet> {
     if sheet.rows.len() > 1 {
         let rows = count(sheet.rows.len(), "row");
         return Err(Error::new(format!("the answer has {rows} for one record"))
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("pick one, as in `rows: $.results[0]`"));
     }
     Ok(sheet)

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::blocking::run_blocking;
 use crate::config::{Format, SourceFile};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::Document;
 use crate::formats::builder::MAX_BYTES;
 
@@ -64,6 +64,7 @@ fn format_of(file: &SourceFile) -> Result<Format> {
             Err(Error::new("this kind of workbook is not read").hint("save it as .xlsx or .csv"))
         }
         _ => Err(Error::new("the file's name does not tell its format")
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("name it: `file: {path: …, format: csv}`, or `json`, `jsonl`, `xlsx` or `xml`")),
     }
 }

@@ -155,7 +155,7 @@ pub fn table_of<'a>(
         config_path
             .at("table")
             .error(format!("the base has no table `{name}`"))
-            .hint(suggest(name, schema.tables.iter().map(|it| it.name.as_str())))
+            .suggest(name, schema.tables.iter().map(|table| table.name.as_str()))
     })?;
     Ok((table, view_of(table, view, config_path)?))
 }

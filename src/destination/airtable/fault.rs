@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use url::Url;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::http::{Client, NoResponse, Response};
 use crate::text::clip;
 
@@ -112,9 +112,9 @@ impl Fault {
     pub fn while_trying(self, what: &str, scope: &str) -> Error {
         let error = self.error.within(format!("cannot {what}"));
         match self.cause {
-            Cause::Forbidden | Cause::NotFound => error.hint(format!(
-                "check `base_id`, and that the token has this base and the scope {scope}"
-            )),
+            Cause::Forbidden | Cause::NotFound => error.of_kind(ErrorKind::MissingScope).hint(
+                format!("check `base_id`, and that the token has this base and the scope {scope}"),
+            ),
             _ => error,
         }
     }

@@ -11,9 +11,8 @@ use super::request::Request;
 use super::response::Head;
 use super::signs;
 use crate::config::{Format, Http, Paginate, Secrets};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::builder::SheetBuilder;
-
 use crate::formats::{Document, raw};
 use crate::text::count;
 
@@ -282,6 +281,7 @@ impl<'a> Walk<'a> {
             Err(Error::new(format!(
                 "{sign} shows that there are more pages, and `paginate` does not lead to them"
             ))
+            .of_kind(ErrorKind::NeedsSourceSetting)
             .hint(hint))
         })
     }

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::web::Web;
 use crate::config::Format;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::Document;
 use crate::formats::builder::check_bytes;
 use crate::text::clip;
@@ -68,7 +68,12 @@ impl Web<'_> {
         };
         let said = said.split_whitespace().take(300).collect::<Vec<_>>().join(" ");
         let message = format!("the server answered {status}: {}", clip(&said, 300));
-        Error::new(message.trim_end_matches([':', ' '])).hint(match status.as_u16() {
+        let kind = if *status == StatusCode::NOT_FOUND {
+            ErrorKind::NeedsSourceSetting
+        } else {
+            ErrorKind::Other
+        };
+        Error::new(message.trim_end_matches([':', ' '])).of_kind(kind).hint(match status.as_u16() {
             401 | 403 => "check the credentials",
             404 => {
                 "check `url`; if this means that there is no data, set `no_data_statuses: [404]`"
