@@ -12,8 +12,9 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, SyncSettings};
-use crate::engine::{Engine, Limiters, Options, Pass, outage, program_of};
+use crate::engine::{Engine, Options, Pass, outage, program_of};
 use crate::error::{Error, Result};
+use crate::http::Limiters;
 use crate::notify;
 
 /// How often the config and the clock are looked at, since a machine may sleep or its time be set.
@@ -72,7 +73,7 @@ impl Daemon {
         let files = [options.config.clone(), options.config.with_file_name(".env")];
         let loaded = content(&files);
         let (config, limiters) = (load(&options)?, Limiters::default());
-        let engine = Engine::reopen(Arc::clone(&config), &options, Arc::clone(&limiters))?;
+        let engine = Engine::reopen(Arc::clone(&config), &options, limiters.clone())?;
         engine.note_scheduled()?;
         let began = engine
             .status()?
@@ -130,7 +131,7 @@ impl Daemon {
         syncs: Vec<String>,
         stop: CancellationToken,
     ) -> impl Future<Output = Result<Pass>> + use<> {
-        let (config, limiters) = (Arc::clone(&self.config), Arc::clone(&self.limiters));
+        let (config, limiters) = (Arc::clone(&self.config), self.limiters.clone());
         let options = Options { syncs, ..self.options.clone() };
         async move {
             match Engine::reopen(Arc::clone(&config), &options, limiters) {
@@ -183,11 +184,8 @@ impl Daemon {
             Ok(config) => {
                 self.config = config;
                 // Should the journal be at fault, the next pass reports that.
-                let engine = Engine::reopen(
-                    Arc::clone(&self.config),
-                    &self.options,
-                    Arc::clone(&self.limiters),
-                );
+                let engine =
+                    Engine::reopen(Arc::clone(&self.config), &self.options, self.limiters.clone());
                 _ = engine.and_then(|engine| engine.note_scheduled());
                 self.loaded()
             }

@@ -27,7 +27,7 @@ pub struct Item<'a> {
 pub struct ReadStamp {
     pub ended_at: Instant,
     /// How often the server had made everyone wait when the read began.
-    pub waits: usize,
+    pub pauses: usize,
 }
 
 #[derive(Default)]

@@ -18,7 +18,6 @@ use super::queue::{Item, Queue, ReadStamp, Ticket};
 use super::{FRESH_FOR, save};
 use crate::destination::{Batch, WriteOutcome};
 use crate::error::{Error, Result};
-use crate::http::Permit;
 use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
 
 type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, ReadStamp)>>;
@@ -99,8 +98,8 @@ impl<'a, 'l> Sender<'a, 'l> {
                 () = context.shared.stop.cancelled(), if !self.ledger.has_failed() => {}
                 Some(written) = self.writes.next() => self.written(written)?,
                 Some(checked) = OptionFuture::from(self.check.as_mut()) => self.checked(checked)?,
-                permit = context.destination.permit(), if is_staged && has_room => match permit {
-                    Ok(permit) => self.send(permit)?,
+                ready = context.destination.ready(), if is_staged && has_room => match ready {
+                    Ok(interval) => self.send(interval)?,
                     Err(error) => self.ledger.fail(error),
                 },
             }
@@ -163,9 +162,9 @@ impl<'a, 'l> Sender<'a, 'l> {
             may_typecast: self.may_typecast,
         };
         self.check = Some(Box::pin(async move {
-            let waits = context.destination.waits();
+            let pauses = context.destination.pauses();
             let (entries, ended_at) = prepare(context, target, action, ops, options).await?;
-            Ok((entries, ReadStamp { ended_at, waits }))
+            Ok((entries, ReadStamp { ended_at, pauses }))
         }));
     }
 
@@ -211,16 +210,16 @@ impl<'a, 'l> Sender<'a, 'l> {
         Ok(())
     }
 
-    fn send(&mut self, permit: Permit) -> Result<()> {
+    fn send(&mut self, interval: Duration) -> Result<()> {
         if self.ledger.stop_if_paused()? {
             return Ok(());
         }
         let context = self.ledger.context;
         // Two turns are allowed for, or at a slow enough pace no batch would ever be fresh.
-        let fresh_for = FRESH_FOR + permit.gap() * 2;
+        let fresh_for = FRESH_FOR + interval * 2;
         let is_stale = |item: &Item<'_>| {
             item.read.ended_at.elapsed() > fresh_for
-                || item.read.waits != context.destination.waits()
+                || item.read.pauses != context.destination.pauses()
         };
         if !self.needs_no_look_up() && self.queue.staged.iter().any(is_stale) {
             let error = Error::new(
@@ -239,7 +238,7 @@ impl<'a, 'l> Sender<'a, 'l> {
         let (destination, table, sent_at) =
             (Arc::clone(context.destination), Arc::clone(&self.table), Instant::now());
         // A task of its own, so that a slow commit here cannot make the call late for its turn.
-        let call = tokio::spawn(async move { destination.write(permit, &table, &batch).await });
+        let call = tokio::spawn(async move { destination.write(&table, &batch).await });
         let lost =
             |cause| WriteOutcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
         let verifier = self.ledger.verifier();

@@ -84,7 +84,7 @@ impl FeedClient<'_> {
         self.reset(&mut feed_state)?;
         let opened = async {
             if let Some(old) = &feed_state.position {
-                feed.close(old).await?;
+                feed.remove(old).await?;
             }
             feed.open().await
         };
@@ -125,7 +125,7 @@ impl FeedClient<'_> {
             );
         }
         if let Some((feed, position)) = self.destination.feed().zip(feed_state.position)
-            && let Err(error) = feed.close(&position).await
+            && let Err(error) = feed.remove(&position).await
         {
             self.say(&format!("{}; the next run tries again", error.message));
             return Ok(());

@@ -5,23 +5,23 @@ mod airtable;
 mod socrata;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 
-pub use airtable::Airtable;
-pub use socrata::Socrata;
-
 use crate::config::FieldSettings;
 use crate::error::{Error, Result};
-use crate::http::Permit;
 use crate::model::{
     Address, Comment, Field, FieldId, File, Key, Kind, Limits, NewField, Op, Position, Problem,
     Record, RecordId, Sample, Schema, Step, Table, TableId, Touched, ViewId,
 };
 use crate::text::suggest;
+
+pub use airtable::Airtable;
+pub use socrata::Socrata;
 
 /// One base, or one dataset.
 #[async_trait]
@@ -57,15 +57,22 @@ pub trait Destination: SchemaWriter + Send + Sync {
         )))]))
     }
 
-    /// Waits until a write may go. Apart from [`Self::write`], so that a run that stops meanwhile
-    /// can drop this and know that nothing was sent.
-    async fn permit(&self) -> Result<Permit>;
+    /// Waits until a write may be sent, and returns the current time between two writes. It is separate
+    /// from [`Self::write`] so that a run that stops during the wait knows that nothing was sent.
+    async fn ready(&self) -> Result<Duration> {
+        Ok(Duration::ZERO)
+    }
 
-    /// How often the server has made every call wait. What was read before such a wait is stale.
-    fn waits(&self) -> usize;
+    /// How often the server has made every call wait. A record that was read before such a pause may be stale.
+    fn pauses(&self) -> usize {
+        0
+    }
+
+    /// Called when the destination is no longer needed.
+    async fn close(&self) {}
 
     /// Sends the batch in one call, once: never again on doubt.
-    async fn write(&self, permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome;
+    async fn write(&self, table: &Table, batch: &Batch) -> WriteOutcome;
 
     /// What it takes to send a stored file again.
     async fn download(&self, _file: &File) -> Result<Download> {
@@ -164,7 +171,7 @@ pub trait Feed: Send + Sync {
     /// `worth` is the number of calls past which reading the tables would be cheaper.
     async fn since(&self, position: &Position, worth: usize) -> Result<Delta>;
 
-    async fn close(&self, position: &Position) -> Result<()>;
+    async fn remove(&self, position: &Position) -> Result<()>;
 }
 
 pub enum Delta {

@@ -1,6 +1,6 @@
 //! Clients for a sync's destination, which lead to the embedded sandbox where the config has one.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use secrecy::SecretString;
 use url::Url;
@@ -18,7 +18,7 @@ impl<'a> Session<'a> {
     pub async fn connect(&self, sync: &'a SyncConfig) -> Result<Connection<'a>> {
         let engine = self.engine;
         let settings = sync.settings.as_ref().map_err(Error::clone)?;
-        let (destination, limiter): (Arc<dyn Destination>, _) = match &settings.destination {
+        let (destination, _): (Arc<dyn Destination>, _) = match &settings.destination {
             config::Destination::Airtable(it) => {
                 self.reach(it).await.map(|(base, limiter)| (Arc::new(base) as _, limiter))?
             }
@@ -35,7 +35,7 @@ impl<'a> Session<'a> {
             settings.destination.airtable().and_then(|it| self.twin(destination.address(), it));
         let schema = twin.map(|twin| Arc::clone(&twin.schema)).unwrap_or_default();
         let number = engine.number(sync);
-        let new = Connection { sync, number, settings, destination, limits, limiter, schema };
+        let new = Connection { sync, number, settings, destination, limits, schema };
         self.adopt_table(&new).map(|()| new)
     }
 
@@ -99,9 +99,7 @@ impl<'a> Session<'a> {
             credentials.into_iter().for_each(|it| *it = Some(token.as_str().into()));
         }
 
-        let mut limiters = self.engine.limiters.lock().unwrap_or_else(PoisonError::into_inner);
-        let limiter = Arc::clone(limiters.entry(address.clone()).or_default());
-        limiter.reopen();
+        let limiter = self.engine.limiters.of(&address);
         Ok((address, limiter))
     }
 

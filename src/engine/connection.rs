@@ -8,7 +8,6 @@ use tokio::sync::OnceCell;
 use crate::config::{SyncConfig, SyncSettings};
 use crate::destination::{Destination, Select};
 use crate::error::{Error, Result};
-use crate::http::Limiter;
 use crate::model::{
     Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
 };
@@ -23,7 +22,7 @@ pub struct Connection<'a> {
     pub settings: &'a SyncSettings,
     pub destination: Arc<dyn Destination>,
     pub limits: Limits,
-    pub limiter: Arc<Limiter>,
+
     /// Shared by the syncs that reach one base with one token.
     pub schema: Arc<OnceCell<Result<Schema>>>,
 }

@@ -28,10 +28,17 @@ mod verdict;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
+
+use crate::config::{Config, SyncConfig};
+use crate::error::{Error, Result};
+use crate::http::Limiters;
+use crate::model::{Events, Problem, SyncPlan};
+use crate::sandbox::{self, Sandbox, Seed};
+use crate::store::{Journal, SyncNumber};
 
 pub use apply::{Approval, Prepared, Report};
 pub use archive::Stored;
@@ -39,13 +46,6 @@ pub use check::Finding;
 pub use pass::{Pass, SyncPass};
 pub use status::SyncStatus;
 pub use under_way::PassUnderWay;
-
-use crate::config::{Config, SyncConfig};
-use crate::error::{Error, Result};
-use crate::http::Limiter;
-use crate::model::{Address, Events, Problem, SyncPlan};
-use crate::sandbox::{self, Sandbox, Seed};
-use crate::store::{Journal, SyncNumber};
 
 /// Where an [`Engine`] finds its config and keeps its state.
 #[derive(Clone)]
@@ -94,9 +94,6 @@ pub struct Engine {
     embedded: Arc<OnceCell<(Sandbox, String)>>,
 }
 
-/// The limiter of each base. Engines that share them keep one pace.
-pub(crate) type Limiters = Arc<Mutex<HashMap<Address, Arc<Limiter>>>>;
-
 /// What the engines of one `check` or `init` share.
 #[derive(Default)]
 pub(crate) struct DryRun {
@@ -140,7 +137,7 @@ impl Engine {
             state,
             events: Arc::clone(&options.events),
             refresh: options.refresh,
-            limiters: dry_run.as_ref().map(|it| Arc::clone(&it.limiters)).unwrap_or_default(),
+            limiters: dry_run.as_ref().map(|it| it.limiters.clone()).unwrap_or_default(),
             dry_run,
             embedded: Arc::default(),
         })
@@ -168,7 +165,7 @@ impl Engine {
             numbers: self.numbers.clone(),
             events,
             refresh: self.refresh,
-            limiters: Arc::clone(&self.limiters),
+            limiters: self.limiters.clone(),
             dry_run: self.dry_run.clone(),
             embedded: Arc::clone(&self.embedded),
         }

@@ -200,7 +200,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn close(self) {
-        join_all(self.connections().map(|connection| connection.limiter.drain())).await;
+        join_all(self.connections().map(|connection| connection.destination.close())).await;
     }
 
     pub fn connections(&self) -> impl DoubleEndedIterator<Item = &Connection<'a>> {

@@ -2,12 +2,14 @@
 //!
 //! A general rate limiter does not fit: a 429 has to pause the callers who are already waiting.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
 use crate::error::{Error, Result};
+use crate::model::Address;
 
 /// The least gap after the server has complained, whatever the config asks for.
 const GAP_AFTER_COMPLAINT: Duration = Duration::from_millis(250);
@@ -15,6 +17,20 @@ const GAP_AFTER_COMPLAINT: Duration = Duration::from_millis(250);
 const SLOWEST_GAP: Duration = Duration::from_secs(1);
 /// After so many turns with no complaint, the pace quickens by a step.
 const CALM_PERMITS: usize = 300;
+
+/// The limiter of each base. Engines that share this keep one pace.
+#[derive(Clone, Default)]
+pub struct Limiters(Arc<Mutex<HashMap<Address, Arc<Limiter>>>>);
+
+impl Limiters {
+    /// A limiter that was closed is opened again, since the server's quota may have been renewed.
+    pub fn of(&self, address: &Address) -> Arc<Limiter> {
+        let mut limiters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let limiter = limiters.entry(address.clone()).or_default();
+        limiter.state().closed = None;
+        Arc::clone(limiter)
+    }
+}
 
 pub struct Limiter {
     /// Fair, so that turns are given in the order in which they were asked for.
@@ -84,6 +100,11 @@ impl Limiter {
         }
     }
 
+    /// The permit of a call that has just waited in [`Self::permit`].
+    pub fn granted(&self, gap: Duration) -> Permit {
+        Permit { given_at: Instant::now(), gap: gap.max(self.state().least_gap) }
+    }
+
     /// Stops every caller for `time`.
     pub fn pause(&self, time: Duration) {
         let mut state = self.state();
@@ -112,13 +133,9 @@ impl Limiter {
         self.state().back_offs
     }
 
-    /// Fails every turn with `error`, until [`Self::reopen`].
+    /// Refuses every permit with `error`, until [`Limiters::of`] hands the limiter out again.
     pub fn close(&self, error: Error) {
         self.state().closed = Some(error);
-    }
-
-    pub fn reopen(&self) {
-        self.state().closed = None;
     }
 
     /// Waits out the last call's gap, so that a process that starts next keeps the pace.

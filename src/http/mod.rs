@@ -1,6 +1,8 @@
-//! The one HTTP client: a secret bound to its host, redaction, and the limiter.
+//! The one HTTP client: a secret bound to its host, redaction, retries, and the limiter.
 
+mod fault;
 mod limiter;
+mod retry;
 
 use std::time::Duration;
 
@@ -9,7 +11,9 @@ use reqwest::{ClientBuilder, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-pub use limiter::{Limiter, Permit};
+pub use fault::Fault;
+pub use limiter::{Limiter, Limiters, Permit};
+pub use retry::{Backoff, retry};
 
 use crate::error::{Error, Result};
 

@@ -26,12 +26,12 @@ impl Ledger<'_> {
         // Should the call fail, so will the look-up, which reports it.
         let is_empty = matches!(seen, Empty::Seen(at) if at.elapsed() < EMPTY_FOR)
             || matches!(destination.read(query).try_next().await, Ok(Some(page)) if page.is_empty());
-        self.first_load = is_empty.then(|| (target.table.id, destination.waits()));
+        self.first_load = is_empty.then(|| (target.table.id, destination.pauses()));
     }
 
     /// Whether no key needs looking up. A pause ends that: a 429 means that someone else is at work.
     pub fn is_first_load(&self, target: &TargetTable) -> bool {
-        self.first_load == Some((target.table.id, self.context.destination.waits()))
+        self.first_load == Some((target.table.id, self.context.destination.pauses()))
     }
 
     /// A record with no key can only be told from an older twin by knowing the older ones.

@@ -1,5 +1,7 @@
 //! Creating tables and fields. Their names are unique, so a call that is repeated doubles nothing.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use reqwest::Method;
@@ -7,9 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::Airtable;
-use super::fault::Cause;
-use crate::destination::{CreateTableError, Destination, FieldSpec, SchemaWriter};
+use super::fault::{Cause, Fault};
+use crate::destination::{CreateTableError, FieldSpec, SchemaWriter};
 use crate::error::{Error, Result};
+use crate::http::retry;
 use crate::model::{Field, Kind, NewField, Sample, Step, Table, TableId};
 use crate::text::fold;
 
@@ -37,7 +40,7 @@ const TYPES: &[&[&str]] = &[
 ];
 
 #[derive(Deserialize)]
-struct TableCreation {
+struct Created {
     id: TableId,
 }
 
@@ -108,22 +111,19 @@ impl Airtable {
     ) -> Result<TableId, CreateTableError> {
         let path = [&["v0", "meta", "bases", &self.address.base, "tables"], below].concat();
         let mut retries = 0..self.settings.rate_limit_max_retries;
-        loop {
-            let permit = self
-                .permit()
-                .await
-                .map_err(|error| CreateTableError { may_exist: false, error })?;
-            match self.call(permit, self.client.request(Method::POST, &path).json(body)).await {
-                Ok(TableCreation { id }) => return Ok(id),
-                Err(fault) if fault.cause == Cause::RateLimit && retries.next().is_some() => {}
-                Err(fault) => {
-                    let may_exist = fault.cause == Cause::Unclear;
-                    return Err(CreateTableError {
-                        may_exist,
-                        error: fault.while_trying(what, "schema.bases:write"),
-                    });
-                }
-            }
+        let wait_after = |result: &Result<Created, Fault>| {
+            let is_rate_limited =
+                result.as_ref().is_err_and(|fault| fault.cause == Cause::RateLimit);
+            (is_rate_limited && retries.next().is_some()).then_some(Duration::ZERO)
+        };
+        let attempt =
+            |_| self.call_when_permitted(self.client.request(Method::POST, &path).json(body));
+        match retry(attempt, wait_after).await {
+            Ok(Created { id }) => Ok(id),
+            Err(fault) => Err(CreateTableError {
+                may_exist: fault.cause == Cause::Unclear,
+                error: fault.while_trying(what, "schema.bases:write"),
+            }),
         }
     }
 }

@@ -10,11 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::http::{Client, NoResponse, Response};
 use crate::text::clip;
 
-#[derive(Debug)]
-pub struct Fault {
-    pub cause: Cause,
-    pub error: Error,
-}
+pub type Fault = crate::http::Fault<Cause>;
 
 /// Only after `Unclear` and `NotFound` can anything have been written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +37,7 @@ pub enum Cause {
 
 pub fn parse<T: DeserializeOwned>(response: &Response, client: &Client) -> Result<T, Fault> {
     if response.status != 200 {
-        return Err(Fault::from_response(response, client));
+        return Err(of_response(response, client));
     }
     serde_json::from_slice(&response.body).map_err(|cause| {
         let cause = client.redact(&cause.to_string());
@@ -53,61 +49,58 @@ pub fn parse<T: DeserializeOwned>(response: &Response, client: &Client) -> Resul
 
 const CHECK_ADDRESS: &str = "check the network and `api_base_url`";
 
+pub fn of_no_response(no_response: &NoResponse, server: &Url) -> Fault {
+    let cause =
+        if no_response.may_have_arrived { Cause::Unclear } else { Cause::Unavailable(None) };
+    Fault { cause, error: no_response.error(server, CHECK_ADDRESS) }
+}
+
+fn of_response(response: &Response, client: &Client) -> Fault {
+    let (kind, message) = kind_and_message(&response.body);
+    let (cause, hint) = match (response.status, kind.as_str()) {
+        (429, "PUBLIC_API_BILLING_LIMIT_EXCEEDED") => (
+            Cause::Quota,
+            "the workspace's monthly API calls are spent: wait for the new month, or change its plan",
+        ),
+        (429, _) => (
+            Cause::RateLimit,
+            "something else is calling this base too: try later, or raise `request_interval_ms`",
+        ),
+        (503, "RETRIABLE_ERROR") => (Cause::Unavailable(response.retry_after), "try again later"),
+        (401, _) => (
+            Cause::Refused,
+            "the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config. It is the long text that Airtable shows once, not the token's id",
+        ),
+        (403, "INVALID_PERMISSIONS") => (
+            Cause::Refused,
+            "the table is synced from elsewhere, or the token's user may not edit it or one of its fields",
+        ),
+        (403, _) => (Cause::Forbidden, ""),
+        (404, _) => (Cause::NotFound, ""),
+        (413, _) => (Cause::BodyTooLarge, "shorten the record's longest cells"),
+        (422, "LIST_RECORDS_ITERATOR_NOT_AVAILABLE") => (Cause::OffsetExpired, "try again"),
+        (422, "INVALID_RECORDS") => (Cause::BadRecordList, "try a smaller `batch_size`"),
+        (422, "TOO_MANY_RECORDS_IN_BASE" | "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE") => {
+            (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
+        }
+        (422, "INVALID_REQUEST_UNKNOWN") => {
+            (Cause::Refused, "try again; if it stays so, Airtable's API has changed")
+        }
+        (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
+        (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
+        (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),
+        (300..400, _) => {
+            (Cause::Refused, "redirects are not followed: set `api_base_url` to the final address")
+        }
+        (400..500, _) if response.status != 408 => (Cause::Refused, CHECK_ADDRESS),
+        _ => (Cause::Unclear, "try again later"),
+    };
+    let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
+    let message = format!("Airtable answered {} {}", response.status, clip(&said, 300));
+    Fault { cause, error: Error::new(message.trim_end()).hint(hint) }
+}
+
 impl Fault {
-    pub fn no_response(no_response: &NoResponse, server: &Url) -> Self {
-        let cause =
-            if no_response.may_have_arrived { Cause::Unclear } else { Cause::Unavailable(None) };
-        Self { cause, error: no_response.error(server, CHECK_ADDRESS) }
-    }
-
-    fn from_response(response: &Response, client: &Client) -> Self {
-        let (kind, message) = kind_and_message(&response.body);
-        let (cause, hint) = match (response.status, kind.as_str()) {
-            (429, "PUBLIC_API_BILLING_LIMIT_EXCEEDED") => (
-                Cause::Quota,
-                "the workspace's monthly API calls are spent: wait for the new month, or change its plan",
-            ),
-            (429, _) => (
-                Cause::RateLimit,
-                "something else is calling this base too: try later, or raise `request_interval_ms`",
-            ),
-            (503, "RETRIABLE_ERROR") => {
-                (Cause::Unavailable(response.retry_after), "try again later")
-            }
-            (401, _) => (
-                Cause::Refused,
-                "the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config. It is the long text that Airtable shows once, not the token's id",
-            ),
-            (403, "INVALID_PERMISSIONS") => (
-                Cause::Refused,
-                "the table is synced from elsewhere, or the token's user may not edit it or one of its fields",
-            ),
-            (403, _) => (Cause::Forbidden, ""),
-            (404, _) => (Cause::NotFound, ""),
-            (413, _) => (Cause::BodyTooLarge, "shorten the record's longest cells"),
-            (422, "LIST_RECORDS_ITERATOR_NOT_AVAILABLE") => (Cause::OffsetExpired, "try again"),
-            (422, "INVALID_RECORDS") => (Cause::BadRecordList, "try a smaller `batch_size`"),
-            (422, "TOO_MANY_RECORDS_IN_BASE" | "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE") => {
-                (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
-            }
-            (422, "INVALID_REQUEST_UNKNOWN") => {
-                (Cause::Refused, "try again; if it stays so, Airtable's API has changed")
-            }
-            (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
-            (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
-            (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),
-            (300..400, _) => (
-                Cause::Refused,
-                "redirects are not followed: set `api_base_url` to the final address",
-            ),
-            (400..500, _) if response.status != 408 => (Cause::Refused, CHECK_ADDRESS),
-            _ => (Cause::Unclear, "try again later"),
-        };
-        let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
-        let message = format!("Airtable answered {} {}", response.status, clip(&said, 300));
-        Self { cause, error: Error::new(message.trim_end()).hint(hint) }
-    }
-
     /// The error of an attempt to do `what`, which needs `scope`.
     pub fn while_trying(self, what: &str, scope: &str) -> Error {
         let error = self.error.within(format!("cannot {what}"));

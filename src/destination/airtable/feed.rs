@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Airtable;
 use super::fault::{Cause, Fault};
-use crate::destination::{Delta, Destination, Feed};
+use crate::destination::{Delta, Feed};
 use crate::error::{Error, Result};
 use crate::model::{FieldId, Position, RecordId, TableId, Touched};
 
@@ -177,7 +177,7 @@ impl Feed for Airtable {
         })
     }
 
-    async fn close(&self, position: &Position) -> Result<()> {
+    async fn remove(&self, position: &Position) -> Result<()> {
         match self
             .fetch::<IgnoredAny>(|| self.hook_request(Method::DELETE, &[&position.feed]))
             .await

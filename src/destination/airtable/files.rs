@@ -8,6 +8,7 @@ use url::Url;
 use super::{Airtable, READ_RETRIES};
 use crate::destination::Download;
 use crate::error::{Error, Result};
+use crate::http::retry;
 use crate::model::{FieldId, File, RecordId};
 
 pub const LARGEST_UPLOAD: u64 = 5 << 20;
@@ -51,27 +52,22 @@ impl Airtable {
             return Ok(Download::TooLarge);
         }
         let mut waits = READ_RETRIES.into_iter();
-        loop {
-            let cause = match self.client.send(self.client.anonymous_get(url.clone())).await {
-                Ok(response) if response.status == 404 => return Ok(Download::Gone),
+        let attempt = |_| async {
+            match self.client.send(self.client.anonymous_get(url.clone())).await {
+                Ok(response) if response.status == 404 => Ok(Download::Gone),
                 Ok(response) if response.body.len() as u64 > LARGEST_UPLOAD => {
-                    return Ok(Download::TooLarge);
+                    Ok(Download::TooLarge)
                 }
-                Ok(response) if response.status == 200 => {
-                    return Ok(Download::Bytes(response.body));
-                }
-                Ok(response) => format!("the server answered {}", response.status),
-                Err(no_response) => no_response.cause,
-            };
-            let failure = || {
-                Error::new(format!(
-                    "cannot save the file {} before it is removed: {cause}",
-                    file.name
-                ))
+                Ok(response) if response.status == 200 => Ok(Download::Bytes(response.body)),
+                Ok(response) => Err(format!("the server answered {}", response.status)),
+                Err(no_response) => Err(no_response.cause),
+            }
+        };
+        let download = retry(attempt, |result| if result.is_ok() { None } else { waits.next() });
+        download.await.map_err(|cause| {
+            Error::new(format!("cannot save the file {} before it is removed: {cause}", file.name))
                 .hint("try again")
-            };
-            tokio::time::sleep(waits.next().ok_or_else(failure)?).await;
-        }
+        })
     }
 
     fn is_own(&self, url: &Url) -> bool {

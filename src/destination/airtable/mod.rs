@@ -29,7 +29,7 @@ use url::Url;
 use super::{Batch, Destination, Download, Exported, Feed, Query, Select, WriteOutcome};
 use crate::config;
 use crate::error::{Error, Result};
-use crate::http::{Client, Limiter, Permit, given};
+use crate::http::{Client, Limiter, Permit, given, retry};
 use crate::model::{
     Address, Comment, Event, Events, File, Limits, Problem, Record, RecordId, Schema, Table,
 };
@@ -105,7 +105,7 @@ impl Airtable {
                 Ok(body) => return Ok(body),
                 Err(fault) => fault,
             },
-            Err(no_response) => Fault::no_response(&no_response, self.client.root()),
+            Err(no_response) => fault::of_no_response(&no_response, self.client.root()),
         };
         match fault.cause {
             Cause::RateLimit => {
@@ -124,6 +124,18 @@ impl Airtable {
         Err(fault)
     }
 
+    async fn call_when_permitted<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, Fault> {
+        let permit = self.permit().await.map_err(|error| Fault { cause: Cause::Quota, error })?;
+        self.call(permit, request).await
+    }
+
+    async fn permit(&self) -> Result<Permit> {
+        self.limiter.permit(self.settings.request_interval).await
+    }
+
     /// A call that changes nothing, and so can be tried again.
     async fn fetch<T: DeserializeOwned>(
         &self,
@@ -131,20 +143,13 @@ impl Airtable {
     ) -> Result<T, Fault> {
         let (mut waits, mut back_offs) =
             (READ_RETRIES.into_iter(), 0..self.settings.rate_limit_max_retries);
-        loop {
-            let permit =
-                self.permit().await.map_err(|error| Fault { cause: Cause::Quota, error })?;
-            let fault = match self.call(permit, request()).await {
-                Ok(body) => return Ok(body),
-                Err(fault) => fault,
-            };
-            let wait = match fault.cause {
-                Cause::RateLimit => back_offs.next().map(|_| Duration::ZERO),
-                Cause::Unavailable(_) | Cause::Unclear => waits.next(),
-                _ => None,
-            };
-            tokio::time::sleep(wait.ok_or(fault)?).await;
-        }
+        let wait_after = |result: &Result<T, Fault>| match result.as_ref().err()?.cause {
+            // The limiter does the waiting.
+            Cause::RateLimit => back_offs.next().map(|_| Duration::ZERO),
+            Cause::Unavailable(_) | Cause::Unclear => waits.next(),
+            _ => None,
+        };
+        retry(|_| self.call_when_permitted(request()), wait_after).await
     }
 }
 
@@ -206,16 +211,20 @@ impl Destination for Airtable {
         Some(self)
     }
 
-    async fn permit(&self) -> Result<Permit> {
-        self.limiter.permit(self.settings.request_interval).await
+    async fn ready(&self) -> Result<Duration> {
+        Ok(self.permit().await?.gap())
     }
 
-    fn waits(&self) -> usize {
+    async fn close(&self) {
+        self.limiter.drain().await;
+    }
+
+    fn pauses(&self) -> usize {
         self.limiter.back_offs()
     }
 
-    async fn write(&self, permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome {
-        self.send_batch(permit, table, batch).await
+    async fn write(&self, table: &Table, batch: &Batch) -> WriteOutcome {
+        self.send_batch(self.limiter.granted(self.settings.request_interval), table, batch).await
     }
 
     async fn comments(&self, table: &Table, record: &RecordId) -> Result<Option<Vec<Comment>>> {

@@ -111,7 +111,7 @@ impl SchemaWriter for Socrata {
             .await
             .and_then(|response| {
                 let id = fault::parse::<Json>(&response)?["id"].as_str().map(TableId::from);
-                id.ok_or_else(|| Fault::unfinished(&response))
+                id.ok_or_else(|| fault::unfinished(&response))
             });
         made.map_err(|fault| CreateTableError {
             may_exist: matches!(fault.cause, Cause::Unavailable | Cause::Unclear | Cause::Saved),
@@ -185,8 +185,8 @@ impl SchemaWriter for Socrata {
 impl Socrata {
     /// For as long as the number of waiting rows keeps falling.
     async fn await_geocoding(&self, table: &Table) -> Result<(), Fault> {
-        let (path, mut patience, mut least) =
-            (["api", "geocoding", table.id.as_str()], self.patience(), None);
+        let (path, mut backoff, mut least) =
+            (["api", "geocoding", table.id.as_str()], self.backoff(), None);
         loop {
             let response = self
                 .fetch(|| self.client.request(Method::GET, &path).query(&[("method", "pending")]))
@@ -198,12 +198,12 @@ impl Socrata {
                     reason: &format!("Socrata has {left} rows to geocode"),
                     time: None,
                 }),
-                Some(least) if left < least => patience.until = self.patience().until,
+                Some(least) if left < least => backoff.extend(self.settings.timeout),
                 Some(_) => {}
             }
             least = Some(left);
-            if !patience.wait(None).await {
-                return Err(Fault::new(
+            if !backoff.sleep(None).await {
+                return Err(fault::new(
                     Cause::Busy,
                     &format!("{left} rows are still waiting"),
                     &response,

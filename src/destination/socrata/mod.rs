@@ -19,12 +19,11 @@ use futures_util::stream::BoxStream;
 use reqwest::header::{AUTHORIZATION, HeaderName, LOCATION};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value as Json;
-use tokio::time::Instant;
 
 use super::{Batch, Destination, Query, Select, WriteOutcome};
 use crate::config;
 use crate::error::{Error, Result};
-use crate::http::{Client, Limiter, Permit, Response, given};
+use crate::http::{Backoff, Client, Limiter, Response, given, retry};
 use crate::model::{Address, Events, Limits, Problem, Record, Schema, Table, TableId};
 use fault::{Cause, Fault};
 
@@ -39,22 +38,6 @@ pub struct Socrata {
     limiter: Arc<Limiter>,
     events: Events,
     calls: AtomicUsize,
-}
-
-/// Waits that grow, up to a deadline.
-struct Patience {
-    until: Instant,
-    next: Duration,
-}
-
-impl Patience {
-    /// Returns false, at once, when it has run out.
-    async fn wait(&mut self, asked: Option<Duration>) -> bool {
-        let left = self.until.saturating_duration_since(Instant::now());
-        tokio::time::sleep(asked.unwrap_or_default().max(self.next).min(left)).await;
-        self.next = (self.next * 2).min(Duration::from_secs(5));
-        !left.is_zero()
-    }
 }
 
 impl Socrata {
@@ -87,8 +70,8 @@ impl Socrata {
         Ok(Self { address, settings, dataset, client, limiter, events, calls: AtomicUsize::new(0) })
     }
 
-    fn patience(&self) -> Patience {
-        Patience { until: Instant::now() + self.settings.timeout, next: Duration::from_millis(100) }
+    fn backoff(&self) -> Backoff {
+        Backoff::lasting(self.settings.timeout)
     }
 
     /// One call. A 202 counts as a reply.
@@ -98,11 +81,11 @@ impl Socrata {
             .client
             .send(request)
             .await
-            .map_err(|no_response| Fault::no_response(&no_response, self.client.root()))?;
+            .map_err(|no_response| fault::of_no_response(&no_response, self.client.root()))?;
         if (200..300).contains(&response.status) {
             return Ok(response);
         }
-        let fault = Fault::from_response(&response, &self.client);
+        let fault = fault::of_response(&response, &self.client);
         if fault.cause == Cause::Busy {
             self.limiter.pause(response.retry_after.unwrap_or(Duration::from_secs(1)));
         }
@@ -112,26 +95,29 @@ impl Socrata {
     /// A call that does no harm if it is repeated, followed until it is finished. A 503 is waited
     /// out for as long as `timeout_ms` allows.
     async fn fetch(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Fault> {
-        let (mut patience, mut retries, mut next) = (self.patience(), 0..RETRIES, None);
-        loop {
-            let _permit =
-                self.permit().await.map_err(|error| Fault { cause: Cause::Refused, error })?;
-            match self.call(next.take().unwrap_or_else(&request)).await {
-                Ok(response) if response.status != 202 => return Ok(response),
-                Ok(response) if patience.wait(response.retry_after).await => {
-                    next = self.progress(&response)
-                }
-                Ok(response) => return Err(Fault::unfinished(&response)),
-                Err(fault) if fault.cause == Cause::Unavailable && patience.wait(None).await => {}
-                Err(fault)
-                    if matches!(fault.cause, Cause::Busy | Cause::Unclear)
-                        && retries.next().is_some() =>
-                {
-                    _ = patience.wait(None).await
-                }
-                Err(fault) => return Err(fault),
+        let attempt = |previous: Option<Result<Response, Fault>>| {
+            let accepted = previous.and_then(Result::ok);
+            let request =
+                accepted.and_then(|response| self.progress(&response)).unwrap_or_else(&request);
+            async move {
+                self.ready().await.map_err(|error| Fault { cause: Cause::Refused, error })?;
+                self.call(request).await
             }
-        }
+        };
+        let (mut backoff, mut retries) = (self.backoff(), 0..RETRIES);
+        let wait_after = |result: &Result<Response, Fault>| match result {
+            Ok(response) if response.status == 202 => backoff.next_wait(response.retry_after),
+            Ok(_) => None,
+            Err(fault) => match fault.cause {
+                Cause::Unavailable => backoff.next_wait(None),
+                Cause::Busy | Cause::Unclear => {
+                    retries.next().map(|_| backoff.next_wait(None).unwrap_or_default())
+                }
+                _ => None,
+            },
+        };
+        let response = retry(attempt, wait_after).await?;
+        if response.status == 202 { Err(fault::unfinished(&response)) } else { Ok(response) }
     }
 
     /// Where a 202 says to ask how its work is going.
@@ -228,15 +214,11 @@ impl Destination for Socrata {
         may_only_read.then(|| error.into()).into_iter().collect()
     }
 
-    async fn permit(&self) -> Result<Permit> {
-        self.limiter.permit(Duration::ZERO).await
+    async fn ready(&self) -> Result<Duration> {
+        Ok(self.limiter.permit(Duration::ZERO).await?.gap())
     }
 
-    fn waits(&self) -> usize {
-        self.limiter.back_offs()
-    }
-
-    async fn write(&self, _permit: Permit, table: &Table, batch: &Batch) -> WriteOutcome {
+    async fn write(&self, table: &Table, batch: &Batch) -> WriteOutcome {
         self.upsert(table, &batch.ops).await
     }
 }

@@ -88,7 +88,7 @@ impl Socrata {
             }
             let rows: Vec<HashMap<CompactString, Json>> = fault::parse(&response)?;
             let unreadable = |what: &str| {
-                Fault::new(
+                fault::new(
                     Cause::Refused,
                     what,
                     &response,
@@ -113,7 +113,7 @@ impl Socrata {
     }
 
     async fn fresh_page(&self, table: &Table, query: &[(&str, String)]) -> Result<Response, Fault> {
-        let (path, mut patience) = (["resource", &format!("{}.json", table.id)], self.patience());
+        let (path, mut backoff) = (["resource", &format!("{}.json", table.id)], self.backoff());
         let (mut is_replicated, mut has_told) = (false, false);
         loop {
             let response =
@@ -134,8 +134,8 @@ impl Socrata {
                     time: None,
                 });
             }
-            if !patience.wait(None).await {
-                return Err(Fault::new(
+            if !backoff.sleep(None).await {
+                return Err(fault::new(
                     Cause::Busy,
                     "its rows are still older than its last write",
                     &response,

@@ -58,14 +58,14 @@ impl Socrata {
 
     /// Waits for a write that was only accepted, if the reply says where to ask. It is never sent again.
     async fn see_out(&self, mut response: Response) -> Fault {
-        let (mut patience, mut unfinished) = (self.patience(), Fault::unfinished(&response));
-        while patience.wait(response.retry_after).await
+        let (mut backoff, mut unfinished) = (self.backoff(), fault::unfinished(&response));
+        while backoff.sleep(response.retry_after).await
             && let Some(request) = self.progress(&response)
         {
             match self.call(request).await {
                 Ok(next) if next.status == 202 => response.retry_after = next.retry_after,
                 Ok(_) => {
-                    unfinished = Fault::new(
+                    unfinished = fault::new(
                         Cause::Saved,
                         "Socrata answered 202",
                         &response,

@@ -81,7 +81,7 @@ impl Web<'_> {
                 request.headers(header.map(|it| (AUTHORIZATION, it)).into_iter().collect());
             let request =
                 request.build().map_err(|_| Error::new("`token_url` is not a web address"))?;
-            self.persist(&client, &request).await
+            self.send_with_retries(&client, &request).await
         };
         let [encoded_id, encoded_secret] = [id, secret]
             .map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());

@@ -13,7 +13,7 @@ use super::response::{Response, exchange};
 use crate::config::{Http, Secrets};
 use crate::error::{Error, Result};
 use crate::formats::Document;
-use crate::http::{self, LONGEST_WAIT, Limiter};
+use crate::http::{self, LONGEST_WAIT, Limiter, retry};
 use crate::model::{Event, Events};
 use crate::source::template::Substitution;
 
@@ -116,7 +116,7 @@ impl<'a> Web<'a> {
             headers.extend(authorization.map(|value| (AUTHORIZATION, value.clone())));
             let mut built = reqwest::Request::new(request.method.clone(), request.url.clone());
             (*built.headers_mut(), *built.body_mut()) = (headers, request.body().map(Into::into));
-            self.persist(&self.client, &built).await
+            self.send_with_retries(&self.client, &built).await
         };
         if request.url.origin() != self.root.origin() {
             return send(None).await;
@@ -133,56 +133,55 @@ impl<'a> Web<'a> {
     }
 
     /// Tries again after a 429, a 5xx or a broken exchange.
-    pub(super) async fn persist(
+    pub(super) async fn send_with_retries(
         &self,
         client: &reqwest::Client,
         request: &reqwest::Request,
     ) -> Result<Response> {
-        let mut waits = RETRIES.into_iter();
-        loop {
+        let attempt = |_| async {
             let _permit = self.limiter.permit(self.settings.request_interval).await?;
             let copy = request
                 .try_clone()
                 .ok_or_else(|| Error::new("the request cannot be sent again"))?;
-            let (response, usual) = match (exchange(client, copy).await?, waits.next()) {
-                (Ok(response), Some(usual)) if self.may_pass(&response) => (response, usual),
-                (Ok(response), _) => return Ok(response),
-                (Err(cause), Some(usual)) if !cause.is_builder() => {
-                    tokio::time::sleep(usual).await;
-                    continue;
-                }
-                (Err(cause), _) => {
-                    let why = if cause.is_timeout() {
-                        "timed out".to_owned()
-                    } else {
-                        http::root_cause(&cause)
-                    };
-                    return Err(Error::new(format!("no whole reply came: {why}"))
-                        .hint("check `url`, or try again later"));
-                }
-            };
+            exchange(client, copy).await
+        };
+        let mut waits = RETRIES.into_iter();
+        let wait_after = |result: &Result<reqwest::Result<Response>>| match result.as_ref().ok()? {
+            Ok(response) if self.is_temporary(response) => self.wait_after(response, waits.next()?),
+            Err(cause) if !cause.is_builder() => waits.next(),
+            _ => None,
+        };
+        retry(attempt, wait_after).await?.map_err(|cause| {
+            let why =
+                if cause.is_timeout() { "timed out".to_owned() } else { http::root_cause(&cause) };
+            Error::new(format!("no whole reply came: {why}"))
+                .hint("check `url`, or try again later")
+        })
+    }
 
-            let asked = http::retry_after(&response.head.headers);
-            let time = asked.unwrap_or(usual);
-            if time > LONGEST_WAIT {
-                return Ok(response);
-            }
-            if time > Duration::from_secs(1) {
-                (self.events)(Event::Waiting {
-                    reason: "the source turned a request away",
-                    time: Some(time),
-                });
-            }
-            if asked.is_some() || response.status == StatusCode::TOO_MANY_REQUESTS {
-                self.limiter.pause(time);
-            } else {
-                tokio::time::sleep(time).await;
-            }
+    /// How long this request waits before its next attempt. `None` if the server asks for too long a wait.
+    fn wait_after(&self, response: &Response, usual: Duration) -> Option<Duration> {
+        let retry_after = http::retry_after(&response.head.headers);
+        let time = retry_after.unwrap_or(usual);
+        if time > LONGEST_WAIT {
+            return None;
         }
+        if time > Duration::from_secs(1) {
+            (self.events)(Event::Waiting {
+                reason: "the source turned a request away",
+                time: Some(time),
+            });
+        }
+        if retry_after.is_none() && response.status != StatusCode::TOO_MANY_REQUESTS {
+            return Some(time);
+        }
+        // A rate limit holds for the other requests too, so the limiter does the waiting.
+        self.limiter.pause(time);
+        Some(Duration::ZERO)
     }
 
     /// Whether the reply tells of a trouble that time may mend. GitHub says so with a 403.
-    fn may_pass(&self, Response { status, head, .. }: &Response) -> bool {
+    fn is_temporary(&self, Response { status, head, .. }: &Response) -> bool {
         let is_limited = *status == StatusCode::TOO_MANY_REQUESTS
             || (*status == StatusCode::FORBIDDEN && http::retry_after(&head.headers).is_some());
         (is_limited || status.is_server_error())
