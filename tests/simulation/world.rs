@@ -20,8 +20,9 @@ const KEYS: [&str; 12] =
     ["a", "b", "c", "d", "e", "f", "g", "h", "i", "say \"hi\"", "back\\", "two\nlines"];
 const GROUPS: [&str; 5] = ["G1", "G2", "G3", "G4", "G5"];
 
-/// A history takes milliseconds. By the server's clock, people add their records this much later.
-const PEOPLE_COME_AFTER: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
+/// A history takes milliseconds. By the server's clock, people add their records this much later, which is
+/// past `settle_ms`. Within it, nothing tells their record from a lost create that they have edited.
+const PEOPLE_COME_AFTER: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
 
 /// Each record without any id, as its fields' texts by name.
 pub type Content = Vec<BTreeMap<String, Vec<String>>>;
