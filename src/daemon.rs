@@ -11,10 +11,11 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, SyncSettings};
+use crate::config::{Config, ParsedSync};
 use crate::engine::{Engine, Options, Pass, outage, program_of};
 use crate::error::{Error, Result};
 use crate::http::Limiters;
+use crate::model::Address;
 use crate::notify;
 
 /// How often the config and the clock are looked at, since a machine may sleep or its time be set.
@@ -151,9 +152,10 @@ impl Daemon {
         busy: &HashSet<Claim>,
     ) -> (IndexMap<Claim, Vec<String>>, Option<Timestamp>) {
         let (mut due, mut later): (IndexMap<_, Vec<_>>, Vec<_>) = Default::default();
-        for (name, settings) in scheduled(&self.config, &self.options).unwrap_or_default() {
-            let (server, base) = settings.destination.base();
-            let base = Claim::Base(format!("{server} {base}"));
+        for (name, ParsedSync { settings, destination, .. }) in
+            scheduled(&self.config, &self.options).unwrap_or_default()
+        {
+            let base = Claim::Base(destination.table_address().address);
             let is_free = !busy.contains(&base) && !busy.contains(&Claim::Sync(name.to_owned()));
             let time = settings.due(self.began.get(name).copied(), now);
             match time {
@@ -207,31 +209,29 @@ impl Daemon {
 /// What a pass under way keeps to itself.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Claim {
-    Base(String),
+    Base(Address),
     Sync(String),
 }
 
 /// Fails unless the config is fit to be scheduled.
 fn load(options: &Options) -> Result<Arc<Config>> {
-    let config = Config::load(&options.config)?;
+    let config = Config::load(&options.config, &options.connectors)?;
     config.check_names(&options.syncs)?;
     notify::checked(&config)?;
     scheduled(&config, options)?;
     Ok(config.into())
 }
 
-fn scheduled<'a>(
-    config: &'a Config,
-    options: &Options,
-) -> Result<Vec<(&'a str, &'a SyncSettings)>> {
+fn scheduled<'a>(config: &'a Config, options: &Options) -> Result<Vec<(&'a str, &'a ParsedSync)>> {
     let mut scheduled = Vec::new();
     for sync in config
         .syncs
         .iter()
         .filter(|sync| options.syncs.is_empty() || options.syncs.contains(&sync.name))
     {
-        let settings = sync.settings.as_ref().map_err(|error| error.clone().within(&sync.name))?;
-        scheduled.extend(settings.schedule.is_some().then_some((sync.name.as_str(), settings)));
+        let parsed = sync.parsed.as_ref().map_err(|error| error.clone().within(&sync.name))?;
+        scheduled
+            .extend(parsed.settings.schedule.is_some().then_some((sync.name.as_str(), &**parsed)));
     }
     if scheduled.is_empty() {
         return Err(

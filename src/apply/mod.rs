@@ -22,18 +22,18 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use own_writes::OwnWrites;
-pub use settle::settle_earlier_runs;
-pub use steps::{StepRunner, StepsOutcome};
-
-use crate::config::SyncSettings;
+use crate::connectors::{Destination, DestinationSettings};
 use crate::current;
-use crate::destination::Destination;
 use crate::error::Result;
 use crate::model::{Action, Check, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
+use crate::settings::SyncSettings;
 use crate::store::{Journal, SyncNumber};
 use ledger::Ledger;
 use send::Sender;
+
+pub use own_writes::OwnWrites;
+pub use settle::settle_earlier_runs;
+pub use steps::{StepRunner, StepsOutcome};
 
 /// What was read longer ago than this is read again before it is acted on.
 const FRESH_FOR: Duration = Duration::from_secs(15);
@@ -63,6 +63,7 @@ pub struct Context<'a> {
     pub target: &'a Target,
     pub schema: &'a Schema,
     pub settings: &'a SyncSettings,
+    pub destination_settings: &'a dyn DestinationSettings,
     pub destination: &'a Arc<dyn Destination>,
     pub limits: Limits,
     /// The folder of each field's local files.

@@ -5,10 +5,9 @@ use tokio::time::Instant;
 
 use super::{Context, OwnWrites, replace, save};
 use crate::current::{self, ReadOptions};
-use crate::destination::Select;
 use crate::error::Result;
 use crate::model::{
-    Action, Cells, Change, Entry, FieldId, Key, Kind, Op, Record, RecordId, Ref, State,
+    Action, Cells, Change, Entry, FieldId, Key, Kind, Op, Record, RecordId, Ref, Select, State,
     TargetTable, Value,
 };
 use crate::planner::{rebase, reconcile};

@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::Context;
 use crate::current::{self, ReadOptions};
-use crate::destination::Select;
 use crate::error::Result;
-use crate::model::{Cells, Change, Entry, File, Op, Record, RecordId, State, TargetTable, Value};
+use crate::model::{
+    Cells, Change, Entry, File, Op, Record, RecordId, Select, State, TargetTable, Value,
+};
 
 /// A file that takes longer is left for a later run to find.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);

@@ -6,13 +6,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexSet;
 
 use super::{Context, OwnWrites};
-use crate::destination::Download;
+use crate::connectors::Download;
+use crate::connectors::load_file;
 use crate::error::{Error, Result};
 use crate::model::{
     Belongings, Cells, Change, Entry, File, FileSource, Op, Record, RecordId, State, TargetTable,
     Value,
 };
-use crate::source::load_file;
 
 const DOWNLOADS_AT_ONCE: usize = 6;
 const LISTS_AT_ONCE: usize = 4;

@@ -16,7 +16,7 @@ use super::ledger::Ledger;
 use super::prepare::{PreflightOptions, prepare};
 use super::queue::{Item, Queue, ReadStamp, Ticket};
 use super::{FRESH_FOR, save};
-use crate::destination::{Batch, WriteOutcome};
+use crate::connectors::{Batch, WriteOutcome};
 use crate::error::{Error, Result};
 use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
 

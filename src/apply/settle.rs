@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use super::CLOCK_SKEW;
 use super::prepare::{holds, holds_all, rivals};
 use super::save::trace_files;
+use crate::connectors::Destination;
 use crate::current::{self, ReadOptions};
-use crate::destination::{Destination, Select};
 use crate::error::Result;
 use crate::model::{
     Action, Cells, Change, Entry, Event, Events, FieldId, Key, Kind, Op, OpId, Record, RecordId,
-    Schema, State, Target, TargetTable, Value,
+    Schema, Select, State, Target, TargetTable, Value,
 };
 use crate::planner::{CellStates, reconcile};
 use crate::store::{Journal, SyncRunId, UncertainWrites};

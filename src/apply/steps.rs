@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::config;
-use crate::destination::{CreateTableError, Destination};
+use crate::connectors::{CreateTableError, Destination, DestinationSettings, Lifecycle};
 use crate::error::{Error, Result};
-use crate::model::{NewField, Schema, Step, Table, TableId};
-use crate::store::{Journal, TableCreation};
+use crate::model::{NewField, Schema, Step, Table, TableCreation, TableId};
+use crate::store::Journal;
 
 /// What became of the steps so far.
 #[derive(Default, Clone)]
@@ -19,7 +18,7 @@ pub struct StepsOutcome {
 
 pub struct StepRunner<'a> {
     pub destination: &'a dyn Destination,
-    pub settings: &'a config::Destination,
+    pub settings: &'a dyn DestinationSettings,
     pub journal: &'a Journal,
 }
 
@@ -48,7 +47,7 @@ impl StepRunner<'_> {
                 }
                 (_, Some(table)) => {
                     is_outdated = true;
-                    self.destination.take(table, step).await?
+                    self.destination.schema_writer()?.take(table, step).await?
                 }
                 (_, None) => {
                     return Err(Error::new("the table was deleted after the plan was made")
@@ -62,7 +61,7 @@ impl StepRunner<'_> {
     }
 
     pub async fn finish(&self, table: &Table, step: &Step) -> Result<String> {
-        let remark = self.destination.take(table, step).await?;
+        let remark = self.destination.schema_writer()?.take(table, step).await?;
         self.strike(step).map(|()| line(step, remark))
     }
 
@@ -74,10 +73,10 @@ impl StepRunner<'_> {
         steps: &[Step],
     ) -> Result<Option<String>> {
         let fields: Vec<&NewField> = steps.iter().filter_map(Step::as_field).collect();
-        let create = self.destination.create_table(name, &fields);
-        if self.settings.table().is_some() {
-            return create.await.map(|_| None).map_err(|unmade| unmade.error);
-        }
+        let create = self.destination.schema_writer()?.create_table(name, &fields);
+        let Some(lifecycle) = self.settings.lifecycle() else {
+            return create.await.map(|_| None).map_err(|failure| failure.error);
+        };
         let (journal, address) = (self.journal, self.destination.address());
         let earlier = journal.made(address, name)?;
         if earlier.as_ref().map(|it| it.tried_at) != tried_at {
@@ -92,17 +91,13 @@ impl StepRunner<'_> {
         let table: TableId = match create.await {
             Ok(table) => table,
             Err(CreateTableError { may_exist: true, error }) => {
-                return Err(error.hint(format!(
-                    "it may exist: look for {name} among your datasets, then plan again"
-                )));
+                return Err(error.hint(lifecycle.uncertain_hint()));
             }
             Err(CreateTableError { error, .. }) => {
                 return journal.note_made(address, name, earlier.as_ref()).and(Err(error));
             }
         };
-        let line = format!(
-            "in the config, `dataset: {table}` can take the place of `create` once all is done"
-        );
+        let line = lifecycle.created_note(table);
         made.table = Some(table);
         self.destination.adopt(table);
         journal.note_made(address, name, Some(&made)).map_err(|error| error.within(&line))?;
@@ -112,7 +107,7 @@ impl StepRunner<'_> {
     /// The step is no longer due, so that no later run takes it.
     fn strike(&self, step: &Step) -> Result<()> {
         let address = self.destination.address();
-        let Some(name) = self.settings.new_dataset() else { return Ok(()) };
+        let Some(name) = self.settings.lifecycle().map(Lifecycle::name) else { return Ok(()) };
         let Some(mut made) = self.journal.made(address, name)? else { return Ok(()) };
         made.due.retain(|due| due != step && self.settings.allows(due));
         self.journal.note_made(address, name, Some(&made))

@@ -14,10 +14,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Events, Plan, Severity, Status};
-use crate::{Approval, Engine, Error, Options, Result, Stored, config, render, sandbox};
 use clap::Parser;
 
+use crate::model::{Events, Plan, Severity, Status};
+use crate::{
+    Approval, Engine, Error, Options, Result, Stored, config, connectors, render, sandbox,
+};
 use args::{Cli, Command, Format, SandboxCommand, Serve};
 use exit::Exit;
 use output::{Output, tell};
@@ -53,11 +55,11 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
     let progress = Arc::clone(&output.progress);
     let events: Events = Arc::new(move |event| progress.show(event));
     let options = |refresh| Options {
-        config: common.config.clone(),
         state: common.state.clone(),
         syncs: common.syncs.clone(),
         events: Arc::clone(&events),
         refresh,
+        ..Options::new(&common.config)
     };
     let open = || Engine::open(options(false));
     match command {
@@ -118,7 +120,9 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             let tables = open()?.sandbox(sandbox::Options::default()).await?.tables()?;
             output.result(&tables, |layout| render::sandbox_tables(&tables, layout))?;
         }
-        Command::Schema => output.stream(|out| render::json(out, &config::json_schema()))?,
+        Command::Schema => {
+            output.stream(|out| render::json(out, &config::json_schema(&connectors::built_in())))?
+        }
         Command::Completions { shell } => output.stream(|out| manual::completions(shell, out))?,
         Command::Man => output.stream(|out| manual::man(out))?,
     }

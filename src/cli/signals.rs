@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::oneshot;
 
 use super::output::{Output, tell};
-use crate::source::kill_all_commands;
+use crate::connectors::kill_all_commands;
 
 const SIGINT: i32 = 2;
 const PARTLY_APPLIED: i32 = 4;

@@ -1,35 +1,36 @@
 //! Refuses a credential in a setting whose value goes into tables, plans or the journal.
 
-use serde_yaml::Value;
+use serde_json::Value;
 
-use super::secrets::{is_credential, is_credential_in};
-use super::{ConfigPath, Variables};
+use super::Variables;
+use crate::connectors::Registry;
 use crate::error::Result;
-
-/// The settings of a destination that are meant for credentials.
-const CREDENTIAL_SETTINGS: [&str; 4] = ["token", "key_id", "key_secret", "app_token"];
+use crate::secrets::{is_credential, is_credential_in};
+use crate::settings::ConfigPath;
 
 /// `sync` is a sync's settings as they are written, with their `${NAME}`s.
 pub fn refuse_stored_credentials(
     sync: &Value,
     config_path: &ConfigPath,
     variables: &Variables,
+    connectors: &Registry,
 ) -> Result<()> {
     for setting in ["fields", "mark_missing"] {
         refuse_in(&sync[setting], &config_path.at(setting), variables)?;
     }
-    refuse_in_destination(sync, config_path, variables)
+    refuse_in_destination(sync, config_path, variables, connectors)
 }
 
 pub fn refuse_in_destination(
     sync: &Value,
     config_path: &ConfigPath,
     variables: &Variables,
+    connectors: &Registry,
 ) -> Result<()> {
     for (kind, settings) in entries(&sync["destination"]) {
-        for (name, value) in
-            entries(settings).filter(|(name, _)| !CREDENTIAL_SETTINGS.contains(name))
-        {
+        for (name, value) in entries(settings).filter(|(name, _)| {
+            connectors.credentials().all(|credential| credential.setting != *name)
+        }) {
             refuse_in(value, &config_path.at("destination").at(kind).at(name), variables)?;
         }
     }
@@ -40,16 +41,17 @@ pub fn refuse_in_destination(
 pub fn scalars(tree: &Value) -> Vec<&str> {
     match tree {
         Value::String(text) => vec![text],
-        Value::Sequence(items) => items.iter().flat_map(scalars).collect(),
-        Value::Mapping(entries) => {
-            entries.iter().flat_map(|(key, value)| [key, value]).flat_map(scalars).collect()
-        }
+        Value::Array(items) => items.iter().flat_map(scalars).collect(),
+        Value::Object(entries) => entries
+            .iter()
+            .flat_map(|(key, value)| [key.as_str()].into_iter().chain(scalars(value)))
+            .collect(),
         _ => Vec::new(),
     }
 }
 
 fn entries(tree: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    tree.as_mapping().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str()?, value)))
+    tree.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }
 
 fn refuse_in(tree: &Value, config_path: &ConfigPath, variables: &Variables) -> Result<()> {

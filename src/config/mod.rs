@@ -1,160 +1,167 @@
-//! YAML to typed settings that remember their line. The only user of `serde_yaml`.
+//! Loads the config file: YAML, variables, and the settings of each sync and its connectors. It is the
+//! only user of `serde_yaml`.
 
-mod destination;
-mod document;
-mod each;
-mod field;
-mod http;
-mod layout;
 mod locate;
-mod mending;
+mod messages;
 mod misplaced;
 mod notify;
-mod schedule;
+mod quoting;
 mod schema;
-mod secrets;
-mod settings;
-mod shapes;
-mod source;
+mod sync;
+mod text;
+mod tree;
 mod variables;
+mod workaround;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_yaml::Value;
+use serde_json::Value as Json;
 
-pub use destination::{
-    AIRTABLE_TOKEN, Airtable, Destination, EMBEDDED_SERVER, SOCRATA_CREDENTIALS, Socrata,
-    address_of,
-};
-pub use document::ConfigPath;
-pub use each::{ForEach, record_fields};
-pub use field::{DecimalMark, FieldSettings, Percent, Write};
-pub use http::{Auth, Http, OAuth2, Paginate};
-pub use layout::{Format, Layout};
-pub use mending::Document;
-pub use notify::{Email, Notify};
-pub use schema::json_schema;
-pub use secrets::Secrets;
-pub use settings::{
-    Guardrails, ID_COLUMN, Mode, OnInvalid, OnRejected, SyncSettings, USUAL_FAILURES, Unlisted,
-};
-pub use shapes::{Constant, quoted, scalar};
-pub use source::{Command, Postgres, Source, SourceFile, Sqlite};
-
+use crate::connectors::Registry;
 use crate::error::{Error, Result};
 use crate::model::SyncId;
-use crate::text::suggest;
+use crate::secrets::Secrets;
+use crate::settings::{ConfigPath, SyncSettings};
+use sync::SyncParser;
+
+pub use notify::{Email, Notify};
+pub use quoting::{quoted, scalar};
+pub use schema::json_schema;
+pub use sync::{ParsedSync, SyncConfig};
 pub use variables::Variables;
 
-#[derive(Debug)]
+/// The name of the config's own sandbox in an [`Address`]. Its URL would change from run to run.
+pub const EMBEDDED_SERVER: &str = "sandbox";
+
+/// A config file that has been read, and whose settings have not been parsed yet.
+pub struct ConfigFile {
+    path: PathBuf,
+    root: ConfigPath,
+    tree: Json,
+}
+
 pub struct Config {
     /// The absolute path of the file.
     pub path: PathBuf,
     /// The folder that the config's paths are relative to.
     pub folder: PathBuf,
-    /// The file of a sandbox, which then stands in for both services.
+    /// The file of a sandbox, which then stands in for every destination.
     pub sandbox: Option<PathBuf>,
-    pub syncs: Vec<SyncConfig>,
+    pub syncs: Vec<Arc<SyncConfig>>,
     /// A mistake here matters only to unattended runs.
     pub notify: Result<Notify>,
     /// What no message may show, whichever setting it came from.
     pub secrets: Secrets,
 }
 
-#[derive(Debug)]
-pub struct SyncConfig {
-    pub name: String,
-    pub id: SyncId,
-    pub config_path: ConfigPath,
-    /// Equal among the syncs whose sources have the same settings.
-    pub source_id: usize,
-    /// A mistake inside one sync is that sync's alone.
-    pub settings: Result<SyncSettings>,
-}
-
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings, starting with `syncs:`")]
 struct TopLevel {
     #[schemars(with = "IndexMap<String, SyncSettings>")]
-    syncs: IndexMap<String, Value>,
+    syncs: IndexMap<String, Json>,
     sandbox: Option<String>,
     #[schemars(with = "Option<Notify>")]
-    notify: Option<Value>,
+    notify: Option<Json>,
+}
+
+impl ConfigFile {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = text::read_small(path).map_err(|cause| {
+            let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
+            let hint = if is_missing {
+                "`rowplan init` writes one, and `-c FILE` names another"
+            } else {
+                "name the config with `-c FILE`"
+            };
+            Error::file("read the config", path, &cause).hint(hint)
+        })?;
+        Self::with_text(path, text)
+    }
+
+    /// As if the file at `path` held `text`.
+    pub fn with_text(path: &Path, text: String) -> Result<Self> {
+        let (tree, root) = tree::load(path, text)?;
+        Ok(Self { path: path.to_owned(), root, tree })
+    }
+
+    /// Drops every top-level setting but `syncs` and `notify`, so that a mistake in another one can still be alerted.
+    #[must_use]
+    pub fn for_alerts(mut self) -> Self {
+        if let Some(settings) = self.tree.as_object_mut() {
+            settings.retain(|name, _| name == "syncs" || name == "notify");
+        }
+        self
+    }
+
+    /// Corrects or removes the setting that `error` is about, in memory, so that `check` can find the next
+    /// mistake. Returns whether anything changed.
+    pub fn work_around(&mut self, error: &Error) -> bool {
+        workaround::apply(&mut self.tree, error)
+    }
+
+    pub fn parse(&self, connectors: &Registry) -> Result<Config> {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let variables = Variables::load(folder)?;
+        let texts = misplaced::scalars(&self.tree);
+        let used: Vec<_> = texts.iter().flat_map(|text| variables.used_in(text)).collect();
+        let secrets = Secrets::of_config(&used, texts.into_iter());
+        let parser = SyncParser { connectors, variables: &variables, folder };
+        self.parse_with(&parser, &secrets).map_err(|error| secrets.redact_error(error))
+    }
+
+    fn parse_with(&self, parser: &SyncParser<'_>, secrets: &Secrets) -> Result<Config> {
+        let (root, variables) = (&self.root, parser.variables);
+        let path = std::path::absolute(&self.path)
+            .map_err(|cause| Error::file("find", &self.path, &cause))?;
+        let top: TopLevel = messages::parse_at(&self.tree, root)?;
+        check_sync_names(&top.syncs, &root.at("syncs"))?;
+        let sandbox = match &top.sandbox {
+            Some(file) => Some(parser.folder.join(variables.expand(file, &root.at("sandbox"))?)),
+            None => None,
+        };
+
+        let mut syncs = Vec::new();
+        for (name, tree) in &top.syncs {
+            let config_path = root.at("syncs").at(name);
+            let mut destination = parser.table_address(tree, &config_path);
+            if let (Some(table), Some(_)) = (&mut destination, &sandbox) {
+                table.address.server = EMBEDDED_SERVER.to_owned();
+            }
+            let config_file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            syncs.push(Arc::new(SyncConfig {
+                name: name.clone(),
+                id: SyncId { config_file, name: name.clone(), destination },
+                source_id: top
+                    .syncs
+                    .values()
+                    .take_while(|other| other["source"] != tree["source"])
+                    .count(),
+                parsed: parser
+                    .parse(tree, &config_path)
+                    .map(Arc::new)
+                    .map_err(|error| secrets.redact_error(error)),
+                config_path,
+            }));
+        }
+        let notify = parse_notify(top.notify, &root.at("notify"), variables)
+            .map_err(|error| secrets.redact_error(error));
+        Ok(Config {
+            path,
+            folder: parser.folder.to_owned(),
+            sandbox,
+            syncs,
+            notify,
+            secrets: secrets.clone(),
+        })
+    }
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self> {
-        Document::load(path)?.config()
-    }
-
-    /// Without its other top-level settings, so that a mistake in those can still be reported.
-    pub(crate) fn load_for_alerts(path: &Path) -> Result<Self> {
-        let mut document = Document::load(path)?;
-        if let Some(settings) = document.tree.as_mapping_mut() {
-            settings.retain(|name, _| name == "syncs" || name == "notify");
-        }
-        document.config()
-    }
-
-    fn of(document: &Document) -> Result<Self> {
-        let variables = Variables::load(&document.folder)?;
-        let texts = misplaced::scalars(&document.tree);
-        let used: Vec<_> = texts.iter().flat_map(|text| variables.used_in(text)).collect();
-        let secrets = Secrets::of_config(&used, texts.into_iter());
-
-        let mut config =
-            Self::parse(document, &variables).map_err(|error| secrets.redact_error(error))?;
-        let errors = config.syncs.iter_mut().filter_map(|sync| sync.settings.as_mut().err());
-        for error in errors.chain(config.notify.as_mut().err()) {
-            *error = secrets.redact_error(error.clone());
-        }
-        Ok(Self { secrets, ..config })
-    }
-
-    fn parse(
-        Document { path, folder, root, tree }: &Document,
-        variables: &Variables,
-    ) -> Result<Self> {
-        let path = std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause))?;
-        let config_file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (folder, tree) = (folder.clone(), tree.clone());
-        let top: TopLevel = root.parse(tree)?;
-        if top.syncs.is_empty() {
-            return Err(root.at("syncs").error("the config has no syncs").hint("add one by name"));
-        }
-        if top.syncs.contains_key("source")
-            && top.syncs.contains_key("destination")
-            && top.syncs["source"].get("source").is_none()
-        {
-            let error = root.at("syncs").at("source").error("this sync has no name");
-            return Err(error.hint(
-                "put a name such as `items:` below `syncs:`, and indent the settings below it",
-            ));
-        }
-        let sandbox = top.sandbox.map(|file| variables.expand(&file, &root.at("sandbox")));
-        let sandbox = sandbox.transpose()?.map(|file| folder.join(file));
-
-        let sources: Vec<Value> = top.syncs.values().map(|tree| tree["source"].clone()).collect();
-        let sync = |(name, tree): (String, Value)| {
-            let config_path = root.at("syncs").at(&name);
-            let source_id = sources.iter().take_while(|other| **other != tree["source"]).count();
-            let destination = destination_of(&tree, &config_path, variables)
-                .map(|destination| destination.table_address(sandbox.is_some()));
-            let id = SyncId { config_file: config_file.clone(), name: name.clone(), destination };
-            let settings = settings_of(tree, &config_path, &folder, variables);
-            SyncConfig { name, id, config_path, source_id, settings }
-        };
-        let syncs = top.syncs.into_iter().map(sync).collect();
-        let notify = top.notify.map_or_else(
-            || Ok(Notify::default()),
-            |mut tree| {
-                variables.expand_tree(&mut tree, &root.at("notify"))?;
-                root.at("notify").parse(tree)
-            },
-        );
-        Ok(Self { path, folder, sandbox, syncs, notify, secrets: Secrets::default() })
+    pub fn load(path: &Path, connectors: &Registry) -> Result<Self> {
+        ConfigFile::load(path)?.parse(connectors)
     }
 
     /// Fails unless each of `names` is a sync of this config.
@@ -162,53 +169,33 @@ impl Config {
         let known = || self.syncs.iter().map(|sync| sync.name.as_str());
         match names.iter().find(|name| !known().any(|known| known == *name)) {
             Some(name) => {
-                Err(Error::new(format!("the config has no sync `{name}`"))
-                    .hint(suggest(name, known())))
+                Err(Error::new(format!("the config has no sync `{name}`")).suggest(name, known()))
             }
             None => Ok(()),
         }
     }
 }
 
-/// Read apart from the other settings, so that a mistake in those leaves the sync its identity.
-fn destination_of(
-    sync: &Value,
-    config_path: &ConfigPath,
-    variables: &Variables,
-) -> Option<Destination> {
-    misplaced::refuse_in_destination(sync, config_path, variables).ok()?;
-    let (mut tree, place_of_tree) =
-        (sync.get("destination")?.clone(), config_path.at("destination"));
-    variables.expand_tree(&mut tree, &place_of_tree).ok()?;
-    let destination: Destination = place_of_tree.parse(tree).ok()?;
-    destination.check(config_path).is_ok().then_some(destination)
+fn check_sync_names(syncs: &IndexMap<String, Json>, config_path: &ConfigPath) -> Result<()> {
+    if syncs.is_empty() {
+        return Err(config_path.error("the config has no syncs").hint("add one by name"));
+    }
+    let is_unnamed = syncs.contains_key("destination")
+        && syncs.get("source").is_some_and(|tree| tree.get("source").is_none());
+    if is_unnamed {
+        let error = config_path.at("source").error("this sync has no name");
+        return Err(error
+            .hint("put a name such as `items:` below `syncs:`, and indent the settings below it"));
+    }
+    Ok(())
 }
 
-fn settings_of(
-    mut tree: Value,
+fn parse_notify(
+    tree: Option<Json>,
     config_path: &ConfigPath,
-    folder: &Path,
     variables: &Variables,
-) -> Result<SyncSettings> {
-    // As they are written, so with no variable's value in them.
-    let [source, fields, condition] =
-        ["source", "fields", "where"].map(|it| format!("{:?}", tree[it]));
-    misplaced::refuse_stored_credentials(&tree, config_path, variables)?;
+) -> Result<Notify> {
+    let Some(mut tree) = tree else { return Ok(Notify::default()) };
     variables.expand_tree(&mut tree, config_path)?;
-    let mut settings: SyncSettings = config_path.parse(tree)?;
-    settings.source.anchor(folder);
-    for field in settings.fields.iter_mut().flat_map(IndexMap::values_mut) {
-        field.0.files_dir = field.files_dir.as_ref().map(|files| folder.join(files));
-    }
-    settings.destination.complete(|name| variables.get(name));
-    if let Source::Airtable(airtable) = &mut settings.source {
-        airtable.token =
-            airtable.token.take().or_else(|| variables.get(AIRTABLE_TOKEN).map(Into::into));
-    }
-    settings.secrets = Secrets::of(&settings.source, &variables.used_in(&source));
-    if let Some(each) = &mut settings.for_each {
-        each.recipe = source + &fields + &condition;
-    }
-    settings.check(config_path)?;
-    Ok(settings)
+    messages::parse_at(&tree, config_path)
 }

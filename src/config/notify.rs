@@ -3,7 +3,7 @@
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::shapes::names;
+use crate::settings::shapes::names;
 
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings: `email`, `webhook` or `heartbeat`")]
@@ -24,6 +24,6 @@ pub struct Email {
     pub smtp_url: SecretString,
     pub from: String,
     #[serde(deserialize_with = "names")]
-    #[schemars(with = "super::schema::Names")]
+    #[schemars(with = "crate::settings::shapes::Names")]
     pub to: Vec<String>,
 }

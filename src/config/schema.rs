@@ -1,20 +1,33 @@
 //! The config's JSON Schema, for editors, generated from its types.
 
-use std::borrow::Cow;
-
 use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
 use super::TopLevel;
-use super::shapes::{Constant, Short};
+use crate::connectors::{Connector, Registry};
 
-pub fn json_schema() -> Json {
-    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(loosen));
-    let mut schema = settings.into_generator().into_root_schema_for::<TopLevel>();
+pub fn json_schema(connectors: &Registry) -> Json {
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let source = one_of_kinds(&connectors.sources, &mut generator);
+    let destination = one_of_kinds(&connectors.destinations, &mut generator);
+    let mut schema = generator.into_root_schema_for::<TopLevel>();
+    if let Some(Json::Object(sync)) = schema.pointer_mut("/definitions/SyncSettings/properties") {
+        sync.insert("source".to_owned(), source);
+        sync.insert("destination".to_owned(), destination);
+    }
+    RecursiveTransform(loosen).transform(&mut schema);
     schema.insert("title".to_owned(), "rowplan config".into());
     schema.to_value()
+}
+
+fn one_of_kinds<T: ?Sized>(connectors: &[Connector<T>], generator: &mut SchemaGenerator) -> Json {
+    let kinds: Json = connectors
+        .iter()
+        .map(|connector| (connector.name, (connector.json_schema)(generator).to_value()))
+        .collect();
+    json!({ "type": "object", "properties": kinds, "additionalProperties": false })
 }
 
 /// Every scalar is read as text, so a name can be a number, and a number or a flag can be `${NAME}`.
@@ -35,38 +48,5 @@ fn loosen(schema: &mut Schema) {
             _ = schema.insert("type".to_owned(), json!(["string", "number", "boolean"]))
         }
         _ => {}
-    }
-}
-
-/// Stands for a setting that is one name or a list of them.
-pub struct Names;
-
-impl JsonSchema for Names {
-    fn schema_name() -> Cow<'static, str> {
-        "Names".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "type": "string" }, { "type": "array", "items": { "type": "string" } }] })
-    }
-}
-
-impl<T: JsonSchema> JsonSchema for Short<T> {
-    fn schema_name() -> Cow<'static, str> {
-        format!("Short{}", T::schema_name()).into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()] })
-    }
-}
-
-impl JsonSchema for Constant {
-    fn schema_name() -> Cow<'static, str> {
-        "Constant".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "not": { "type": "object" } })
     }
 }

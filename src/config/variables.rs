@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use serde_yaml::Value;
+use serde_json::Value;
 
-use super::document::{ConfigPath, read_small};
+use super::text::read_small;
 use crate::error::{Error, Result};
+use crate::settings::ConfigPath;
 
 pub struct Variables {
     from_file: HashMap<String, String>,
@@ -70,7 +71,7 @@ impl Variables {
     pub fn expand_tree(&self, tree: &mut Value, config_path: &ConfigPath) -> Result<()> {
         match tree {
             Value::String(text) => *text = self.expand(text, config_path)?,
-            Value::Sequence(items) => {
+            Value::Array(items) => {
                 Error::gather(
                     items
                         .iter_mut()
@@ -78,18 +79,16 @@ impl Variables {
                         .map(|(index, item)| self.expand_tree(item, &config_path.at(index))),
                 )?;
             }
-            Value::Mapping(entries) => {
-                let entry = |(mut key, mut value): (Value, Value)| {
-                    let config_path = config_path.at(key.as_str().unwrap_or_default());
-                    if value.is_null() && !config_path.may_be_null() {
-                        // Read as "not set", an empty `view:` would widen the deletes to the whole table.
-                        let message =
-                            format!("`{}` has no value", key.as_str().unwrap_or_default());
-                        return Err(config_path
-                            .error(message)
+            Value::Object(entries) => {
+                let entry = |(key, mut value): (String, Value)| {
+                    let config_path = config_path.at(&key);
+                    if value.is_null() && !may_be_null(&config_path) {
+                        // If an empty `view:` meant "not set", it would widen the deletes to the whole table.
+                        let error = config_path.error(format!("`{key}` has no value"));
+                        return Err(error
                             .hint("give it one, indent the lines below it, or remove the line"));
                     }
-                    self.expand_tree(&mut key, &config_path)?;
+                    let key = self.expand(&key, &config_path)?;
                     self.expand_tree(&mut value, &config_path)?;
                     Ok((key, value))
                 };
@@ -101,4 +100,15 @@ impl Variables {
         }
         Ok(())
     }
+}
+
+/// Whether the setting is a cell's value or a part of a request's body, where null has a meaning.
+fn may_be_null(config_path: &ConfigPath) -> bool {
+    matches!(
+        config_path.keys()[..],
+        [.., "fields", _, "value"]
+            | [.., "fields", _, "map", _]
+            | [.., "mark_missing", _]
+            | [_, _, "source", "http", "body", _, ..]
+    )
 }

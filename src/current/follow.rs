@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Mirrors;
-use crate::destination::{Delta, Destination, Feed};
+use crate::connectors::{Delta, Destination, Feed};
 use crate::error::Result;
 use crate::model::{Event, Events, FeedState, Touched};
 use crate::store::{Journal, SyncNumber, Version};

@@ -9,14 +9,15 @@ use std::collections::{HashMap, HashSet};
 use futures_util::TryStreamExt;
 use indexmap::IndexSet;
 
-pub use follow::{FeedClient, FeedUser};
-pub use watch::Mirrors;
-
-use crate::destination::{Destination, Query, Select};
+use crate::connectors::{Destination, Query};
 use crate::error::Result;
 use crate::model::{
-    FieldId, Inbound, Key, Kind, Record, RecordId, Ref, Schema, Table, TableId, TargetTable, ViewId,
+    FieldId, Inbound, Key, Kind, Record, RecordId, Ref, Schema, Select, Table, TableId,
+    TargetTable, ViewId,
 };
+
+pub use follow::{FeedClient, FeedUser};
+pub use watch::Mirrors;
 
 /// The most records that are read by id to look up one batch of keys.
 const MOST_CANDIDATES: usize = 500;

@@ -11,11 +11,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{all, written};
 use crate::blocking::run_blocking;
-use crate::destination::{Destination, Query, Select};
+use crate::connectors::{Destination, Query};
 use crate::error::Result;
 use crate::model::{
-    Address, Event, Events, FeedState, Kind, Mirror, Record, RecordId, Ref, Schema, Table, TableId,
-    Touched,
+    Address, Event, Events, FeedState, Kind, Mirror, Record, RecordId, Ref, Schema, Select, Table,
+    TableId, Touched,
 };
 use crate::store::{Journal, MirrorUpdate, Version};
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
-
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
@@ -12,7 +11,6 @@ use super::session::Session;
 use crate::apply::{Context, Empty, OwnWrites, Shared, StepRunner, StepsOutcome, apply};
 use crate::error::{Error, Result};
 use crate::model::{Address, Plan, Run, RunId, Schema, State, Status, Step, SyncPlan, Target};
-use crate::spec::SyncSpec;
 
 /// A plan that may be applied. It holds the lock of each base until it is applied or dropped.
 pub struct Prepared<'a> {
@@ -105,17 +103,14 @@ impl Prepared<'_> {
             .filter(|it| approval.covers(it) && it.steps.iter().any(Step::comes_first))
         {
             let Some(Target { address, .. }) = plan.destination.clone() else { continue };
-            let Connection { destination, settings, .. } =
+            let Connection { destination, parsed, .. } =
                 self.session.connection(&plan.name, &address)?;
             let (mut lines, calls) = (Vec::new(), destination.calls());
-            let stepper = StepRunner {
-                destination: &**destination,
-                settings: &settings.destination,
-                journal,
-            };
+            let stepper =
+                StepRunner { destination: &**destination, settings: &*parsed.destination, journal };
             let schema = stepper.begin(&plan.steps, &mut lines).await.and_then(|schema| {
                 let lost = || Error::new("the new table cannot be found").hint("plan again");
-                let table = schema.table_named(settings.destination.table()).ok_or_else(lost)?;
+                let table = schema.table_named(parsed.destination.table()).ok_or_else(lost)?;
                 journal.remember_names(&address, table)?;
                 plan.bind(table).map(|()| schema)
             });
@@ -182,11 +177,7 @@ impl Prepared<'_> {
                 .unwrap_or_default();
             let schema = schema.unwrap_or(connection.schema().await?);
             let has_spec = self.plan.reverts.is_none() && taken.error.is_none();
-            let spec = has_spec
-                .then(|| {
-                    SyncSpec::resolve(connection.settings, &connection.sync.config_path, schema)
-                })
-                .transpose()?;
+            let spec = has_spec.then(|| connection.parsed.resolve(schema)).transpose()?;
             let (rules, each) = spec.map(|spec| (spec.rules, spec.each)).unwrap_or_default();
             asking.extend(each.map(|each| (number, plan, each)));
             contexts.push(Context {
@@ -197,6 +188,7 @@ impl Prepared<'_> {
                 schema,
                 taken,
                 settings: connection.settings,
+                destination_settings: &*connection.parsed.destination,
                 destination: &connection.destination,
                 limits: connection.limits,
                 folders: rules

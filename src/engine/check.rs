@@ -9,7 +9,7 @@ use super::session::Session;
 use super::sources::fetch_outside;
 use super::{DryRun, Engine, Options};
 use crate::blocking::run_blocking;
-use crate::config::{Config, Document};
+use crate::config::{Config, ConfigFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Problem, Severity};
 
@@ -31,9 +31,9 @@ impl Engine {
     /// Tests the config, the credentials, the sources and the mapping. It changes no table and no
     /// journal, and sends at most one request of `for_each`.
     pub async fn check(options: Options) -> Result<Vec<Finding>> {
-        let (mut document, mut found) = (Document::load(&options.config)?, Findings::default());
+        let (mut document, mut found) = (ConfigFile::load(&options.config)?, Findings::default());
         let (dry_run, mut rights) = (Arc::new(DryRun::default()), None);
-        while let Some(config) = found.config(&mut document, &options.syncs) {
+        while let Some(config) = found.config(&mut document, &options) {
             let engine = Self::with(config, &options, Some(Arc::clone(&dry_run)))?;
             let session = Session::for_reading(&engine).await;
             let is_first = rights.is_none();
@@ -63,12 +63,12 @@ impl Engine {
             }
             for ((sync, _), plan) in session.syncs.iter().zip(plan.syncs) {
                 // Its destination failed first, or else this finds the same error again.
-                if let (Ok(settings), None) = (&sync.settings, &plan.destination)
+                if let (Ok(parsed), None) = (&sync.parsed, &plan.destination)
+                    && let settings = &parsed.settings
                     && settings.for_each.is_none()
                 {
                     let read = async {
-                        let fetched =
-                            fetch_outside(settings, &settings.key, &engine.events).await?;
+                        let fetched = fetch_outside(parsed, &settings.key, &engine.events).await?;
                         let key = settings.key.clone();
                         run_blocking(move || fetched.sheet(&key, false)).await
                     };
@@ -127,19 +127,20 @@ impl Findings {
     }
 
     /// Notes the error and those beside it. Returns whether the document was mended past any.
-    fn mend(&mut self, sync: Option<&str>, error: Error, document: &mut Document) -> bool {
+    fn mend(&mut self, sync: Option<&str>, error: Error, document: &mut ConfigFile) -> bool {
         let mut is_mended = false;
         for error in error.into_all() {
-            is_mended |= document.mend(&error);
+            is_mended |= document.work_around(&error);
             self.add(sync, error.into());
         }
         is_mended
     }
 
     /// Mends all that takes no call to find. `None` if there is no config to go on with.
-    fn config(&mut self, document: &mut Document, selected: &[String]) -> Option<Config> {
+    fn config(&mut self, document: &mut ConfigFile, options: &Options) -> Option<Config> {
+        let selected = &options.syncs;
         loop {
-            match document.config() {
+            match document.parse(&options.connectors) {
                 Ok(config) => {
                     let mut is_mended = false;
                     for sync in config
@@ -147,7 +148,7 @@ impl Findings {
                         .iter()
                         .filter(|sync| selected.is_empty() || selected.contains(&sync.name))
                     {
-                        is_mended |= sync.settings.as_ref().is_err_and(|error| {
+                        is_mended |= sync.parsed.as_ref().is_err_and(|error| {
                             self.mend(Some(&sync.name), error.clone(), document)
                         });
                     }

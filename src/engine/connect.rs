@@ -2,105 +2,63 @@
 
 use std::sync::Arc;
 
-use secrecy::SecretString;
-use url::Url;
-
 use super::connection::Connection;
 use super::session::Session;
-use crate::config::{self, SyncConfig};
-use crate::destination::{Airtable, Destination, Socrata};
+use crate::config::{EMBEDDED_SERVER, SyncConfig};
+use crate::connectors::{ConnectContext, Destination, DestinationSettings, SandboxAccess};
 use crate::error::{Error, Result};
-use crate::http::{Limiter, given};
 use crate::model::Address;
 use crate::sandbox::{self, Sandbox};
 
 impl<'a> Session<'a> {
     pub async fn connect(&self, sync: &'a SyncConfig) -> Result<Connection<'a>> {
         let engine = self.engine;
-        let settings = sync.settings.as_ref().map_err(Error::clone)?;
-        let (destination, _): (Arc<dyn Destination>, _) = match &settings.destination {
-            config::Destination::Airtable(it) => {
-                self.reach(it).await.map(|(base, limiter)| (Arc::new(base) as _, limiter))?
-            }
-            config::Destination::Socrata(it) => self
-                .reach_socrata(it)
-                .await
-                .map(|(dataset, limiter)| (Arc::new(dataset) as _, limiter))?,
-        };
+        let parsed = &**sync.parsed.as_ref().map_err(Error::clone)?;
+        let destination = self.reach(&*parsed.destination).await?;
         let mut limits = destination.limits();
         if engine.journal.needs_small_batches(destination.address())? {
             limits.creates_per_call = limits.writes_per_call;
         }
-        let twin =
-            settings.destination.airtable().and_then(|it| self.twin(destination.address(), it));
+        let twin = self.twin(destination.address(), &*parsed.destination);
         let schema = twin.map(|twin| Arc::clone(&twin.schema)).unwrap_or_default();
         let number = engine.number(sync);
-        let new = Connection { sync, number, settings, destination, limits, schema };
+        let new = Connection {
+            sync,
+            number,
+            parsed,
+            settings: &parsed.settings,
+            destination,
+            limits,
+            schema,
+        };
         self.adopt_table(&new).map(|()| new)
     }
 
-    /// A connection that reaches `address` with the token of `settings`, and so sees the same schema.
-    pub fn twin(&self, address: &Address, settings: &config::Airtable) -> Option<&Connection<'a>> {
-        let has_token =
-            |it: &config::Airtable| given(it.token.as_ref()) == given(settings.token.as_ref());
-        self.connections().find(|it| {
-            it.address() == address && it.settings.destination.airtable().is_some_and(has_token)
+    /// A connection that sees the same schema as `settings` do.
+    pub fn twin(
+        &self,
+        address: &Address,
+        settings: &dyn DestinationSettings,
+    ) -> Option<&Connection<'a>> {
+        let key = settings.schema_key()?;
+        self.connections().find(|other| {
+            other.address() == address && other.parsed.destination.schema_key() == Some(key)
         })
     }
 
-    /// A client for the base, with the limiter that all of them share.
-    pub async fn reach(&self, settings: &config::Airtable) -> Result<(Airtable, Arc<Limiter>)> {
-        let mut settings = settings.clone();
-        if let Some((sandbox, _)) =
-            self.embedded().await?.filter(|(it, _)| it.base_id() != settings.base_id)
-        {
-            return Err(Error::new(format!(
-                "the sandbox holds base {}, not {}",
-                sandbox.base_id(),
-                settings.base_id
-            ))
-            .hint("to reach a real base, remove the line `sandbox:` from the config"));
+    pub async fn reach(&self, settings: &dyn DestinationSettings) -> Result<Arc<dyn Destination>> {
+        let (mut address, mut access) = (settings.table_address().address, None);
+        if let Some((sandbox, token)) = self.embedded().await? {
+            let url = sandbox.url().parse().map_err(|cause| Error::new(format!("{cause}")))?;
+            access = Some(SandboxAccess { url, token, base: sandbox.base_id() });
+            address.server = EMBEDDED_SERVER.to_owned();
         }
-        let (address, limiter) = self
-            .locate(&settings.base_id, &mut settings.api_base_url, [&mut settings.token])
-            .await?;
-        Ok((
-            Airtable::new(
-                address,
-                settings,
-                Arc::clone(&limiter),
-                Arc::clone(&self.engine.events),
-            )?,
-            limiter,
-        ))
-    }
-
-    async fn reach_socrata(&self, settings: &config::Socrata) -> Result<(Socrata, Arc<Limiter>)> {
-        let mut settings = settings.clone();
-        let credentials = [&mut settings.key_id, &mut settings.key_secret, &mut settings.app_token];
-        let (address, limiter) = self.locate("", &mut settings.domain, credentials).await?;
-        Ok((
-            Socrata::new(address, settings, Arc::clone(&limiter), Arc::clone(&self.engine.events))?,
-            limiter,
-        ))
-    }
-
-    /// Where the config has a sandbox, this leads `url` to it, and replaces the credentials by its own.
-    async fn locate<const N: usize>(
-        &self,
-        base: &str,
-        url: &mut Url,
-        credentials: [&mut Option<SecretString>; N],
-    ) -> Result<(Address, Arc<Limiter>)> {
-        let embedded = self.embedded().await?;
-        let address = config::address_of(url, base, embedded.is_some());
-        if let Some((sandbox, token)) = embedded {
-            *url = sandbox.url().parse().map_err(|cause| Error::new(format!("{cause}")))?;
-            credentials.into_iter().for_each(|it| *it = Some(token.as_str().into()));
-        }
-
-        let limiter = self.engine.limiters.of(&address);
-        Ok((address, limiter))
+        settings.connect(ConnectContext {
+            address,
+            limiters: &self.engine.limiters,
+            events: &self.engine.events,
+            sandbox: access,
+        })
     }
 
     async fn embedded(&self) -> Result<Option<&(Sandbox, String)>> {

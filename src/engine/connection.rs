@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::config::{SyncConfig, SyncSettings};
-use crate::destination::{Destination, Select};
+use crate::config::{ParsedSync, SyncConfig};
+use crate::connectors::Destination;
 use crate::error::{Error, Result};
 use crate::model::{
-    Address, Cost, Limits, Op, RunId, Schema, Step, SyncPlan, Table, TableId, Target, TargetTable,
+    Address, Cost, Limits, Op, RunId, Schema, Select, Step, SyncPlan, Table, TableCreation,
+    TableId, Target, TargetTable,
 };
 use crate::planner::{CostInputs, cost, judge};
+use crate::settings::SyncSettings;
 use crate::spec::SyncSpec;
-use crate::store::{Journal, SyncNumber, TableCreation};
+use crate::store::{Journal, SyncNumber};
 
 #[derive(Clone)]
 pub struct Connection<'a> {
     pub sync: &'a SyncConfig,
     pub number: SyncNumber,
+    pub parsed: &'a ParsedSync,
     pub settings: &'a SyncSettings,
     pub destination: Arc<dyn Destination>,
     pub limits: Limits,
@@ -30,10 +33,10 @@ pub struct Connection<'a> {
 impl Connection<'_> {
     /// The dataset that an earlier apply created for this sync, or tried to.
     pub fn made(&self, journal: &Journal) -> Result<Option<TableCreation>> {
-        self.settings
+        self.parsed
             .destination
-            .new_dataset()
-            .map_or(Ok(None), |name| journal.made(self.address(), name))
+            .lifecycle()
+            .map_or(Ok(None), |lifecycle| journal.made(self.address(), lifecycle.name()))
     }
 
     pub fn address(&self) -> &Address {
@@ -67,7 +70,7 @@ impl Connection<'_> {
     /// The schema as it will be after these steps.
     pub async fn schema_after(&self, steps: &[Step]) -> Result<Schema> {
         let mut schema = self.schema().await?.clone();
-        let mut own = schema.table_named(self.settings.destination.table()).map(|table| table.id);
+        let mut own = schema.table_named(self.parsed.destination.table()).map(|table| table.id);
         for step in steps {
             match (step, schema.tables.iter_mut().find(|table| Some(table.id) == own)) {
                 (Step::Table { name, .. }, None) => {
@@ -81,7 +84,7 @@ impl Connection<'_> {
                     });
                 }
                 (Step::Field(field), Some(table)) if table.field_named(&field.name).is_none() => {
-                    table.fields.push(self.destination.preview(field))
+                    table.fields.push(self.destination.schema_writer()?.preview(field))
                 }
                 (Step::Identifier { field }, Some(table)) => {
                     table.identifier = table.field_named(field).map(|it| it.id)
@@ -94,7 +97,7 @@ impl Connection<'_> {
 
     /// Resolved against the table as it will be after these steps.
     pub async fn spec(&self, steps: &[Step]) -> Result<SyncSpec> {
-        SyncSpec::resolve(self.settings, &self.sync.config_path, &self.schema_after(steps).await?)
+        self.parsed.resolve(&self.schema_after(steps).await?)
     }
 
     /// Holds the plan if it is past the sync's guardrails.
@@ -123,7 +126,7 @@ impl Connection<'_> {
                 .collect();
             let select =
                 if keys.is_empty() { Select::Ids(&ids) } else { Select::Keys(&key.fields, &keys) };
-            self.destination.reads_for(table, select).max(1)
+            self.parsed.destination.capabilities().dialect.calls_to_read(table, select).max(1)
         };
         Ok(cost(plan, &CostInputs { limits: &self.limits, schema, sizes, commented, lookup_calls }))
     }

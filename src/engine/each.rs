@@ -10,12 +10,12 @@ use serde_json::Value as Json;
 
 use super::connection::Connection;
 use super::{Engine, sources};
-use crate::destination::{Exported, Query, Select};
+use crate::connectors::lookups::{self, Inputs, Responses};
+use crate::connectors::table_source::Names;
+use crate::connectors::{Exported, Query, ReadContext};
 use crate::error::{Error, Result};
 use crate::mapping::{self, Desired, DesiredRow};
-use crate::model::{Cells, FieldId, Record, RecordId, Severity, Status, SyncPlan};
-use crate::source::airtable::Names;
-use crate::source::each::{self as asking, Answers, Inputs};
+use crate::model::{Cells, FieldId, Record, RecordId, Select, Severity, Status, SyncPlan};
 use crate::spec::{Intent, LookupSpec, SyncSpec};
 use crate::store::{Journal, LastLookup, SyncNumber};
 use crate::text::{count, list, tidy};
@@ -82,9 +82,13 @@ pub async fn ask(
 ) -> Result<(Desired, LookupRound)> {
     let wanted = mapping::wanted_columns(spec)?;
     let (mut records, inputs, mut tally) = choose(engine, connection, spec, each, fields).await?;
-    let settings = connection.settings;
-    let Answers { asked, sheet, failures } =
-        asking::ask(&settings.source, &settings.secrets, &inputs, &wanted, &engine.events).await?;
+    let context = ReadContext {
+        secrets: &connection.parsed.source_secrets,
+        wanted: &wanted,
+        events: &engine.events,
+    };
+    let Responses { requested: asked, sheet, failures } =
+        lookups::request_all(&*connection.parsed.source, &inputs, &context).await?;
     tally.later += records.drain(asked..).len();
     let mut desired =
         sources::map(engine, connection, spec, |map| map(&mut std::iter::once(Ok(sheet)))).await?;

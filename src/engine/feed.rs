@@ -19,7 +19,7 @@ pub async fn watch(
 ) -> Result<Option<Mirrors>> {
     let (journal, events) = (&*engine.journal, &engine.events);
     let (on, off): (Vec<&Connection<'_>>, Vec<_>) =
-        connections.iter().partition(|it| it.settings.follows_feed());
+        connections.iter().partition(|it| it.parsed.follows_feed());
     let names = |all: &[&Connection<'_>]| -> Vec<FeedUser> {
         all.iter()
             .map(|connection| FeedUser {

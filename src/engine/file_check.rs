@@ -7,10 +7,9 @@ use tokio::time::Instant;
 use super::connection::Connection;
 use super::session::Session;
 use super::sources::fetch_outside;
-use crate::config::Source;
+use crate::connectors::SourceData;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Event, Phase, SyncPlan};
-use crate::source::SourceData;
 
 /// Time for a source that is being written to change.
 pub const BETWEEN_READS: Duration = Duration::from_secs(1);
@@ -38,11 +37,11 @@ impl FirstRead {
         plan: &SyncPlan,
         is_unattended: bool,
     ) -> Result<()> {
-        let Source::File(file) = &connection.settings.source else { return Ok(()) };
-        let metadata = file.path.metadata().ok();
+        let Some(path) = &connection.parsed.source_info.file else { return Ok(()) };
+        let metadata = path.metadata().ok();
         let is_pipe = metadata.as_ref().is_some_and(|metadata| !metadata.is_file());
         // Such as `/dev/stdin`. Unlike a named pipe, nothing can write it a second time.
-        if is_pipe && file.path.starts_with("/dev") {
+        if is_pipe && path.starts_with("/dev") {
             return Ok(());
         }
         let age = metadata.and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
@@ -57,13 +56,13 @@ impl FirstRead {
         } else if is_pipe {
             return Ok(());
         }
-        let second = fetch_outside(connection.settings, &[], &session.engine.events).await;
+        let second = fetch_outside(connection.parsed, &[], &session.engine.events).await;
         if second.map_err(|error| error.within("on the second read"))?.digest() == self.digest {
             return Ok(());
         }
         Err(Error::new(format!(
             "{} changed while it was in use, so nothing of it is applied",
-            file.path.display()
+            path.display()
         ))
         .hint("run again once it is written; best write it under another name, and then rename it")
         .of_kind(ErrorKind::SourceChanged))

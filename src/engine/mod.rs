@@ -34,6 +34,7 @@ use std::sync::atomic::AtomicBool;
 use tokio::sync::OnceCell;
 
 use crate::config::{Config, SyncConfig};
+use crate::connectors::{self, Registry};
 use crate::error::{Error, Result};
 use crate::http::Limiters;
 use crate::model::{Events, Problem, SyncPlan};
@@ -61,6 +62,8 @@ pub struct Options {
     pub events: Events,
     /// Whether tables are read whole even where they have a mirror.
     pub refresh: bool,
+    /// The kinds of source and destination that the config can name.
+    pub(crate) connectors: Arc<Registry>,
 }
 
 impl Options {
@@ -72,6 +75,7 @@ impl Options {
             syncs: Vec::new(),
             events: Arc::new(|_| {}),
             refresh: false,
+            connectors: Arc::new(connectors::built_in()),
         }
     }
 }
@@ -105,7 +109,7 @@ pub(crate) struct DryRun {
 impl Engine {
     /// Reads the config and opens the journal. Makes no call.
     pub fn open(options: Options) -> Result<Self> {
-        Self::with(Config::load(&options.config)?, &options, None)
+        Self::with(Config::load(&options.config, &options.connectors)?, &options, None)
     }
 
     /// With a config that is loaded already, and with the pace of earlier engines.
@@ -196,7 +200,7 @@ impl Engine {
 
     /// In the order of the file.
     pub(crate) fn syncs(&self) -> impl Iterator<Item = &SyncConfig> {
-        self.config.syncs.iter().filter(|sync| self.is_selected(&sync.name))
+        self.config.syncs.iter().map(Arc::as_ref).filter(|sync| self.is_selected(&sync.name))
     }
 }
 

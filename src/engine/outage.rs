@@ -3,18 +3,22 @@
 //! An empty file outside the state folder says that the alert went out. It needs no room on a full disk.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::lock::user_folder;
 use super::{Options, program_of};
-use crate::config::{Config, SyncConfig};
+use crate::config::{Config, ConfigFile, SyncConfig};
 use crate::error::{Error, ErrorKind};
 use crate::model::{Alert, Channel, Condition};
 use crate::{notify, private};
 
 /// For an engine that could not be opened. Returns why alerts were not sent.
 pub async fn report_unopened(options: &Options, error: &Error) -> Vec<Error> {
-    let is_outage = error.kind == ErrorKind::Journal || Config::load(&options.config).is_err();
-    match Config::load_for_alerts(&options.config) {
+    let is_outage = error.kind == ErrorKind::Journal
+        || Config::load(&options.config, &options.connectors).is_err();
+    match ConfigFile::load(&options.config)
+        .and_then(|file| file.for_alerts().parse(&options.connectors))
+    {
         Ok(config) if is_outage => {
             report(&config, &options.syncs, &program_of(options), error).await
         }
@@ -32,7 +36,7 @@ pub async fn report(
     let Ok(settings) = &config.notify else { return Vec::new() };
     let mut unsent = Vec::new();
     for channel in notify::channels(settings) {
-        let syncs: Vec<&SyncConfig> = (config.syncs.iter())
+        let syncs: Vec<&SyncConfig> = (config.syncs.iter().map(Arc::as_ref))
             .filter(|sync| selected.is_empty() || selected.contains(&sync.name))
             .filter(|sync| !marker(config, sync, channel).exists())
             .collect();

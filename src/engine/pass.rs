@@ -1,7 +1,6 @@
 //! One unattended pass: it applies what is routine, keeps what is drastic for a person, and says so once.
 
 use std::collections::{HashMap, HashSet};
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +15,13 @@ use super::session::Session;
 use super::under_way::PassMarker;
 use super::verdict::PassOutcome;
 use super::{Engine, outage};
-use crate::config::{Notify, SyncConfig, USUAL_FAILURES};
+use crate::config::{Notify, SyncConfig};
 use crate::error::{Error, Result};
 use crate::model::{
     Alert, Channel, Condition, Plan, PlanId, Ref, RunId, Status, SyncHealth, SyncPlan,
 };
 use crate::notify;
+use crate::settings::DEFAULT_PAUSE_AFTER_FAILURES;
 use crate::store::SyncNumber;
 use crate::text::count;
 
@@ -183,7 +183,8 @@ impl Engine {
             }
             None => (SyncHealth { plan: None, announced: None, ..old.clone() }, false, None),
         };
-        let most = sync.settings.as_ref().map_or(USUAL_FAILURES, |it| it.pause_after_failures);
+        let most =
+            sync.settings().map_or(DEFAULT_PAUSE_AFTER_FAILURES, |it| it.pause_after_failures);
         if failed && most > 0 && new.failures >= most {
             journal.pause(
                 number,

@@ -286,7 +286,7 @@ async fn plan_base(
     }
     for (index, (connection, spec)) in worked.iter().enumerate() {
         if purpose == Purpose::Unattended
-            && connection.settings.source.is_paged()
+            && connection.parsed.source_info.is_paged
             && draft.removes_missing(index)
         {
             session.unlock();
@@ -323,16 +323,13 @@ async fn plan_base(
     Ok(planned)
 }
 
-/// A pass that has lost its journal would otherwise make another dataset each time.
-fn needs_a_person(
-    connection: &Connection<'_>,
-    steps: &[Step],
-    purpose: Purpose,
-) -> Option<Problem> {
-    let creates =
-        steps.iter().any(Step::is_table) && connection.settings.destination.new_dataset().is_some();
-    (creates && purpose == Purpose::Unattended)
-        .then(|| Severity::Doubt.problem("only `apply` creates a dataset"))
+fn needs_a_person(connection: &Connection<'_>, steps: &[Step], purpose: Purpose) -> Vec<Problem> {
+    match connection.parsed.destination.lifecycle() {
+        Some(lifecycle) if steps.iter().any(Step::is_table) => {
+            lifecycle.holds(None, purpose == Purpose::Unattended)
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Nothing but a try tells whether a token may read comments.

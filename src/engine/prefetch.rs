@@ -10,7 +10,6 @@ use super::reading::asked_fields;
 use super::session::Session;
 use super::sources::{SourceHandle, Sources};
 use super::{each, setup};
-use crate::config::Source;
 use crate::mapping;
 
 /// With the first read of each file, by the name of each sync that has one. A failure is kept in
@@ -54,22 +53,21 @@ async fn fetch(
     connection: &Connection<'_>,
     share: &SourceHandle<'_>,
 ) -> Option<(String, FirstRead)> {
-    let source = &connection.settings.source;
-    // Only these two need to know the columns, and so have to wait for the schema.
-    let wanted = match source {
-        Source::Http(_) | Source::Airtable(_) => match connection.spec(&[]).await {
+    let source = &connection.parsed.source_info;
+    let wanted = match source.needs_columns {
+        true => match connection.spec(&[]).await {
             Ok(spec) => mapping::wanted_columns(&spec).ok()?,
             Err(_)
                 if connection.schema().await.is_ok()
-                    && connection.settings.destination.new_table().is_some() =>
+                    && connection.parsed.destination.new_table().is_some() =>
             {
                 mapping::columns_of(&setup::named_fields(connection)).ok()?
             }
             Err(_) => return None,
         },
-        _ => Vec::new(),
+        false => Vec::new(),
     };
     let fetched = share.fetched(connection, &wanted).await.ok()?;
-    let is_file = matches!(source, Source::File(file) if !file.is_stdin());
+    let is_file = source.file.is_some();
     is_file.then(|| (connection.sync.name.clone(), FirstRead::of(&fetched)))
 }

@@ -13,11 +13,13 @@ use super::connection::Connection;
 use super::each::{self, LookupRound};
 use super::sources::Rows;
 use crate::apply::Empty;
+use crate::connectors::Query;
 use crate::current::{self, Mirrors};
-use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::mapping::Desired;
-use crate::model::{Address, Event, FieldId, Record, Severity, SyncPlan, Table, TableId, Target};
+use crate::model::{
+    Address, Event, FieldId, Record, Select, Severity, SyncPlan, Table, TableId, Target,
+};
 use crate::spec::{Identify, SyncSpec};
 
 pub struct Read {
@@ -77,7 +79,7 @@ pub async fn read_all(
             connection.address(),
             table.id,
         )));
-        reading.may_mirror &= connection.settings.follows_feed();
+        reading.may_mirror &= connection.parsed.follows_feed();
         reading.count_comments = specs
             .iter()
             .any(|(_, spec)| spec.target.table.id == table.id && spec.policy.may_delete());

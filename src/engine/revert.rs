@@ -8,12 +8,13 @@ use super::Engine;
 use super::apply::Prepared;
 use super::connection::Connection;
 use super::session::Session;
+use crate::connectors::Query;
 use crate::current::{self, ReadOptions};
-use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::model::{
     Action, Address, Cells, Change, Entry, Identity, Key, Kind, Op, Origin, Plan, Record, RecordId,
-    Ref, Run, RunSync, Schema, Severity, State, SyncPlan, TableId, Target, TargetTable, Value,
+    Ref, Run, RunSync, Schema, Select, Severity, State, SyncPlan, TableId, Target, TargetTable,
+    Value,
 };
 use crate::planner::{CurrentState, PastRun, convert_entries, inverse};
 use crate::store::{Journal, RecentRecords};
@@ -65,7 +66,7 @@ async fn table_ids<'a>(session: &'a Session<'_>) -> HashMap<&'a str, TableId> {
         });
         if had_another
             && let Ok(schema) = connection.schema().await
-            && let Some(table) = schema.table_named(connection.settings.destination.table())
+            && let Some(table) = schema.table_named(connection.parsed.destination.table())
         {
             tables.insert(name, table.id);
         }

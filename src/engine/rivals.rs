@@ -1,5 +1,7 @@
 //! A pass may hold only some syncs of a config. This checks their plans against the other syncs too.
 
+use std::sync::Arc;
+
 use super::plan::{Purpose, plan_syncs};
 use super::session::Session;
 use super::sources::Sources;
@@ -7,7 +9,6 @@ use crate::config::SyncConfig;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Severity, SyncPlan};
 use crate::planner::may_undo;
-use crate::spec::SyncSpec;
 
 /// The config's syncs that are not in the session, and that write to one of its bases.
 pub fn neighbours<'a>(session: &Session<'a>) -> Vec<&'a SyncConfig> {
@@ -17,14 +18,12 @@ pub fn neighbours<'a>(session: &Session<'a>) -> Vec<&'a SyncConfig> {
             && session.syncs.iter().all(|(own, _)| own.name != sync.name)
             && session.connections().any(|connection| Some(connection.address()) == address)
     };
-    session.engine.config.syncs.iter().filter(is_neighbour).collect()
+    session.engine.config.syncs.iter().map(Arc::as_ref).filter(is_neighbour).collect()
 }
 
 /// Standard input is not there for them, and `for_each` may be paid by the request.
 fn can_be_read_at_will(sync: &SyncConfig) -> bool {
-    sync.settings
-        .as_ref()
-        .is_ok_and(|settings| settings.for_each.is_none() && !settings.source.is_stdin())
+    sync.parsed.as_ref().is_ok_and(|parsed| parsed.can_read_source_again())
 }
 
 /// Blocks each of `plans` that a neighbour would undo. A neighbour's source is read only if its
@@ -48,8 +47,9 @@ pub async fn block_overlaps(
         let has_changes = plans.iter().any(|plan| plan.name == sync.name && plan.has_changes());
         rivals.contains(&sync.name.as_str()) || (has_changes && can_be_read_at_will(sync))
     };
-    let together =
-        session.beside(session.engine.config.syncs.iter().filter(is_compared).collect()).await;
+    let together = session
+        .beside(session.engine.config.syncs.iter().map(Arc::as_ref).filter(is_compared).collect())
+        .await;
     let (compared, _) = plan_syncs(&together, sources, Purpose::Look).await?;
 
     for plan in plans {
@@ -64,15 +64,14 @@ pub async fn block_overlaps(
 }
 
 async fn could_undo_any(session: &Session<'_>, neighbour: &SyncConfig, plans: &[SyncPlan]) -> bool {
-    let (Ok(settings), Some(table)) = (&neighbour.settings, &neighbour.id.destination) else {
+    let (Ok(parsed), Some(table)) = (&neighbour.parsed, &neighbour.id.destination) else {
         return false;
     };
     for plan in plans.iter().filter(|plan| plan.has_changes()) {
         if let Ok(connection) = session.connection(&plan.name, &table.address)
             && let Ok(schema) = connection.schema().await
             && schema.table_named(Some(&table.table)).is_some()
-            && SyncSpec::resolve(settings, &neighbour.config_path, schema)
-                .is_ok_and(|spec| may_undo(&spec, plan))
+            && parsed.resolve(schema).is_ok_and(|spec| may_undo(&spec, plan))
         {
             return true;
         }

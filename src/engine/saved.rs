@@ -9,12 +9,12 @@ use super::apply::Prepared;
 use super::plan::plan_unlocked;
 use super::session::Session;
 use crate::apply::Empty;
-use crate::config::{SyncConfig, SyncSettings};
+use crate::config::SyncConfig;
+use crate::connectors::Query;
 use crate::current;
-use crate::destination::{Query, Select};
 use crate::error::{Error, Result};
 use crate::model::{
-    Action, FieldId, Op, Plan, PlanId, Problem, RunId, Severity, Status, SyncPlan, Target,
+    Action, FieldId, Op, Plan, PlanId, Problem, RunId, Select, Severity, Status, SyncPlan, Target,
 };
 use crate::planner::{hold_dependants, recount_changes, recount_table};
 use crate::spec::{OnMissing, SyncSpec};
@@ -96,10 +96,10 @@ impl Engine {
 /// still asks for are kept.
 async fn drop_stale(session: &Session<'_>, plan: &mut Plan) -> Result<()> {
     // Standard input cannot be read again, and `for_each` would pay for its answers twice.
-    let can_read_again = |it: &SyncSettings| it.for_each.is_none() && !it.source.is_stdin();
+
     let is_due = |sync: &&SyncConfig| {
         plan.syncs.iter().any(|planned| planned.name == sync.name)
-            && sync.settings.as_ref().is_ok_and(can_read_again)
+            && sync.parsed.as_ref().is_ok_and(|parsed| parsed.can_read_source_again())
     };
     let fresh =
         plan_unlocked(&session.beside(session.engine.syncs().filter(is_due).collect()).await).await;
@@ -152,8 +152,7 @@ async fn check(
     {
         return Err(again(format!("plan {id} is out of date: run {} has written since", last.run)));
     }
-    if let Some(step) = sync.steps.iter().find(|step| !connection.settings.destination.allows(step))
-    {
+    if let Some(step) = sync.steps.iter().find(|step| !connection.parsed.destination.allows(step)) {
         return Err(again(format!("plan {id} would {step}, which the config no longer asks for")));
     }
     // Each of a dataset's steps is taken once: someone may have undone it since, on purpose.

@@ -11,13 +11,14 @@ use super::connection::Connection;
 use super::each::LookupRound;
 use super::session::Session;
 use crate::blocking::run_blocking;
-use crate::config::{self, Source, SyncSettings};
-use crate::destination::Destination;
+use crate::config::ParsedSync;
+use crate::connectors::{
+    DestinationSettings, ReadContext, SourceData, inspect_file, table_source, within_deadline,
+};
 use crate::error::{Error, Result};
 use crate::mapping::{self, Desired};
 use crate::model::{Events, Sheet};
-use crate::source::{self, SourceData};
-use crate::spec::{self, SyncSpec};
+use crate::spec::{SyncSpec, TableChoice};
 
 type Slot = Arc<OnceCell<Result<Arc<SourceData>>>>;
 
@@ -50,7 +51,7 @@ impl<'a> Rows<'a> {
         connection: &Connection<'_>,
         spec: &mut SyncSpec,
     ) -> Self {
-        let is_quick = matches!(connection.settings.source, Source::File(_) | Source::Sqlite(_));
+        let is_quick = connection.parsed.source_info.is_local;
         let has_links = spec.rules.iter().any(|rule| rule.link.is_some());
         if spec.lists_fields || spec.each.is_some() || !(is_quick || has_links) {
             return Self::Unread(share);
@@ -122,9 +123,9 @@ impl<'a> SourceHandle<'a> {
     }
 
     async fn fetch(&self, connection: &Connection<'_>, wanted: &[String]) -> Result<SourceData> {
-        match &connection.settings.source {
-            Source::Airtable(airtable) => self.table(connection, airtable).await,
-            _ => fetch_outside(connection.settings, wanted, &self.session.engine.events).await,
+        match connection.parsed.source.table() {
+            Some(table) => self.table(connection, &*table).await,
+            None => fetch_outside(connection.parsed, wanted, &self.session.engine.events).await,
         }
     }
 
@@ -132,11 +133,9 @@ impl<'a> SourceHandle<'a> {
     async fn table(
         &self,
         connection: &Connection<'_>,
-        settings: &config::Airtable,
+        settings: &dyn DestinationSettings,
     ) -> Result<SourceData> {
-        let mut limited = settings.clone();
-        limited.timeout = settings.timeout.min(connection.settings.source.deadline());
-        let (base, _) = self.session.reach(&limited).await?;
+        let base = self.session.reach(settings).await?;
         let own;
         let schema = match self.session.twin(base.address(), settings) {
             Some(twin) => twin.schema().await?,
@@ -145,23 +144,31 @@ impl<'a> SourceHandle<'a> {
                 &own
             }
         };
-        let table = spec::table_of(
-            (Some(&settings.table), settings.view.as_deref()),
-            &connection.sync.config_path.at("source").at("airtable"),
-            schema,
-        )?;
+        let table = TableChoice {
+            table: settings.table(),
+            view: settings.view(),
+            config_path: connection.parsed.source_path.clone(),
+        }
+        .find(schema)?;
         let mut wanted = Vec::new();
         for other in
             self.session.connections().filter(|it| it.sync.source_id == connection.sync.source_id)
         {
             // Which fields a sync needs is not known while it is at fault, or may create some.
             let columns = other.spec(&[]).await.and_then(|spec| mapping::wanted_columns(&spec));
-            let columns = columns.ok().filter(|_| other.settings.destination.new_table().is_none());
+            let columns = columns.ok().filter(|_| other.parsed.destination.new_table().is_none());
             wanted.extend(columns.unwrap_or_else(|| {
                 table.0.fields.iter().map(|field| field.name.clone()).collect()
             }));
         }
-        let fetched = source::airtable::read(&base, schema, table, &wanted).await;
+        let fetched = table_source::read(
+            &*base,
+            schema,
+            table,
+            &wanted,
+            settings.capabilities().dialect.id_column(),
+        )
+        .await;
         self.session.engine.journal.count_calls(connection.number, base.calls())?;
         fetched
     }
@@ -169,21 +176,12 @@ impl<'a> SourceHandle<'a> {
 
 /// Reads a source that needs no connection to a base. Any other gives no rows.
 pub async fn fetch_outside(
-    SyncSettings { source, secrets, .. }: &SyncSettings,
+    sync: &ParsedSync,
     wanted: &[String],
     events: &Events,
 ) -> Result<SourceData> {
-    let read = async {
-        match source {
-            Source::File(file) => source::file::read(file).await.map(SourceData::from),
-            Source::Sqlite(sqlite) => source::sqlite::read(sqlite).await,
-            Source::Http(http) => source::http::read(http, secrets, wanted, events).await,
-            Source::Command(command) => source::command::read(command, secrets).await,
-            Source::Postgres(postgres) => source::postgres::read(postgres, secrets).await,
-            Source::Airtable(_) => Ok(SourceData::default()),
-        }
-    };
-    source::within_deadline(source, read).await
+    let context = ReadContext { secrets: &sync.source_secrets, wanted, events };
+    within_deadline(sync.source.deadline(), sync.source.read(&context)).await
 }
 
 type Map<'a> = &'a dyn Fn(&mut dyn Iterator<Item = Result<Sheet>>) -> Result<Option<Desired>>;
@@ -197,7 +195,7 @@ pub async fn map(
 ) -> Result<Desired> {
     let (spec, most_bytes) = (spec.clone(), connection.limits.largest_upload);
     let formats = engine.journal.learned(connection.number)?.formats;
-    let inspect = move |folder: &Path, path: &str| source::inspect_file(folder, path, most_bytes);
+    let inspect = move |folder: &Path, path: &str| inspect_file(folder, path, most_bytes);
     let mapped =
         run_blocking(move || feed(&|batches| mapping::map(batches, &spec, &formats, &inspect)))
             .await?;

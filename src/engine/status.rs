@@ -38,8 +38,7 @@ impl Engine {
         for sync in self.syncs() {
             let (name, number) = (sync.name.clone(), self.number(sync));
             let mut standing = journal.standing(number)?;
-            let (state, detail) = match (journal.pause_of(number)?, &sync.settings, standing.state)
-            {
+            let (state, detail) = match (journal.pause_of(number)?, &sync.parsed, standing.state) {
                 (Some(reason), ..) => (Condition::Paused, reason),
                 (None, Err(error), _) => (Condition::Failing, error.message.clone()),
                 (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
@@ -60,7 +59,7 @@ impl Engine {
                 );
                 standing.detail.extend((state != Condition::Ok).then_some(before));
             }
-            let settings = sync.settings.as_ref().ok().filter(|_| state != Condition::Paused);
+            let settings = sync.settings().filter(|_| state != Condition::Paused);
             all.push(SyncStatus {
                 last_run: journal.history(&[number], 1)?.pop(),
                 next_run: settings
@@ -81,7 +80,7 @@ impl Engine {
     /// A sync has to wait for any pass in its base, so none of them may be under way.
     fn overdue_since(&self, sync: &SyncConfig, now: Timestamp) -> Result<Option<Timestamp>> {
         let from = self.journal.scheduled_from(self.number(sync))?;
-        let due = from.and_then(|from| sync.settings.as_ref().ok()?.due(Some(from), now));
+        let due = from.and_then(|from| sync.settings()?.due(Some(from), now));
         let Some(due) = due.filter(|due| now.duration_since(*due) > GRACE) else { return Ok(None) };
         let address =
             |sync: &SyncConfig| sync.id.destination.as_ref().map(|table| table.address.clone());
@@ -92,7 +91,7 @@ impl Engine {
     /// Tells the journal that a scheduler runs the selected syncs that have a schedule.
     pub(crate) fn note_scheduled(&self) -> Result<()> {
         let is_scheduled = |sync: &&SyncConfig| {
-            sync.settings.as_ref().is_ok_and(|settings| settings.schedule.is_some())
+            sync.settings().is_some_and(|settings| settings.schedule.is_some())
         };
         self.syncs()
             .filter(is_scheduled)

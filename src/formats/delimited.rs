@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use super::Layout;
 use super::builder::SheetBuilder;
 use super::grid::Grid;
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
-use crate::config::Layout;
 use crate::error::{Error, Result};
 use crate::model::{Ending, Sheet};
 

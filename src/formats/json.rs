@@ -2,10 +2,10 @@
 
 use serde_json::value::RawValue;
 
+use super::Format;
 use super::builder::{MAX_NESTING, SheetBuilder, too_deep};
 use super::path::Path;
 use super::raw::{ENDS_EARLY, Name, broken, documents, is_list, items, members};
-use crate::config::Format;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::list;

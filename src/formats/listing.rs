@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use super::Document;
 use super::builder::{SheetBuilder, check_bytes};
-use crate::config::{Format, Layout};
+use super::{Document, Format, Layout};
 use crate::error::{Error, Result};
 
 pub struct Listing {

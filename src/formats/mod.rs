@@ -5,6 +5,7 @@ mod delimited;
 mod grid;
 mod header;
 pub mod json;
+pub mod layout;
 pub mod listing;
 pub mod path;
 pub mod raw;
@@ -15,10 +16,10 @@ use std::borrow::Cow;
 
 use encoding_rs::Encoding;
 
-use crate::config::{Format, Layout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Ending, Sheet};
 use builder::SheetBuilder;
+pub use layout::{Format, Layout};
 
 /// A file, a page of a reply, or a program's output.
 pub struct Document {

@@ -5,10 +5,10 @@ use std::io::{self, Cursor, Read};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
 use compact_str::{ToCompactString, format_compact};
 
+use super::Layout;
 use super::builder::{MAX_BYTES, SheetBuilder};
 use super::grid::{Cell, Grid};
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
-use crate::config::Layout;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::{clock, find_named, list, significant_digits, suggest};

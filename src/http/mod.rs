@@ -61,6 +61,14 @@ pub fn given(secret: Option<&SecretString>) -> Option<&str> {
     secret.map(|it| it.expose_secret().trim()).filter(|it| !it.is_empty())
 }
 
+/// `None` unless `text` is an http or https URL with no login, query or fragment.
+pub fn parse_root_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let is_plain =
+        !url.authority().contains('@') && url.query().is_none() && url.fragment().is_none();
+    (matches!(url.scheme(), "http" | "https") && is_plain).then_some(url)
+}
+
 /// Whether what is sent to `url` is hidden from the network.
 pub fn is_private(url: &Url) -> bool {
     url.scheme() == "https" || is_loopback(url)

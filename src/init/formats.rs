@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Proposal, read};
-use crate::config::{DecimalMark, FieldSettings, Percent};
 use crate::mapping::Desired;
 use crate::model::{FieldId, Kind, Record, Sheet, Value};
+use crate::settings::{DecimalMark, FieldSettings, Percent};
 use crate::spec::SyncSpec;
 use crate::text::count;
 

@@ -9,15 +9,15 @@ mod yaml;
 
 use std::sync::Arc;
 
-use crate::config::Document;
+use crate::config::ConfigFile;
+use crate::connectors::Query;
 use crate::current;
-use crate::destination::{Query, Select};
 use crate::engine::session::Session;
 use crate::engine::sources::SourceHandle;
 use crate::engine::{Engine, Options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mapping::{self, Desired};
-use crate::model::{Event, FieldId, Record, Sheet};
+use crate::model::{Event, FieldId, Record, Select, Sheet};
 use crate::spec::SyncSpec;
 use crate::text::{count, list, suggest};
 
@@ -65,7 +65,8 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         request,
     };
     let config = |proposal: &Proposal| {
-        Document::of(&options.config, proposal.text(&proposal.request.source, None))?.config()
+        ConfigFile::with_text(&options.config, proposal.text(&proposal.request.source, None))?
+            .parse(&options.connectors)
     };
     // The config is not the user's, so its lines would only confuse.
     let plain = |error: Error| Error { excerpt: None, ..error };
@@ -117,7 +118,7 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
     }
     let spec = |proposal: &Proposal| {
         let sync = config(proposal)?.syncs.pop().ok_or_else(no_sync)?;
-        SyncSpec::resolve(&sync.settings?, &sync.config_path, schema)
+        sync.parsed.clone()?.resolve(schema)
     };
     let mut unsettled = spec(&proposal).map_err(plain)?;
     let columns = formats::settle(&mut proposal, &mut unsettled, &sheet, &records);

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use crate::config::{AIRTABLE_TOKEN, SOCRATA_CREDENTIALS, Variables};
+use crate::config::Variables;
+use crate::connectors::airtable::{self, is_id};
+use crate::connectors::socrata::{self, is_dataset_id};
 use crate::error::{Error, Result};
-use crate::model::{is_dataset_id, is_id};
 
 #[derive(Default)]
 pub struct Request {
@@ -66,10 +67,11 @@ impl Request {
     /// The variables that the destination needs, and that neither the environment nor `.env` has.
     pub fn missing_secrets(&self, config: &Path) -> Result<Vec<&'static str>> {
         let variables = Variables::load(config.parent().unwrap_or(Path::new("")))?;
-        let names = if self.is_socrata { &SOCRATA_CREDENTIALS[..2] } else { &[AIRTABLE_TOKEN] };
-        Ok(names
+        let credentials =
+            if self.is_socrata { &socrata::CREDENTIALS[..2] } else { &[airtable::TOKEN] };
+        Ok(credentials
             .iter()
-            .copied()
+            .map(|credential| credential.variable)
             .filter(|name| self.sandbox.is_none() && variables.get(name).is_none())
             .collect())
     }

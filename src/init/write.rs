@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::Proposal;
 use super::request::is_url;
-use crate::config::{Secrets, Variables};
+use crate::config::Variables;
 use crate::error::{Error, Result};
 use crate::private;
+use crate::secrets::Secrets;
 
 const DEMO: &str = include_str!("../../sync.example.yaml");
 const DEMO_FILES: [(&str, &str); 2] = [

@@ -2,17 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
-use regex_lite::Regex;
 use url::Url;
 
 use super::format::ParsedValue;
 use super::{Inspect, date, duration, geo, number, split};
-use crate::model::{
-    Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink, is_collaborator_id, is_id,
-};
+use crate::model::{Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink};
 use crate::spec::{LinkRule, Rule};
 use crate::text::{fold, suggest, tidy};
 
@@ -125,7 +121,7 @@ impl<'a> Reader<'a> {
                 sure(plain_text(text.replace('\0', "").trim()))
             }
             _ if rule.settings.remove_mentions == Some(false) => sure(plain_text(&text)),
-            _ => sure(plain_text(&without_mentions(&text))),
+            _ => sure(plain_text(&rule.dialect.without_mentions(&text))),
         }
     }
 
@@ -206,7 +202,10 @@ impl<'a> Reader<'a> {
                 {
                     file.name = name.into_owned();
                 }
-                let id = item.member("id").map(Datum::to_string).filter(|id| id.starts_with("att"));
+                let id = item
+                    .member("id")
+                    .map(Datum::to_string)
+                    .filter(|id| rule.dialect.is_attachment_id(id));
                 if let (Some(id), Some(FileSource::Url(url))) = (id, &file.source) {
                     file.source = Some(FileSource::Expiring { url: url.clone(), id });
                 }
@@ -244,7 +243,7 @@ impl<'a> Reader<'a> {
             .map_or(text, |(_, address)| address);
         if address.contains('@') && !address.contains([' ', ',', ';']) {
             Ok((Value::text(&address.to_lowercase()), false))
-        } else if is_collaborator_id(text) {
+        } else if self.rule.dialect.is_collaborator_id(text) {
             Ok((Value::text(text), false))
         } else if self.rule.typecast {
             Ok((Value::text(text), true))
@@ -288,23 +287,6 @@ fn plain_text(text: &str) -> Result<Value, String> {
         return Err("which is longer than the limit of 100,000 characters".to_owned());
     }
     Ok(Value::text(text))
-}
-
-/// `text` with each of Airtable's mention tokens as its plain name.
-pub fn without_mentions(text: &str) -> Cow<'_, str> {
-    static TOKEN: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"</?airtable:mention\b[^>]*>").ok());
-    let mut text = Cow::Borrowed(text);
-    // Again, because taking one token out can put the halves of another together.
-    while let Some(token) = text
-        .contains("airtable:mention")
-        .then(|| TOKEN.as_ref())
-        .flatten()
-        .filter(|it| it.is_match(&text))
-    {
-        text = token.replace_all(&text, "").into_owned().into();
-    }
-    text
 }
 
 pub fn yes_or_no(text: &str) -> Option<bool> {
@@ -390,7 +372,7 @@ fn is_named_by_text(link: &LinkRule) -> bool {
 /// A name as the type of the field that it is looked up in.
 fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> {
     let kind = link.by.holds();
-    if is_named_by_text(link) || is_id(text, "rec") {
+    if is_named_by_text(link) || rule.dialect.is_record_id(text) {
         Ok(Value::text(text))
     } else if kind.is_decimal() {
         number::exact(&number::literal_of(text, None, true).map_err(|error| error.to_string())?)

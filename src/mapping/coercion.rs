@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
+use regex::{Captures, Regex};
 
 pub const NUMBER: &str = "as_number";
 pub const NUMBER_IF_ANY: &str = "as_number_if_any";
@@ -24,7 +24,7 @@ static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
     let text = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#;
     let code = format!(r"(?s)(\{{[{{%]-?)((?:{text}|.)*?)(-?[}}%]\}})");
     let token = format!(
-        r"{text}|\d+(?:\.\d+)?|[A-Za-z_]\w*(?:\.\w+|\[(?:{text}|\d+)\])*|[=!<>]=|//|\*\*|\S"
+        r"{text}|[0-9]+(?:\.[0-9]+)?|[A-Za-z_][[:word:]]*(?:\.[[:word:]]+|\[(?:{text}|[0-9]+)\])*|[=!<>]=|//|\*\*|\S"
     );
     Some([Regex::new(&code).ok()?, Regex::new(&token).ok()?])
 });

@@ -305,5 +305,5 @@ fn unsettled(rule: &Rule, column: &str, doubt: &str, setting: &str) -> Error {
     };
     rule.config_path
         .error(format!("{column} is ambiguous: {doubt}"))
-        .hint(hint + if setting.is_empty() { "" } else { rule.config_path.warning_of_fields() })
+        .hint(hint + if setting.is_empty() { "" } else { rule.config_path.fields_caveat() })
 }

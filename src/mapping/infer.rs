@@ -4,9 +4,9 @@ use super::input::{Columns, Getter, View};
 use super::row::elements;
 use super::template::Engines;
 use super::{date, geo, number, split};
-use crate::config::FieldSettings;
 use crate::error::Result;
 use crate::model::{Datum, Kind, Sample, Sheet};
+use crate::settings::FieldSettings;
 use crate::spec::Rule;
 use crate::text::{tidy, words};
 
@@ -149,7 +149,7 @@ fn geometry(datum: &Datum) -> Option<Kind> {
 fn figure(text: &str, sample: &mut Sample) -> Option<Kind> {
     let literal = number::literal_of(text.trim_end_matches('%').trim_end(), None, true);
     let literal = literal
-        .or_else(|_| number::literal_of(text, Some(crate::config::DecimalMark::Point), true))
+        .or_else(|_| number::literal_of(text, Some(crate::settings::DecimalMark::Point), true))
         .ok()?;
     let (whole, fraction) = literal
         .trim_start_matches('-')

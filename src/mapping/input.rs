@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use compact_str::CompactString;
 
 use super::template::{Engine, Engines, Template};
-use crate::config::ConfigPath;
 use crate::error::{Error, Result};
 use crate::model::{Datum, Row, Sheet};
+use crate::settings::ConfigPath;
 use crate::spec::{Identify, Input, Policy, Rule, SyncSpec};
 use crate::text::{fold, path_steps};
 
@@ -162,7 +162,7 @@ impl<'a> Columns<'a> {
             (ColumnUse::Field(field), None, Some(hint)) => {
                 let hint = format!(
                     "{hint}, and map it under `fields` as `{field}: COLUMN`{}",
-                    config_path.warning_of_fields()
+                    config_path.fields_caveat()
                 );
                 error.hint(hint)
             }

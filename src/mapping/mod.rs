@@ -23,7 +23,6 @@ use crate::spec::{Intent, SyncSpec};
 use crate::text::nearest;
 use row::Mapper;
 
-pub use cell::without_mentions;
 pub use dropped::{DropReason, DroppedRow};
 pub use format::PERCENT;
 pub use infer::infer;

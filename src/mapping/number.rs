@@ -1,8 +1,8 @@
 //! Numbers as people write them: grouped, with either decimal mark, with a currency sign.
 
 use super::format::{PERCENT, ParsedValue};
-use crate::config::{DecimalMark, FieldSettings, Percent};
 use crate::model::{Kind, Value};
+use crate::settings::{DecimalMark, FieldSettings, Percent};
 use crate::text::exact_decimal;
 
 const NOT_A_NUMBER: &str = "which is not a number";
@@ -181,7 +181,7 @@ pub fn exact(literal: &str) -> Result<Value, String> {
     if is_kept {
         Ok(Value::number(number))
     } else {
-        Err("which Airtable cannot hold exactly; round it, or use a text field".to_owned())
+        Err("which a number field cannot hold exactly; round it, or use a text field".to_owned())
     }
 }
 

@@ -8,9 +8,9 @@ use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
 
 use super::number::{self, LiteralError};
 use super::{cell, coercion, date};
-use crate::config::{ConfigPath, DecimalMark};
 use crate::error::Result;
 use crate::model::Datum;
+use crate::settings::{ConfigPath, DecimalMark};
 use crate::text::significant_digits;
 
 pub type Engine = minijinja::Environment<'static>;

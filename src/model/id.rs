@@ -119,23 +119,3 @@ impl fmt::Display for Ref {
         f.write_str(self.id().map_or("a new record", RecordId::as_str))
     }
 }
-
-/// Whether `text` has the shape of an id of Airtable's with this prefix, such as `rec`.
-pub fn is_id(text: &str, prefix: &str) -> bool {
-    text.len() == 17
-        && text.starts_with(prefix)
-        && text.bytes().all(|it| it.is_ascii_alphanumeric())
-}
-
-/// Of a user or of a group.
-pub fn is_collaborator_id(text: &str) -> bool {
-    is_id(text, "usr") || is_id(text, "ugp")
-}
-
-/// Such as `ab12-cd34`.
-pub fn is_dataset_id(text: &str) -> bool {
-    let is_half = |half: &str| {
-        half.len() == 4 && half.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
-    };
-    text.split_once('-').is_some_and(|(first, second)| is_half(first) && is_half(second))
-}

@@ -4,6 +4,7 @@
 //! [`Entry`] for each op.
 
 mod basis;
+mod capabilities;
 mod cells;
 mod event;
 mod geo;
@@ -25,6 +26,7 @@ mod sync_id;
 mod value;
 
 pub use basis::{Basis, Check, Suspicion};
+pub(crate) use capabilities::{Capabilities, Dialect, Select};
 pub use cells::Cells;
 pub(crate) use cells::Record;
 pub use event::{Event, Events, Phase};
@@ -32,7 +34,6 @@ pub use geo::{Location, Postal, Shape};
 pub(crate) use health::{Alert, Channel};
 pub use health::{Condition, Standing, SyncHealth};
 pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, ViewId};
-pub(crate) use id::{is_collaborator_id, is_dataset_id, is_id};
 pub use key::{Identity, Key, KeyCase};
 pub(crate) use learned::{Formats, Learned};
 pub use member::{Barcode, File, FileSource, Link, Members, WebLink};
@@ -46,7 +47,7 @@ pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Field, Kind, Table, View};
 pub(crate) use schema::{Details, Limits, Linked, Schema};
 pub(crate) use sheet::{Datum, Defect, Ending, Row, Sheet};
-pub(crate) use step::Sample;
 pub use step::{NewField, Step};
+pub(crate) use step::{Sample, TableCreation};
 pub(crate) use sync_id::{SyncId, TableAddress};
 pub use value::Value;

@@ -18,6 +18,12 @@ pub struct Address {
     pub base: String,
 }
 
+impl Address {
+    pub(crate) fn new(server: &url::Url, base: &str) -> Self {
+        Self { server: server.as_str().trim_end_matches('/').to_owned(), base: base.to_owned() }
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.base.is_empty() {

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FieldId, Kind};
+use super::{FieldId, Kind, TableId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -80,4 +80,15 @@ impl fmt::Display for Step {
             Self::MakePublic => f.write_str("make it public"),
         }
     }
+}
+
+/// An attempt to create a table on a server that cannot find a table by its name. It is stored
+/// before the call is sent, so that the table is never created twice.
+#[derive(Serialize, Deserialize)]
+pub struct TableCreation {
+    pub tried_at: Timestamp,
+    /// `None` if no response came.
+    pub table: Option<TableId>,
+    /// The steps of its plan that have not been taken yet.
+    pub due: Vec<Step>,
 }

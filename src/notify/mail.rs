@@ -7,11 +7,12 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{headline, next_step};
-use crate::config::{Email, Secrets};
+use crate::config::Email;
 use crate::error::{Error, Result};
 use crate::http;
 use crate::model::Alert;
 use crate::render::safe;
+use crate::secrets::Secrets;
 
 pub fn check(settings: &Email) -> Result<()> {
     envelope(settings).and(smtp_url(settings)).map(drop)

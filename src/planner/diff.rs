@@ -6,7 +6,7 @@ use super::directory::Directories;
 use super::draft::{CandidateRecord, Draft, RowMatch, SyncDraft};
 use super::files::{FileCell, NextFiles};
 use super::{checks, learning, remarks};
-use crate::mapping::{DesiredRow, without_mentions};
+use crate::mapping::DesiredRow;
 use crate::model::{
     Action, Cells, Change, FieldId, FileObservations, Identity, Key, KeyCase, Kind, Location,
     Memory, Op, OpId, Origin, Ref, Severity, SyncPlan, TargetTable, Value,
@@ -166,12 +166,12 @@ impl Differ<'_> {
                 let now = match rule.and_then(|rule| rule.settings.remove_mentions) {
                     Some(false) => now.as_str().into(),
                     // Writing the plain name would only cost the cell its mention.
-                    _ => without_mentions(now),
+                    _ => self.sync.spec.dialect.without_mentions(now),
                 };
-                let bullets = |text: &str| format!("\n{text}").replace("\n* ", "\n- ");
+
                 now == **wanted
                     || (rule.is_some_and(|it| it.field.kind == Kind::RichText)
-                        && bullets(wanted) == bullets(&now))
+                        && self.sync.spec.dialect.is_same_rich_text(wanted, &now))
             }
             _ => false,
         }

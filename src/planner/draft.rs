@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::matching::Matcher;
 use super::{diff, links, overlap, sequence};
-use crate::config::Write;
 use crate::error::Error;
 use crate::mapping::{Desired, DesiredRow};
 use crate::model::{
     Cells, FieldId, FileObservations, Learned, Memory, OpId, Record, RecordId, Ref, Severity,
     SyncPlan, TableId, Value,
 };
+use crate::settings::Write;
 use crate::spec::{OnMatch, OnMissing, OnNew, SyncSpec};
 
 /// One sync, ready to be planned.

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::remarks::new_options;
-use crate::config::Guardrails;
 use crate::error::Error;
 use crate::model::{
     Action, Change, FieldId, Kind, Origin, Problem, Record, RecordId, Severity, Status, Suspicion,
     SyncPlan,
 };
+use crate::settings::Guardrails;
 use crate::text::count;
 
 /// A field with fewer filled cells than this is never cleared en masse.

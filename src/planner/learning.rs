@@ -7,7 +7,8 @@ use super::draft::{RowMatch, SyncDraft};
 use crate::error::Error;
 use crate::mapping::PERCENT;
 use crate::model::{Check, Ending, FieldId, Formats, Learned, Problem, Severity, SyncPlan};
-use crate::spec::{OnMatch, OnMissing, SourceKind};
+use crate::settings::SourceKind;
+use crate::spec::{OnMatch, OnMissing};
 use crate::text::list;
 
 /// Call it once the plan has its suspicions.

@@ -6,7 +6,7 @@ use super::directory::{Directories, Directory, Found};
 use super::draft::{CandidateRecord, Draft, RowMatch};
 use crate::error::Error;
 use crate::mapping::split;
-use crate::model::{OpId, Ref, Severity, Value, is_id};
+use crate::model::{OpId, Ref, Severity, Value};
 use crate::spec::{LinkRule, Rule};
 use crate::text::clip;
 
@@ -110,7 +110,10 @@ fn resolve(
             {
                 String::new()
             }
-            Found::Nothing if may_create && !is_record_id(&name) => {
+            Found::Nothing
+                if may_create
+                    && !name.as_text().is_some_and(|text| rule.dialect.is_record_id(text)) =>
+            {
                 links.push(create_missing(draft, sync, link, directory, &name));
                 continue;
             }
@@ -150,10 +153,6 @@ fn names(
         return Ok(vec![cell.clone()]);
     }
     Ok(names.iter().map(|name| Value::text(name)).collect())
-}
-
-fn is_record_id(name: &Value) -> bool {
-    name.as_text().is_some_and(|it| is_id(it, "rec"))
 }
 
 /// A name may be missing only because the sync that would create it has failed.

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::draft::{CandidateRecord, RowMatch};
-use crate::config::Write;
 use crate::error::Error;
 use crate::mapping::DesiredRow;
 use crate::model::{
     Cells, FieldId, File, FileSource, Identity, Key, KeyCase, Kind, Memory, RecordId, Ref,
     Severity, Value,
 };
+use crate::settings::Write;
 use crate::spec::{Identify, OnNew, SyncSpec};
 use crate::text::{count, list};
 

@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 
 use super::draft::{CandidateRecord, SyncDraft};
-use crate::config::OnInvalid;
 use crate::error::Error;
 use crate::mapping::{DesiredRow, DropReason};
 use crate::model::{Action, NewOption, Problem, Severity, SyncPlan, Table};
+use crate::settings::OnInvalid;
 use crate::spec::Identify;
 use crate::text::{count, list};
 

@@ -1,11 +1,14 @@
 //! A plan or a run as a document, which Markdown and HTML each set in their own way.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::changes::verb;
 use super::edit::{Edit, SENT_AGAIN, Stretch, edits, shortened};
 use super::{plan, run};
+use crate::connectors::{self, Registry};
 use crate::model::{
     Action, Change, Entry, Op, Plan, RecordId, Run, RunSync, Severity, State, Status, Summary,
     SyncPlan, Target,
@@ -237,17 +240,17 @@ impl<'a> Item<'a> {
         self.entry.and_then(run::remark).or_else(|| self.op.why.as_deref().map(str::to_owned))
     }
 
-    /// Where the record is in Airtable, if it is there.
+    /// Where a person can open the record, if it exists and its system has such pages.
     pub fn url(&self) -> Option<String> {
+        static CONNECTORS: LazyLock<Registry> = LazyLock::new(connectors::built_in);
         let is_deleted = self.op.action() == Action::Delete
             && self.entry.is_some_and(|it| it.state == State::Done);
         let record: &RecordId =
             self.entry.and_then(Entry::record).or_else(|| self.op.change.record()?.id())?;
-        let ids = [self.target.address.base.as_str(), self.op.table.as_str(), record.as_str()];
-        let is_id =
-            |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        (!is_deleted && ids.iter().all(is_id))
-            .then(|| format!("https://airtable.com/{}", ids.join("/")))
+        if is_deleted {
+            return None;
+        }
+        CONNECTORS.record_url(&self.target.address, self.op.table, record)
     }
 
     fn field_name(&self, field: crate::model::FieldId) -> &'a str {

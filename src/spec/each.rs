@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Rule, field, view_of};
-use crate::config::{ConfigPath, SyncSettings};
 use crate::error::Result;
 use crate::model::{Field, FieldId, Key, Table, View};
+use crate::settings::{ConfigPath, SourceInfo, SyncSettings};
 
 #[derive(Debug, Clone)]
 pub struct LookupSpec {
@@ -22,23 +22,19 @@ impl LookupSpec {
     /// With no view of its own, it keeps to the destination's.
     pub(super) fn resolve(
         settings: &SyncSettings,
+        source: &SourceInfo,
         config_path: &ConfigPath,
         table: &Table,
         view: Option<&View>,
     ) -> Result<Option<Self>> {
         let Some(each) = &settings.for_each else { return Ok(None) };
-        let input = |name: &str| {
+        let input = |name: &String| {
             Ok((name.to_owned(), field(table, name, &config_path.at("source"))?.clone()))
         };
         let at = config_path.at("for_each");
         let must_be_empty = |name: &String| Ok(field(table, name, &at.at("only_if_empty"))?.id);
         Ok(Some(Self {
-            inputs: settings
-                .source
-                .record_fields()
-                .into_iter()
-                .map(input)
-                .collect::<Result<_>>()?,
+            inputs: source.record_fields.iter().map(input).collect::<Result<_>>()?,
             view: view_of(table, each.view.as_deref(), &at)?.or(view.cloned()),
             only_if_empty: each.only_if_empty.iter().map(must_be_empty).collect::<Result<_>>()?,
             max_records: each.max_records as usize,

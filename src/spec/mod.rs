@@ -6,16 +6,19 @@ mod each;
 mod policy;
 mod rule;
 
+use crate::error::{Error, Result};
+use crate::model::{
+    Capabilities, Datum, Dialect, Field, FieldId, Identity, Kind, Schema, Table, TargetTable, View,
+};
+use crate::settings::{
+    ConfigPath, Constant, FieldSettings, Guardrails, Mode, OnInvalid, SourceInfo, SourceKind,
+    SyncSettings, Unlisted,
+};
+use crate::text::{find_named, fold, suggest};
+
 pub use each::LookupSpec;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
-
-use crate::config::{
-    ConfigPath, Constant, FieldSettings, Mode, OnInvalid, Source, SyncSettings, Unlisted,
-};
-use crate::error::{Error, Result};
-use crate::model::{Datum, Field, FieldId, Identity, Kind, Schema, Table, TargetTable, View};
-use crate::text::{find_named, fold, suggest};
 
 #[derive(Debug, Clone)]
 pub struct SyncSpec {
@@ -31,34 +34,50 @@ pub struct SyncSpec {
     pub each: Option<LookupSpec>,
     pub on_invalid: OnInvalid,
     pub source: SourceKind,
+    pub guardrails: Guardrails,
+    pub dialect: &'static dyn Dialect,
     pub config_path: ConfigPath,
 }
 
-/// What a check has to know of where the rows came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SourceKind {
-    File,
-    /// One HTTP response, with no `paginate` to say whether more could follow.
-    UnpagedResponse,
-    Other,
+/// The table that a sync's destination settings name.
+pub struct TableChoice<'a> {
+    /// Its name or id. `None` if the destination has only one table.
+    pub table: Option<&'a str>,
+    pub view: Option<&'a str>,
+    /// Where these settings are.
+    pub config_path: ConfigPath,
+}
+
+impl TableChoice<'_> {
+    pub fn find<'s>(&self, schema: &'s Schema) -> Result<(&'s Table, Option<View>)> {
+        let table = schema.table_named(self.table).ok_or_else(|| {
+            let name = self.table.unwrap_or_default();
+            let error =
+                self.config_path.at("table").error(format!("the base has no table `{name}`"));
+            error.suggest(name, schema.tables.iter().map(|table| table.name.as_str()))
+        })?;
+        Ok((table, view_of(table, self.view, &self.config_path)?))
+    }
+}
+
+/// The tables that a sync is resolved against.
+pub struct TableContext<'a> {
+    pub schema: &'a Schema,
+    /// The sync's own table, and its view.
+    pub table: &'a Table,
+    pub view: Option<View>,
+    pub capabilities: Capabilities,
 }
 
 impl SyncSpec {
     pub fn resolve(
         settings: &SyncSettings,
+        source: &SourceInfo,
+        TableContext { schema, table, view, capabilities }: TableContext<'_>,
         config_path: &ConfigPath,
-        schema: &Schema,
-    ) -> Result<SyncSpec> {
-        let (destination, view) = (
-            &settings.destination,
-            settings.destination.airtable().and_then(|it| it.view.as_deref()),
-        );
-        let (table, view) =
-            table_of((destination.table(), view), &destination.config_path(config_path), schema)?;
-        if settings.for_each.is_none() {
-            settings.check_mode(table.identifier.is_some(), config_path)?;
-        }
-        let policy = Policy::lower(settings, table.identifier.is_some());
+    ) -> Result<Self> {
+        settings.check_mode(table.identifier.is_some(), config_path)?;
+        let policy = Policy::lower(settings, table.identifier.is_some(), capabilities.dialect);
         let is_reversed = |(name, it): (&String, &FieldSettings)| {
             table.field_named(name).is_none()
                 && it.from.as_ref().is_some_and(|from| table.field_named(from).is_some())
@@ -77,12 +96,13 @@ impl SyncSpec {
             return Err(error.hint(format!("the field comes first, as in `{field}: {name}`")));
         }
         let mut key = key_fields(settings, &policy, &config_path.at("key"), table)?;
-        let each = LookupSpec::resolve(settings, config_path, table, view.as_ref())?;
+        let each = LookupSpec::resolve(settings, source, config_path, table, view.as_ref())?;
         let builder = Rules {
             settings,
             config_path,
             schema,
             table,
+            capabilities,
             key: if each.is_some() { &[] } else { &key },
         };
         let (mut rules, marks) = (builder.of_rows()?, builder.of_missing()?);
@@ -103,11 +123,9 @@ impl SyncSpec {
             condition: settings.condition.clone(),
             policy,
             on_invalid: settings.on_invalid,
-            source: match &settings.source {
-                Source::File(_) => SourceKind::File,
-                Source::Http(http) if http.paginate.is_none() => SourceKind::UnpagedResponse,
-                _ => SourceKind::Other,
-            },
+            source: source.kind,
+            guardrails: settings.guardrails.clone(),
+            dialect: capabilities.dialect,
             config_path: config_path.clone(),
         })
     }
@@ -142,22 +160,6 @@ impl SyncSpec {
             .chain(self.each.iter().flat_map(LookupSpec::fields))
             .chain(self.target.key.fields.iter().copied())
     }
-}
-
-/// The table and the view with these names, which stand at `place`.
-pub fn table_of<'a>(
-    (name, view): (Option<&str>, Option<&str>),
-    config_path: &ConfigPath,
-    schema: &'a Schema,
-) -> Result<(&'a Table, Option<View>)> {
-    let table = schema.table_named(name).ok_or_else(|| {
-        let name = name.unwrap_or_default();
-        config_path
-            .at("table")
-            .error(format!("the base has no table `{name}`"))
-            .suggest(name, schema.tables.iter().map(|table| table.name.as_str()))
-    })?;
-    Ok((table, view_of(table, view, config_path)?))
 }
 
 fn view_of(table: &Table, name: Option<&str>, config_path: &ConfigPath) -> Result<Option<View>> {
@@ -239,6 +241,7 @@ struct Rules<'a> {
     schema: &'a Schema,
     table: &'a Table,
     key: &'a [FieldId],
+    capabilities: Capabilities,
 }
 
 impl Rules<'_> {
@@ -322,8 +325,14 @@ impl Rules<'_> {
         settings: FieldSettings,
         config_path: ConfigPath,
     ) -> Result<Rule> {
-        let typecast = self.settings.destination.airtable().is_some_and(|it| it.typecast);
-        Rule::new(field, settings, config_path, self.schema, self.key.contains(&field.id), typecast)
+        Rule::new(
+            field,
+            settings,
+            config_path,
+            self.schema,
+            self.key.contains(&field.id),
+            self.capabilities,
+        )
     }
 }
 

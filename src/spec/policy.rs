@@ -9,7 +9,8 @@
 //! | `per_row`  | by its operation  | likewise    | keep                 |
 //! | `truncate` | update            | create      | delete               |
 
-use crate::config::{Mode, SyncSettings, Unlisted};
+use crate::model::Dialect;
+use crate::settings::{Mode, SyncSettings, Unlisted};
 
 #[derive(Debug, Clone)]
 pub struct Policy {
@@ -76,11 +77,15 @@ impl Intent {
 impl Policy {
     pub const OPERATION: &str = "operation";
 
-    pub(super) fn lower(settings: &SyncSettings, has_identifier: bool) -> Self {
+    pub(super) fn lower(
+        settings: &SyncSettings,
+        has_identifier: bool,
+        dialect: &dyn Dialect,
+    ) -> Self {
         let is_truncate = settings.mode == Mode::Truncate;
-        let identify = match &settings.record_id {
+        let identify = match settings.id_column(dialect) {
             _ if settings.for_each.is_some() => Identify::Lookup,
-            Some(column) => Identify::RecordId(column.clone()),
+            Some(column) => Identify::RecordId(column.to_owned()),
             None if has_identifier || !settings.key.is_empty() => Identify::Key,
             None if is_truncate => Identify::Content,
             None => Identify::Never,

@@ -2,9 +2,9 @@
 
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-use crate::config::{ConfigPath, Constant, FieldSettings, Write};
 use crate::error::Result;
-use crate::model::{Datum, Field, FieldId, Kind, Schema, Table};
+use crate::model::{Capabilities, Datum, Dialect, Field, FieldId, Kind, Schema, Table};
+use crate::settings::{ConfigPath, Constant, FieldSettings, Write};
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -13,6 +13,7 @@ pub struct Rule {
     pub settings: FieldSettings,
     pub is_key: bool,
     pub typecast: bool,
+    pub dialect: &'static dyn Dialect,
     /// Where a time with no offset is.
     pub zone: TimeZone,
     pub link: Option<LinkRule>,
@@ -72,7 +73,7 @@ impl Rule {
         config_path: ConfigPath,
         schema: &Schema,
         is_key: bool,
-        typecast: bool,
+        Capabilities { typecast, dialect, .. }: Capabilities,
     ) -> Result<Self> {
         check(field, &settings, &config_path, is_key)?;
         let input = Input::of(&field.name, &settings);
@@ -94,6 +95,7 @@ impl Rule {
             settings,
             is_key,
             typecast,
+            dialect,
             zone,
             link,
             config_path,
@@ -119,6 +121,7 @@ impl Rule {
             settings,
             is_key,
             typecast: false,
+            dialect: Capabilities::default().dialect,
             zone: TimeZone::UTC,
             link: None,
             config_path,
@@ -251,7 +254,7 @@ fn link(
     }
     if settings.create_missing && by.kind == Kind::Computed {
         let message =
-            format!("{} is computed by Airtable, so a record cannot be created by it", by.name);
+            format!("{} is computed by the server, so a record cannot be created by it", by.name);
         return Err(config_path
             .at("create_missing")
             .error(message)

@@ -2,24 +2,12 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
 use super::{Journal, Json, address_column, json};
 use crate::error::Result;
-use crate::model::{Address, Step, Table, TableId};
+use crate::model::{Address, Table, TableCreation};
 use crate::text::fold;
-
-/// A table that was asked for, on a server where its name would not find it again.
-#[derive(Serialize, Deserialize)]
-pub struct TableCreation {
-    pub tried_at: Timestamp,
-    /// `None` if no answer came.
-    pub table: Option<TableId>,
-    /// The steps of its plan that are still to be taken.
-    pub due: Vec<Step>,
-}
 
 impl Journal {
     pub fn made(&self, address: &Address, name: &str) -> Result<Option<TableCreation>> {

@@ -27,7 +27,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 
 pub use asked::LastLookup;
 pub use entries::UncertainWrites;
-pub use made::TableCreation;
+
 pub use mirrors::{MirrorUpdate, Version};
 pub use prune::Pruned;
 pub use records::RecentRecords;

@@ -176,7 +176,7 @@ fn every_command_has_examples_and_they_and_those_in_the_text_are_well_formed() {
 #[test]
 fn every_link_between_the_pages_leads_to_a_heading() {
     let (link, pages) = (
-        regex_lite::Regex::new(r"\]\((?:docs/)?([a-z]+\.(?:md|png))?(?:#([a-z-]+))?\)").unwrap(),
+        regex::Regex::new(r"\]\((?:docs/)?([a-z]+\.(?:md|png))?(?:#([a-z-]+))?\)").unwrap(),
         pages(),
     );
     for (page, found) in

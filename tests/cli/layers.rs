@@ -17,7 +17,7 @@ fn a_module_uses_only_those_above_it() {
     let order: Vec<&str> = rows.flat_map(|(names, _)| names.split("`, `")).collect();
     let (source, used) = (
         Path::new(env!("CARGO_MANIFEST_DIR")).join("src"),
-        regex_lite::Regex::new(r"crate::([a-z_]+)").unwrap(),
+        regex::Regex::new(r"crate::([a-z_]+)").unwrap(),
     );
     for file in files(&source)
         .into_iter()

@@ -43,7 +43,7 @@ fn comment(env: &Env, sku: &str, body: Json) {
 
 fn comments(env: &Env, sku: &str) -> String {
     let record = env.records("Items").into_iter().find(|it| it["fields"]["SKU"] == sku).unwrap();
-    let stamp = regex_lite::Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").unwrap();
+    let stamp = regex::Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").unwrap();
     stamp.replace_all(&record["comments"].to_string(), "[time]").into_owned()
 }
 

@@ -436,7 +436,7 @@ impl fmt::Display for Output {
             text += &format!("--- stderr\n{}", self.stderr);
         }
         for (pattern, mask) in masks {
-            text = regex_lite::Regex::new(pattern).unwrap().replace_all(&text, mask).into_owned();
+            text = regex::Regex::new(pattern).unwrap().replace_all(&text, mask).into_owned();
         }
         f.write_str(&text)
     }

@@ -51,10 +51,11 @@ impl<'a> Ledger<'a> {
 
     /// Nothing is published unless all of its rows were written.
     pub async fn take_last_steps(&mut self) -> Result<()> {
-        let Context { shared, plan, target, settings, destination, taken, .. } = self.context;
+        let Context { shared, plan, target, destination_settings, destination, taken, .. } =
+            self.context;
         let stepper = StepRunner {
             destination: &***destination,
-            settings: &settings.destination,
+            settings: *destination_settings,
             journal: shared.journal,
         };
         let (mut lines, calls_before) = (taken.lines.clone(), destination.calls());

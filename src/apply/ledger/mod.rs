@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Context, Empty, Shared};
-use crate::config::OnRejected;
 use crate::error::{Error, Result};
 use crate::model::{Action, Entry, Event, Op, OpId, RunId, State, TableId};
+use crate::settings::OnRejected;
 use crate::store::SyncRunId;
 
 /// After so many writes in a row with no clear answer, the server is taken to be down.

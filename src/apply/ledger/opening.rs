@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::Ledger;
 use crate::apply::{CLOCK_SKEW, Context, Empty};
+use crate::connectors::Query;
 use crate::current;
-use crate::destination::{Query, Select};
 use crate::error::Result;
-use crate::model::TargetTable;
+use crate::model::{Select, TargetTable};
 use crate::store::RecentRecords;
 
 /// For so long, a table that planning found empty is taken to be so still.

@@ -1,13 +1,13 @@
 //! The fields that a sync needs and its table lacks, with their types.
 
 use crate::blocking::run_blocking;
-use crate::config::{FieldSettings, ID_COLUMN, Mode, SyncSettings};
-use crate::destination::FieldSpec;
+use crate::connectors::FieldSpec;
 use crate::engine::connection::Connection;
 use crate::engine::sources::SourceHandle;
 use crate::error::{Error, Result};
 use crate::mapping;
 use crate::model::{FieldId, NewField, Table};
+use crate::settings::{FieldSettings, Mode};
 use crate::spec::{Policy, Rule};
 use crate::text::fold;
 
@@ -53,7 +53,7 @@ pub async fn missing_fields(
     for column in sheet
         .columns
         .iter()
-        .filter(|column| by_name && is_missing(column) && !is_reserved(settings, column))
+        .filter(|column| by_name && is_missing(column) && !is_reserved(connection, column))
     {
         if named.iter().all(|rule| fold(&rule.field.name) != fold(column)) {
             named.push(Rule::probe(column, FieldSettings::default(), config_path.clone(), false));
@@ -76,7 +76,7 @@ pub async fn missing_fields(
         .collect();
     let mut fields = Vec::new();
     for (at, (rule, field)) in
-        rules.iter().zip(connection.destination.design(&field_specs)).enumerate()
+        rules.iter().zip(connection.destination.schema_writer()?.design(&field_specs)).enumerate()
     {
         match field.map_err(|error| Error {
             hint: error.hint,
@@ -126,9 +126,11 @@ pub fn named_fields(connection: &Connection<'_>) -> Vec<Rule> {
 }
 
 /// Whether the column steers the sync, and is not data.
-fn is_reserved(settings: &SyncSettings, column: &str) -> bool {
+fn is_reserved(connection: &Connection<'_>, column: &str) -> bool {
+    let (settings, dialect) =
+        (connection.settings, connection.parsed.destination.capabilities().dialect);
     let operation = (settings.mode == Mode::PerRow).then_some(Policy::OPERATION);
-    [Some(ID_COLUMN), settings.record_id.as_deref(), operation]
+    [Some(dialect.id_column()), settings.id_column(dialect), operation]
         .into_iter()
         .flatten()
         .any(|name| fold(name) == fold(column))

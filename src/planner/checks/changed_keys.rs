@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use super::{FEW_RECORDS, is_most};
-use crate::config::Write;
 use crate::error::Error;
 use crate::model::{Action, Cells, FieldId, Kind, Origin, SyncPlan, Value};
 use crate::planner::draft::{CandidateRecord, SyncDraft};
+use crate::settings::Write;
 use crate::spec::{Identify, Rule};
 use crate::text::{count, fold, list};
 
@@ -170,7 +170,7 @@ fn differ_only_in_dates(key: &[FieldId], (new, old): Twins<'_>) -> bool {
         let year_last = r"\d\d?[-/.]\d\d?[-/.](19|20)\d\d";
         let month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
         let in_words = format!(r"(\d\d?[-. ]+)?({month}|[WQ]\d\d?)[-., ]*(\d\d?[, ]+)?(19|20)\d\d");
-        Regex::new(&format!(r"(?i)({in_words}|{year_last}|{year_first})([T ][\d:.]+Z?)?")).ok()
+        Regex::new(&format!(r"(?i-u)({in_words}|{year_last}|{year_first})([T ][\d:.]+Z?)?")).ok()
     });
     let undated = |cells: &Cells, field| {
         let text = cells.value(field).to_string();

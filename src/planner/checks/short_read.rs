@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::model::{Ending, SyncPlan};
 use crate::planner::draft::SyncDraft;
-use crate::spec::SourceKind;
+use crate::settings::SourceKind;
 
 /// The sizes that APIs give a page unless they are asked for another.
 const USUAL_PAGE_SIZES: [usize; 8] = [20, 25, 50, 100, 200, 250, 500, 1000];

@@ -23,7 +23,7 @@ pub enum Formula {
 }
 
 #[derive(Debug, Clone)]
-pub struct Pattern(regex_lite::Regex);
+pub struct Pattern(regex::Regex);
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {

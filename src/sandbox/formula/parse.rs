@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
         match (name, arguments.as_slice()) {
             ("REGEX_MATCH", [subject, Formula::Constant(pattern)]) => {
                 let pattern =
-                    regex_lite::Regex::new(&pattern.text()).map_err(|cause| cause.to_string())?;
+                    regex::Regex::new(&pattern.text()).map_err(|cause| cause.to_string())?;
                 Ok(Formula::Matches(subject.clone().into(), Pattern(pattern)))
             }
             ("OR", []) => Err("OR needs an argument".to_owned()),

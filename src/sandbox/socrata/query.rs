@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use regex_lite::Regex;
+use regex::Regex;
 use serde_json::{Value as Json, json};
 
 use super::rows::number_of;

@@ -1,0 +1,124 @@
+//! The formulas that select records. Data enters them only as escaped literals.
+
+use indexmap::IndexSet;
+use unicode_normalization::UnicodeNormalization;
+
+use super::PAGE;
+use crate::model::{FieldId, Key, Kind, Select, Table, Value};
+
+/// A formula of 17,000 characters is known to work.
+const MAX_LENGTH: usize = 16_500;
+/// So many short keys of one field fit in that length.
+pub const KEYS_PER_READ: usize = 250;
+
+/// The filters whose records, taken together, are the selection. `None` passes every record.
+pub fn filters(table: &Table, select: Select<'_>) -> Vec<Option<String>> {
+    match select {
+        Select::All => vec![None],
+
+        Select::CreatedSince(time) => vec![Some(format!("IS_AFTER(CREATED_TIME(),\"{time:.0}\")"))],
+        Select::Ids(ids) => {
+            any_of(ids.iter().map(|id| format!("RECORD_ID()={}", literal(id.as_str()))), PAGE)
+        }
+        Select::Keys(fields, keys) => {
+            let keys = keys.iter().filter(|key| !key.is_blank());
+            any_of(
+                keys.map(|key| key_test(table, fields, key)).collect::<IndexSet<_>>().into_iter(),
+                KEYS_PER_READ,
+            )
+        }
+    }
+}
+
+/// Filters that each pass about a quarter of any table, by the first character of the id. A letter
+/// is in one part in both of its cases, and the last part is all the rest, so each record is in
+/// exactly one whatever the server does with case.
+pub fn parts() -> [String; 4] {
+    let starts = |class: &str| format!("REGEX_MATCH(RECORD_ID(),\"^rec[{class}]\")");
+    let [first, second, third] = PART_CLASSES.map(starts);
+    [first, second, third, format!("NOT({})", starts(&PART_CLASSES.concat()))]
+}
+
+const PART_CLASSES: [&str; 3] = ["0-9a-cA-C", "d-kD-K", "l-sL-S"];
+
+fn any_of(tests: impl Iterator<Item = String>, most: usize) -> Vec<Option<String>> {
+    let mut groups: Vec<(usize, String)> = Vec::new();
+    for test in tests {
+        match groups.last_mut() {
+            Some((count, group)) if *count < most && group.len() + test.len() < MAX_LENGTH => {
+                *count += 1;
+                group.extend([",", &test]);
+            }
+            _ => groups.push((1, test)),
+        }
+    }
+    groups.into_iter().map(|(_, group)| Some(format!("OR({group})"))).collect()
+}
+
+/// A part that a formula cannot test, such as a link, passes every record.
+fn key_test(table: &Table, fields: &[FieldId], key: &Key) -> String {
+    let part = |(field, value): (&FieldId, &Value)| match (table.kind(*field)?, value) {
+        (Kind::Date, Value::Text(date)) => Some(format!("DATESTR({{{field}}})={}", literal(date))),
+        (Kind::DateTime, Value::Text(time)) => {
+            Some(format!("IS_SAME({{{field}}},{},\"second\")", literal(time)))
+        }
+        (Kind::Text | Kind::LongText | Kind::Select | Kind::Barcode, Value::Text(text)) => {
+            Some(text_test(*field, text))
+        }
+        (_, Value::Number(number)) => Some(format!("{{{field}}}={number}")),
+        _ => None,
+    };
+    match fields.iter().zip(key.parts()).filter_map(part).collect::<Vec<_>>().as_slice() {
+        [] => "TRUE()".to_owned(),
+        [only] => only.clone(),
+        parts => format!("AND({})", parts.join(",")),
+    }
+}
+
+/// Also passes a cell with spaces around it, in another case, or with its accents decomposed.
+fn text_test(field: FieldId, text: &str) -> String {
+    const LONG_KEY: usize = 500;
+    // The server may store a line break or an odd space otherwise, so such a key goes by its words.
+    let is_odd = text.len() > LONG_KEY
+        || text.contains("  ")
+        || text.contains(|it: char| it.is_whitespace() && it != ' ');
+    // The server lowers both sides, so that its idea of letter case is the only one in play.
+    let test = |text: &str| {
+        if !is_odd {
+            return format!("LOWER(TRIM({{{field}}}))=LOWER({})", literal(text));
+        }
+        let words =
+            text.split_whitespace().take(8).map(|word| word.chars().take(100).collect::<String>());
+        let words: Vec<String> = words
+            .map(|word| format!("FIND(LOWER({}),LOWER({{{field}}}))", literal(&word)))
+            .collect();
+        format!("AND({})", words.join(","))
+    };
+    match text.nfd().collect::<String>() {
+        decomposed if decomposed == text => test(text),
+        decomposed => format!("OR({},{})", test(text), test(&decomposed)),
+    }
+}
+
+fn literal(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_id_is_in_one_part_whatever_the_server_does_with_case() {
+        for flags in ["", "(?i)"] {
+            for id in ('!'..='~')
+                .map(|first| format!("rec{first}0000000000000"))
+                .chain(["other".to_owned()])
+            {
+                let passes = |part: &&String| {
+                    let pattern = format!("{flags}{}", part.split('"').nth(1).unwrap());
+                    regex::Regex::new(&pattern).unwrap().is_match(&id) != part.starts_with("NOT(")
+                };
+                assert_eq!(super::parts().iter().filter(passes).count(), 1, "{flags} {id}");
+            }
+        }
+    }
+}
