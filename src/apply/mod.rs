@@ -27,7 +27,7 @@ use crate::current;
 use crate::error::Result;
 use crate::model::{Action, Check, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
 use crate::settings::SyncSettings;
-use crate::store::{Journal, SyncNumber};
+use crate::store::{Store, SyncNumber};
 use ledger::Ledger;
 use send::Sender;
 
@@ -43,7 +43,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(600);
 
 /// What a run's syncs in one base share.
 pub struct Shared<'a> {
-    pub journal: &'a Journal,
+    pub store: &'a Store,
     pub events: &'a Events,
     /// Once it is cancelled, nothing more is sent.
     pub stop: &'a CancellationToken,

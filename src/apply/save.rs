@@ -124,12 +124,14 @@ enum Saved {
 }
 
 async fn save_file(context: &Context<'_>, file: &File) -> Result<Saved> {
-    let (journal, id) = (context.shared.journal, file.id.as_deref().unwrap_or_default());
-    if let Some(hash) = journal.saved_hash(id)? {
+    let (store, id) = (context.shared.store, file.id.as_deref().unwrap_or_default());
+    if let Some(hash) = store.journal.saved_hash(id)? {
         return Ok(Saved::As(FileSource::Saved(hash)));
     }
     Ok(match context.destination.download(file).await? {
-        Download::Bytes(bytes) => Saved::As(FileSource::Saved(journal.save_file(id, &bytes)?)),
+        Download::Bytes(bytes) => {
+            Saved::As(FileSource::Saved(store.journal.save_file(id, &bytes)?))
+        }
         Download::Pending(url) => Saved::As(FileSource::Url(url)),
         Download::TooLarge => Saved::TooLarge,
         Download::Gone => Saved::Gone,
@@ -150,7 +152,7 @@ pub fn upload_of(context: &Context<'_>, op: &Op) -> Result<Vec<u8>> {
             load_file(folder, path, hash)
         }
         (Some(FileSource::Saved(hash)), _) => {
-            context.shared.journal.saved_file(hash)?.ok_or_else(|| {
+            context.shared.store.journal.saved_file(hash)?.ok_or_else(|| {
                 Error::new(format!("this journal does not have the file {}", file.name))
                     .hint("revert with the journal of the run")
             })

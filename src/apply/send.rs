@@ -281,7 +281,7 @@ impl<'a, 'l> Sender<'a, 'l> {
                 )
             }
             WriteOutcome::TooMany => {
-                context.shared.journal.remember_small_batches(context.destination.address())?;
+                context.shared.store.cache.remember_small_batches(context.destination.address())?;
                 self.ledger.creates_per_call = context.limits.writes_per_call;
                 batch.append(&mut self.queue.staged);
                 self.withdraw(&batch)?;

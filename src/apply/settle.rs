@@ -16,7 +16,7 @@ use crate::model::{
     Schema, Select, State, Target, TargetTable, Value,
 };
 use crate::planner::{CellStates, reconcile};
-use crate::store::{Journal, SyncRunId, UncertainWrites};
+use crate::store::{Store, SyncRunId, UncertainWrites};
 
 /// Settles what earlier runs left in doubt in this base. Call it holding the base's lock.
 ///
@@ -24,10 +24,10 @@ use crate::store::{Journal, SyncRunId, UncertainWrites};
 /// once that can no longer happen, and only then counts as not sent.
 pub async fn settle_earlier_runs(
     destination: &dyn Destination,
-    journal: &Journal,
+    store: &Store,
     events: &Events,
 ) -> Result<()> {
-    let uncertain_writes = journal.uncertain_writes(destination.address())?;
+    let uncertain_writes = store.journal.uncertain_writes(destination.address())?;
     if uncertain_writes.is_empty() {
         return Ok(());
     }
@@ -40,7 +40,7 @@ pub async fn settle_earlier_runs(
         let landed_by = journaled_at.checked_add(settle + CLOCK_SKEW).ok();
         let verifier = |is_last| WriteVerifier {
             destination,
-            journal,
+            store,
             schema,
             target,
             part,
@@ -50,7 +50,7 @@ pub async fn settle_earlier_runs(
         let waited =
             || Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let is_too_early = waited() < settle;
-        journal.record(part, &verifier(!is_too_early).look(&mut entries).await?)?;
+        store.journal.record(part, &verifier(!is_too_early).look(&mut entries).await?)?;
         if is_too_early && !entries.is_empty() {
             let time = settle.saturating_sub(waited());
             events(Event::Waiting {
@@ -58,19 +58,19 @@ pub async fn settle_earlier_runs(
                 time: Some(time),
             });
             tokio::time::sleep(time).await;
-            journal.record(part, &verifier(true).look(&mut entries).await?)?;
+            store.journal.record(part, &verifier(true).look(&mut entries).await?)?;
         }
         let unsent = |entry| {
             Entry { state: State::Unsent, ..entry }.because("the table shows no trace of it")
         };
-        journal.record(part, &entries.into_iter().map(unsent).collect::<Vec<_>>())?;
+        store.journal.record(part, &entries.into_iter().map(unsent).collect::<Vec<_>>())?;
     }
     Ok(())
 }
 
 pub struct WriteVerifier<'a> {
     pub destination: &'a dyn Destination,
-    pub journal: &'a Journal,
+    pub store: &'a Store,
     pub schema: &'a Schema,
     pub target: &'a Target,
     pub part: SyncRunId,
@@ -202,7 +202,7 @@ impl WriteVerifier<'_> {
         let recent = if entries.is_empty() {
             None
         } else {
-            self.journal.recent(self.part, target.table.id)?
+            self.store.journal.recent(self.part, target.table.id)?
         };
         let Some(recent) = recent else { return Ok(Vec::new()) };
         let newer = current::whole(
@@ -214,7 +214,7 @@ impl WriteVerifier<'_> {
         .await?;
         let mut unseen: HashMap<RecordId, Cells> =
             newer.into_iter().map(|(id, record)| (id, record.cells)).collect();
-        let made = self.journal.created_since(self.part)?;
+        let made = self.store.history.created_since(self.part)?;
         unseen.retain(|id, _| !recent.ids.contains(id) && !made.contains(id));
         // Most records are found at once among those with the same content.
         let content = |cells: &Cells| target.table.content_of(cells);

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::connectors::{CreateTableError, Destination, DestinationSettings, Lifecycle};
 use crate::error::{Error, Result};
 use crate::model::{NewField, Schema, Step, Table, TableCreation, TableId};
-use crate::store::Journal;
+use crate::store::Store;
 
 /// What became of the steps so far.
 #[derive(Default, Clone)]
@@ -19,7 +19,7 @@ pub struct StepsOutcome {
 pub struct StepRunner<'a> {
     pub destination: &'a dyn Destination,
     pub settings: &'a dyn DestinationSettings,
-    pub journal: &'a Journal,
+    pub store: &'a Store,
 }
 
 impl StepRunner<'_> {
@@ -77,8 +77,8 @@ impl StepRunner<'_> {
         let Some(lifecycle) = self.settings.lifecycle() else {
             return create.await.map(|_| None).map_err(|failure| failure.error);
         };
-        let (journal, address) = (self.journal, self.destination.address());
-        let earlier = journal.made(address, name)?;
+        let (store, address) = (self.store, self.destination.address());
+        let earlier = store.catalog.creation(address, name)?;
         if earlier.as_ref().map(|it| it.tried_at) != tried_at {
             return Err(Error::new(format!(
                 "{name} was asked for after this plan was made, and may exist"
@@ -87,20 +87,23 @@ impl StepRunner<'_> {
         }
         let due = steps.iter().filter(|step| !step.is_table()).cloned().collect();
         let mut made = TableCreation { tried_at: Timestamp::now(), table: None, due };
-        journal.note_made(address, name, Some(&made))?;
+        store.catalog.set_creation(address, name, Some(&made))?;
         let table: TableId = match create.await {
             Ok(table) => table,
             Err(CreateTableError { may_exist: true, error }) => {
                 return Err(error.hint(lifecycle.uncertain_hint()));
             }
             Err(CreateTableError { error, .. }) => {
-                return journal.note_made(address, name, earlier.as_ref()).and(Err(error));
+                return store.catalog.set_creation(address, name, earlier.as_ref()).and(Err(error));
             }
         };
         let line = lifecycle.created_note(table);
         made.table = Some(table);
         self.destination.adopt(table);
-        journal.note_made(address, name, Some(&made)).map_err(|error| error.within(&line))?;
+        store
+            .catalog
+            .set_creation(address, name, Some(&made))
+            .map_err(|error| error.within(&line))?;
         Ok(Some(line))
     }
 
@@ -108,9 +111,9 @@ impl StepRunner<'_> {
     fn strike(&self, step: &Step) -> Result<()> {
         let address = self.destination.address();
         let Some(name) = self.settings.lifecycle().map(Lifecycle::name) else { return Ok(()) };
-        let Some(mut made) = self.journal.made(address, name)? else { return Ok(()) };
+        let Some(mut made) = self.store.catalog.creation(address, name)? else { return Ok(()) };
         made.due.retain(|due| due != step && self.settings.allows(due));
-        self.journal.note_made(address, name, Some(&made))
+        self.store.catalog.set_creation(address, name, Some(&made))
     }
 }
 

@@ -6,7 +6,7 @@ use super::Mirrors;
 use crate::connectors::{Delta, Destination, Feed};
 use crate::error::Result;
 use crate::model::{Event, Events, FeedState, Touched};
-use crate::store::{Journal, SyncNumber, Version};
+use crate::store::{Store, SyncNumber, Version};
 
 /// How long a base that gave no feed is not asked again.
 const REFUSED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -31,7 +31,7 @@ impl FeedUser {
 
 pub struct FeedClient<'a> {
     pub destination: &'a dyn Destination,
-    pub journal: &'a Journal,
+    pub store: &'a Store,
     pub events: &'a Events,
 }
 
@@ -39,9 +39,9 @@ impl FeedClient<'_> {
     /// Asks the feed what has happened, for these `syncs`. `None` if there is no feed to go by.
     /// Only the holder of the base's lock `may_start` one.
     pub async fn watch(&self, syncs: &[FeedUser], may_start: bool) -> Result<Option<Mirrors>> {
-        let (journal, address) = (self.journal, self.destination.address());
+        let (store, address) = (self.store, self.destination.address());
         let Some(feed) = self.destination.feed() else { return Ok(None) };
-        let (saved, version) = journal.feed_state(address)?;
+        let (saved, version) = store.cache.feed_state(address)?;
         let mut feed_state = saved.clone();
         for sync in syncs {
             sync.remove_from(&mut feed_state);
@@ -62,7 +62,7 @@ impl FeedClient<'_> {
                 self.say(&format!("reading whole tables: {reason}"));
                 feed_state.has_ended = true;
                 feed_state.mirrors.clear();
-                journal.renew_mirrors((address, version), &feed_state, &[])?;
+                store.cache.update_mirrors((address, version), &feed_state, &[])?;
                 return if may_start { self.start(feed, feed_state).await } else { Ok(None) };
             }
             Err(error) => {
@@ -90,7 +90,7 @@ impl FeedClient<'_> {
         };
         match opened.await {
             Ok(position) => {
-                let (position, entry) = (Some(position), self.journal.last_entry()?);
+                let (position, entry) = (Some(position), self.store.journal.last_entry()?);
                 let mut new =
                     FeedState { position, entry, syncs: feed_state.syncs, ..FeedState::default() };
                 let version = self.reset(&mut new)?;
@@ -113,12 +113,12 @@ impl FeedClient<'_> {
 
     /// These syncs have turned the feed off. It goes with the last one. Call this holding the base's lock.
     pub async fn leave(&self, syncs: &[FeedUser]) -> Result<()> {
-        let (mut feed_state, version) = self.journal.feed_state(self.destination.address())?;
+        let (mut feed_state, version) = self.store.cache.feed_state(self.destination.address())?;
         if syncs.iter().filter(|sync| sync.remove_from(&mut feed_state)).count() == 0 {
             return Ok(());
         }
         if !feed_state.syncs.is_empty() {
-            return self.journal.renew_mirrors(
+            return self.store.cache.update_mirrors(
                 (self.destination.address(), version),
                 &feed_state,
                 &[],
@@ -134,7 +134,7 @@ impl FeedClient<'_> {
     }
 
     fn reset(&self, feed_state: &mut FeedState) -> Result<Version> {
-        self.journal.reset_feed_state(self.destination.address(), feed_state)
+        self.store.cache.reset_feed_state(self.destination.address(), feed_state)
     }
 
     fn say(&self, note: &str) {

@@ -17,7 +17,7 @@ use crate::model::{
     Address, Event, Events, FeedState, Kind, Mirror, Record, RecordId, Ref, Schema, Select, Table,
     TableId, Touched,
 };
-use crate::store::{Journal, MirrorUpdate, Version};
+use crate::store::{MirrorUpdate, Store, Version};
 
 /// Whatever a feed has failed to report is put right after this long.
 const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -47,13 +47,13 @@ impl Mirrors {
     }
 
     /// Marks in every mirror what the feed and the journal's own runs have touched.
-    pub fn catch_up(mut self, journal: &Journal, schema: &Schema, refresh: bool) -> Result<Self> {
+    pub fn catch_up(mut self, store: &Store, schema: &Schema, refresh: bool) -> Result<Self> {
         let mut touched = std::mem::take(&mut self.touched);
         let feed_state =
             &mut self.state.get_mut().unwrap_or_else(PoisonError::into_inner).feed_state;
-        let since = std::mem::replace(&mut feed_state.entry, journal.last_entry()?);
+        let since = std::mem::replace(&mut feed_state.entry, store.journal.last_entry()?);
         if !feed_state.mirrors.is_empty() {
-            journal.entries_since(since, &self.address, |entry| {
+            store.journal.entries_since(since, &self.address, |entry| {
                 written::add(&mut touched, &entry, schema)
             })?;
         }
@@ -72,7 +72,7 @@ impl Mirrors {
     /// All records of the query's table in the order of their ids, and whether all were just read.
     pub async fn records(
         &self,
-        (destination, journal, events): (&dyn Destination, &Arc<Journal>, &Events),
+        (destination, store, events): (&dyn Destination, &Arc<Store>, &Events),
         query: Query<'_>,
         progress: impl Fn(usize),
     ) -> Result<(Vec<Record>, bool)> {
@@ -81,7 +81,7 @@ impl Mirrors {
         let reason = match &old {
             Some(mirror) => match doubt(mirror, &query) {
                 Some(reason) => Some(reason),
-                None => match self.load(journal, table.id, mirror).await? {
+                None => match self.load(store, table.id, mirror).await? {
                     Some(records) => {
                         return Ok((self.mend(destination, table, mirror, records).await?, false));
                     }
@@ -120,13 +120,13 @@ impl Mirrors {
 
     async fn load(
         &self,
-        journal: &Arc<Journal>,
+        store: &Arc<Store>,
         table: TableId,
         mirror: &Mirror,
     ) -> Result<Option<Vec<Record>>> {
-        let (journal, address, version, fields) =
-            (Arc::clone(journal), self.address.clone(), self.saved.1, mirror.fields.clone());
-        run_blocking(move || journal.mirrored((&address, version), table, &fields)).await
+        let (store, address, version, fields) =
+            (Arc::clone(store), self.address.clone(), self.saved.1, mirror.fields.clone());
+        run_blocking(move || store.cache.mirrored((&address, version), table, &fields)).await
     }
 
     async fn mend(
@@ -179,7 +179,7 @@ impl Mirrors {
     }
 
     /// `tables` holds all that [`Self::records`] has given, unchanged.
-    pub fn save(&self, journal: &Journal, tables: &HashMap<TableId, Vec<Record>>) -> Result<()> {
+    pub fn save(&self, store: &Store, tables: &HashMap<TableId, Vec<Record>>) -> Result<()> {
         let State { feed_state, read } = &*self.state();
         let mut updates = Vec::new();
         for (table, asked) in
@@ -198,7 +198,7 @@ impl Mirrors {
         if updates.is_empty() && *feed_state == self.saved.0 {
             return Ok(());
         }
-        journal.renew_mirrors((&self.address, self.saved.1), feed_state, &updates)
+        store.cache.update_mirrors((&self.address, self.saved.1), feed_state, &updates)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -95,7 +95,7 @@ impl Prepared<'_> {
         &mut self,
         approval: Approval,
     ) -> Result<HashMap<String, (StepsOutcome, Option<Schema>)>> {
-        let (journal, mut all) = (&self.session.engine.journal, HashMap::new());
+        let (store, mut all) = (&self.session.engine.store, HashMap::new());
         for plan in self
             .plan
             .syncs
@@ -107,11 +107,11 @@ impl Prepared<'_> {
                 self.session.connection(&plan.name, &address)?;
             let (mut lines, calls) = (Vec::new(), destination.calls());
             let stepper =
-                StepRunner { destination: &**destination, settings: &*parsed.destination, journal };
+                StepRunner { destination: &**destination, settings: &*parsed.destination, store };
             let schema = stepper.begin(&plan.steps, &mut lines).await.and_then(|schema| {
                 let lost = || Error::new("the new table cannot be found").hint("plan again");
                 let table = schema.table_named(parsed.destination.table()).ok_or_else(lost)?;
-                journal.remember_names(&address, table)?;
+                store.catalog.remember_names(&address, table)?;
                 plan.bind(table).map(|()| schema)
             });
             if plan.steps.iter().any(Step::is_table) {
@@ -133,12 +133,12 @@ impl Prepared<'_> {
         stop: &CancellationToken,
     ) -> Result<Option<(RunId, Option<Error>)>> {
         let set_up = self.set_up(approval).await?;
-        let (engine, journal) = (self.session.engine, &self.session.engine.journal);
+        let (engine, store) = (self.session.engine, &self.session.engine.store);
         for sync in self.plan.syncs.iter().filter(|sync| approval.covers(sync)) {
             if let Some((number, learned)) =
                 engine.numbers.get(&sync.name).zip(sync.learned.as_ref())
             {
-                journal.store_learned(*number, learned)?;
+                store.observations.store_learned(*number, learned)?;
             }
         }
         let due: Vec<&SyncPlan> = self
@@ -150,14 +150,14 @@ impl Prepared<'_> {
         if due.is_empty() {
             return Ok(None);
         }
-        let mut created = journal.created_by(&self.plan.id)?;
+        let mut created = store.history.created_by(&self.plan.id)?;
         created.retain(|new, _| due.iter().all(|sync| sync.name != new.sync));
         let reverts = self.plan.reverts.as_ref();
         // One for each base, since a duplicated base has the record ids of its original.
         let mut bases: HashMap<&Address, Shared<'_>> = HashMap::new();
         for target in due.iter().filter_map(|sync| sync.destination.as_ref()) {
             bases.entry(&target.address).or_insert_with(|| Shared {
-                journal,
+                store,
                 events: &engine.events,
                 stop,
                 reverts,
@@ -170,7 +170,7 @@ impl Prepared<'_> {
             due.iter().filter_map(|sync| Some((*sync, sync.destination.as_ref()?)))
         {
             let connection = self.session.connection_to(&plan.name, target)?;
-            let number = connection.number_in(journal, reverts, &plan.name)?;
+            let number = connection.number_in(store, reverts, &plan.name)?;
             let (taken, schema) = set_up
                 .get(&plan.name)
                 .map(|(taken, schema)| (taken.clone(), schema.as_ref()))
@@ -199,16 +199,17 @@ impl Prepared<'_> {
             });
         }
         for (number, plan, each) in &asking {
-            each::note_applied(journal, *number, plan, each)?;
+            each::note_applied(store, *number, plan, each)?;
         }
         for context in &contexts {
-            journal.release_hold(context.number)?;
+            store.health.release_hold(context.number)?;
             if let Some(run) = reverts {
                 self.pause_after_revert(run, context)?;
             }
         }
-        let run = journal.begin_run(&self.plan)?;
-        let error = apply(&run, &contexts).await.and_then(|()| journal.finish_run(&run)).err();
+        let run = store.journal.begin_run(&self.plan)?;
+        let error =
+            apply(&run, &contexts).await.and_then(|()| store.journal.finish_run(&run)).err();
         Ok(Some((run, error)))
     }
 
@@ -216,7 +217,7 @@ impl Prepared<'_> {
     /// if that has left the config, the syncs that write its table now.
     fn pause_after_revert(&self, run: &RunId, context: &Context<'_>) -> Result<()> {
         let (engine, reason) = (self.session.engine, format!("run {run} was reverted"));
-        engine.journal.pause(context.number, &reason)?;
+        engine.store.health.pause(context.number, &reason)?;
         let is_former = !engine.numbers.values().any(|number| *number == context.number)
             && engine.own_syncs()?.iter().any(|sync| sync.number == context.number);
         let Some(reverted) = context.target.own().filter(|_| is_former) else { return Ok(()) };
@@ -226,7 +227,7 @@ impl Prepared<'_> {
                 .filter(|written| written.address == context.target.address)
                 .and_then(|written| context.schema.table_named(Some(&written.table)));
             if table.is_some_and(|table| table.id == reverted.table.id) {
-                engine.journal.pause(connection.number, &reason)?;
+                engine.store.health.pause(connection.number, &reason)?;
             }
         }
         Ok(())

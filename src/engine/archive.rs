@@ -26,13 +26,13 @@ impl Engine {
     /// The newest `most` runs, newest first, without their entries and their tables' fields.
     /// Those of other configs that share the journal are left out.
     pub fn history(&self, most: usize) -> Result<Vec<Run>> {
-        self.journal.history(&self.own_numbers()?, most)
+        self.store.history.runs(&self.own_numbers()?, most)
     }
 
     /// Removes the runs that started more than `age` ago, and the saved files that only they needed.
     /// They can no longer be reverted. A run with writes that are not yet settled stays.
     pub fn prune(&self, age: Duration) -> Result<Pruned> {
-        self.journal.prune(
+        self.store.journal.prune(
             Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN),
             &self.own_numbers()?,
         )
@@ -78,7 +78,7 @@ impl Engine {
 
     fn find_plan(&self, name: &str) -> Result<Option<Plan>> {
         let path = Path::new(name);
-        match self.journal.plan(name)? {
+        match self.store.plans.get(name)? {
             None if path.exists() && !path.is_dir() => {
                 let file =
                     std::fs::File::open(path).map_err(|cause| Error::file("read", path, &cause))?;
@@ -90,7 +90,7 @@ impl Engine {
 
     /// The selected syncs that this config has or once had, under any destination.
     pub(super) fn own_syncs(&self) -> Result<Vec<StoredSync>> {
-        let mut syncs = self.journal.syncs()?;
+        let mut syncs = self.store.syncs.all()?;
         syncs.retain(|sync| {
             let is_current = self.syncs().any(|current| self.number(current) == sync.number);
             is_current
@@ -129,7 +129,7 @@ impl Engine {
         };
         let numbers: Vec<_> =
             self.own_syncs()?.iter().filter(counts).map(|sync| sync.number).collect();
-        self.journal.last_run_that_wrote(&numbers)?.ok_or_else(|| {
+        self.store.history.last_run_that_wrote(&numbers)?.ok_or_else(|| {
             Error::new("no run of this config has written anything to its destinations")
                 .hint("check `-c` and `--state`, or give a run's id, which `history` lists")
         })
@@ -137,7 +137,7 @@ impl Engine {
 
     pub(crate) fn find_run(&self, name: &str, states: &[State]) -> Result<Run> {
         let id = self.run_id(name, &HashMap::new())?;
-        let run = self.journal.run(id.as_str(), &self.selected, states)?;
+        let run = self.store.history.run(id.as_str(), &self.selected, states)?;
         run.ok_or_else(|| {
             Error::new(format!("this journal has no run `{id}`")).hint("`history` lists the runs")
         })

@@ -16,7 +16,7 @@ impl<'a> Session<'a> {
         let parsed = &**sync.parsed.as_ref().map_err(Error::clone)?;
         let destination = self.reach(&*parsed.destination).await?;
         let mut limits = destination.limits();
-        if engine.journal.needs_small_batches(destination.address())? {
+        if engine.store.cache.needs_small_batches(destination.address())? {
             limits.creates_per_call = limits.writes_per_call;
         }
         let twin = self.twin(destination.address(), &*parsed.destination);

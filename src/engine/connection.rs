@@ -15,7 +15,7 @@ use crate::model::{
 use crate::planner::{CostInputs, cost, judge};
 use crate::settings::SyncSettings;
 use crate::spec::SyncSpec;
-use crate::store::{Journal, SyncNumber};
+use crate::store::{Store, SyncNumber};
 
 #[derive(Clone)]
 pub struct Connection<'a> {
@@ -32,11 +32,11 @@ pub struct Connection<'a> {
 
 impl Connection<'_> {
     /// The dataset that an earlier apply created for this sync, or tried to.
-    pub fn made(&self, journal: &Journal) -> Result<Option<TableCreation>> {
+    pub fn made(&self, store: &Store) -> Result<Option<TableCreation>> {
         self.parsed
             .destination
             .lifecycle()
-            .map_or(Ok(None), |lifecycle| journal.made(self.address(), lifecycle.name()))
+            .map_or(Ok(None), |lifecycle| store.catalog.creation(self.address(), lifecycle.name()))
     }
 
     pub fn address(&self) -> &Address {
@@ -47,11 +47,11 @@ impl Connection<'_> {
     /// that made the run, whichever config lends it a connection.
     pub fn number_in(
         &self,
-        journal: &Journal,
+        store: &Store,
         reverts: Option<&RunId>,
         name: &str,
     ) -> Result<SyncNumber> {
-        let original = reverts.map(|run| journal.sync_of_part(run, name)).transpose()?;
+        let original = reverts.map(|run| store.history.sync_of(run, name)).transpose()?;
         Ok(original.flatten().unwrap_or(self.number))
     }
 
@@ -101,8 +101,8 @@ impl Connection<'_> {
     }
 
     /// Holds the plan if it is past the sync's guardrails.
-    pub fn judge(&self, journal: &Journal, plan: &mut SyncPlan) -> Result<()> {
-        let shrunk = if plan.removals() > 0 { journal.shrinkage(self.number)? } else { 0 };
+    pub fn judge(&self, store: &Store, plan: &mut SyncPlan) -> Result<()> {
+        let shrunk = if plan.removals() > 0 { store.history.shrinkage(self.number)? } else { 0 };
         judge(plan, &self.settings.guardrails, shrunk);
         Ok(())
     }

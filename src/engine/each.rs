@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::mapping::{self, Desired, DesiredRow};
 use crate::model::{Cells, FieldId, Record, RecordId, Select, Severity, Status, SyncPlan};
 use crate::spec::{Intent, LookupSpec, SyncSpec};
-use crate::store::{Journal, LastLookup, SyncNumber};
+use crate::store::{LastLookup, Store, SyncNumber};
 use crate::text::{count, list, tidy};
 
 /// The records of one plan, each with its [`LastLookup::empty_request`] should the plan not change it.
@@ -31,12 +31,7 @@ impl LookupRound {
 
     /// A record that the plan changes counts as asked only once that is applied, so that a plan that
     /// was only looked at costs it no turn.
-    pub fn note_unchanged(
-        &self,
-        journal: &Journal,
-        sync: SyncNumber,
-        plan: &SyncPlan,
-    ) -> Result<()> {
+    pub fn note_unchanged(&self, store: &Store, sync: SyncNumber, plan: &SyncPlan) -> Result<()> {
         if self.0.is_empty() || plan.status == Status::Blocked {
             return Ok(());
         }
@@ -45,13 +40,13 @@ impl LookupRound {
         let unchanged = self.0.iter().filter(|(record, _)| !changed.contains(&record.id));
         let unchanged: Vec<_> =
             unchanged.map(|(record, empty_request)| (&record.id, empty_request.clone())).collect();
-        journal.note_asked(sync, &unchanged)
+        store.lookups.record(sync, &unchanged)
     }
 }
 
 /// An answer that fills none of `only_if_empty` waits like one with no data, or every run would ask again.
 pub fn note_applied(
-    journal: &Journal,
+    store: &Store,
     sync: SyncNumber,
     plan: &SyncPlan,
     each: &LookupSpec,
@@ -64,7 +59,7 @@ pub fn note_applied(
             *empty_request = None;
         }
     }
-    journal.note_asked(sync, &Vec::from_iter(asked))
+    store.lookups.record(sync, &Vec::from_iter(asked))
 }
 
 fn fills(each: &LookupSpec, cells: &Cells) -> bool {
@@ -178,7 +173,7 @@ async fn choose(
     each: &LookupSpec,
     fields: &[FieldId],
 ) -> Result<(Vec<Record>, Vec<Inputs>, Tally)> {
-    let asked = engine.journal.asked(connection.number)?;
+    let asked = engine.store.lookups.last(connection.number)?;
     let view = each.view.as_ref().map(|view| view.id);
     let mut pages = connection
         .destination

@@ -17,7 +17,7 @@ pub async fn watch(
     connections: &[&Connection<'_>],
     purpose: Purpose,
 ) -> Result<Option<Mirrors>> {
-    let (journal, events) = (&*engine.journal, &engine.events);
+    let (store, events) = (&*engine.store, &engine.events);
     let (on, off): (Vec<&Connection<'_>>, Vec<_>) =
         connections.iter().partition(|it| it.parsed.follows_feed());
     let names = |all: &[&Connection<'_>]| -> Vec<FeedUser> {
@@ -29,20 +29,18 @@ pub async fn watch(
             .collect()
     };
     if let Some(first) = off.first().filter(|_| purpose != Purpose::Look) {
-        FeedClient { destination: &*first.destination, journal, events }
-            .leave(&names(&off))
-            .await?;
+        FeedClient { destination: &*first.destination, store, events }.leave(&names(&off)).await?;
     }
     let Some(first) = on.first() else { return Ok(None) };
     let mut runs_often = false;
     for connection in on.iter().filter(|_| purpose == Purpose::Unattended) {
-        let last = journal.standing(connection.number)?.last_pass;
+        let last = store.health.get(connection.number)?.last_pass;
         runs_often |= last.is_some_and(|last| Timestamp::now().duration_since(last) < OFTEN);
     }
-    let watch = FeedClient { destination: &*first.destination, journal, events }
+    let watch = FeedClient { destination: &*first.destination, store, events }
         .watch(&names(&on), runs_often)
         .await?;
     // A schema that cannot be read is reported by each sync.
     let watched = watch.zip(first.schema().await.ok());
-    watched.map(|(watch, schema)| watch.catch_up(journal, schema, engine.refresh)).transpose()
+    watched.map(|(watch, schema)| watch.catch_up(store, schema, engine.refresh)).transpose()
 }

@@ -39,7 +39,7 @@ use crate::error::{Error, Result};
 use crate::http::Limiters;
 use crate::model::{Events, Problem, SyncPlan};
 use crate::sandbox::{self, Sandbox, Seed};
-use crate::store::{Journal, SyncNumber};
+use crate::store::{Store, SyncNumber};
 
 pub use apply::{Approval, Prepared, Report};
 pub use archive::Stored;
@@ -87,7 +87,7 @@ pub struct Engine {
     program: String,
     selected: Vec<String>,
     state: PathBuf,
-    journal: Arc<Journal>,
+    store: Arc<Store>,
     /// The journal's number for each sync of the config, by name.
     numbers: HashMap<String, SyncNumber>,
     pub(crate) events: Events,
@@ -130,11 +130,10 @@ impl Engine {
         let config = config.into();
         config.check_names(&options.syncs)?;
         let state = options.state.clone().unwrap_or_else(|| config.folder.join(".rowplan"));
-        let journal =
-            if dry_run.is_some() { Journal::scratch(&state) } else { Journal::open(&state) }?;
+        let store = if dry_run.is_some() { Store::scratch(&state) } else { Store::open(&state) }?;
         Ok(Self {
-            numbers: register(&journal, &config)?,
-            journal: journal.into(),
+            numbers: register(&store, &config)?,
+            store: store.into(),
             config,
             program: program_of(options),
             selected: options.syncs.clone(),
@@ -165,7 +164,7 @@ impl Engine {
             program: self.program.clone(),
             selected: self.selected.clone(),
             state: self.state.clone(),
-            journal: Arc::clone(&self.journal),
+            store: Arc::clone(&self.store),
             numbers: self.numbers.clone(),
             events,
             refresh: self.refresh,
@@ -186,7 +185,7 @@ impl Engine {
 
     /// A journal that cannot be read says no, and fails the sync where it is next used.
     fn is_paused(&self, sync: &SyncConfig) -> bool {
-        matches!(self.journal.pause_of(self.number(sync)), Ok(Some(_)))
+        matches!(self.store.health.pause_of(self.number(sync)), Ok(Some(_)))
     }
 
     /// `sync` is one of this engine's config.
@@ -215,8 +214,8 @@ pub(crate) fn program_of(options: &Options) -> String {
     program
 }
 
-fn register(journal: &Journal, config: &Config) -> Result<HashMap<String, SyncNumber>> {
+fn register(store: &Store, config: &Config) -> Result<HashMap<String, SyncNumber>> {
     let ids: Vec<_> = config.syncs.iter().map(|sync| sync.id.clone()).collect();
-    let numbers = journal.register(&config.path, &ids)?;
+    let numbers = store.syncs.register(&config.path, &ids)?;
     Ok(ids.into_iter().map(|id| id.name).zip(numbers).collect())
 }

@@ -156,9 +156,9 @@ impl Engine {
         plan: Option<&Plan>,
         began: Timestamp,
     ) -> Result<Option<SyncPass>> {
-        let (journal, name) = (&self.journal, sync.name.as_str());
+        let (store, name) = (&self.store, sync.name.as_str());
         let number = self.number(sync);
-        let mut old = journal.standing(number)?;
+        let mut old = store.health.get(number)?;
         if outage::was_reported(&self.config, sync) {
             old.state = Condition::Failing;
         }
@@ -186,7 +186,7 @@ impl Engine {
         let most =
             sync.settings().map_or(DEFAULT_PAUSE_AFTER_FAILURES, |it| it.pause_after_failures);
         if failed && most > 0 && new.failures >= most {
-            journal.pause(
+            store.health.pause(
                 number,
                 &format!(
                     "{} in a row failed; the last: {}",
@@ -195,13 +195,13 @@ impl Engine {
                 ),
             )?;
         }
-        match (journal.pause_of(number)?, plan.filter(|_| new.state == Condition::Held)) {
+        match (store.health.pause_of(number)?, plan.filter(|_| new.state == Condition::Held)) {
             (Some(reason), _) => (new.state, new.detail) = (Condition::Paused, reason),
             // It was resumed while this pass went on without it.
             (None, _) if new.last_pass != Some(began) => return Ok(None),
             (None, Some(plan)) => {
                 let held = held_part(plan, name)?;
-                journal.store_plan(&held)?;
+                store.plans.save(&held)?;
                 new.announced =
                     self.still_true(old.announced.as_ref(), &held)?.or(Some(held.id.clone()));
                 new.plan = Some(held.id);
@@ -226,7 +226,7 @@ impl Engine {
             .map_or(Channel::ALL.to_vec(), |it| notify::channels(it).collect());
         let alerts: Vec<_> =
             channels.into_iter().filter(|_| is_news).map(|channel| (channel, &alert)).collect();
-        journal.set_standing(number, &new, &alerts)?;
+        store.health.set(number, &new, &alerts)?;
         outage::forget(&self.config, sync);
         let command = (new.state != Condition::Ok).then(|| alert.command.clone());
         Ok(Some(SyncPass { name: name.to_owned(), standing: new, failed, run, command }))
@@ -238,7 +238,7 @@ impl Engine {
             let ops = plan.syncs.iter().flat_map(|sync| &sync.changes);
             ops.filter(|op| op.action().removes()).filter_map(|op| op.change.record()).collect()
         }
-        let old = announced.map(|id| self.journal.plan(id.as_str())).transpose()?.flatten();
+        let old = announced.map(|id| self.store.plans.get(id.as_str())).transpose()?.flatten();
         // One that waited for a record of its own pass has been overtaken by that record.
         let old = old.filter(|old| !old.any_is(Status::Ready));
         Ok(old.filter(|old| removed(old).is_subset(&removed(held))).map(|old| old.id))
@@ -251,9 +251,9 @@ impl Engine {
 
     async fn deliver(&self, settings: &Notify, sync: SyncNumber) -> Result<Vec<Error>> {
         let mut failures = Vec::new();
-        for (channel, alert) in self.journal.claim_alerts(sync)? {
+        for (channel, alert) in self.store.health.claim_alerts(sync)? {
             let sent = notify::send(settings, channel, &alert).await;
-            self.journal.end_alert(sync, channel, &alert, sent.is_ok())?;
+            self.store.health.end_alert(sync, channel, &alert, sent.is_ok())?;
             failures.extend(sent.err());
         }
         Ok(failures)

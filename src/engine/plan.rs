@@ -55,13 +55,13 @@ impl Engine {
         let plan = plan_unlocked(&session).await;
         session.close().await;
         let plan = plan?;
-        self.journal.store_plan(&plan).map(|()| plan)
+        self.store.plans.save(&plan).map(|()| plan)
     }
 
     /// Plans as [`Self::plan`] does, but reads the tables under the lock, so that the plan can be applied.
     pub async fn prepare(&self) -> Result<Prepared<'_>> {
         let prepared = plan_locked(Session::for_reading(self).await, Purpose::Apply).await?;
-        self.journal.store_plan(&prepared.plan)?;
+        self.store.plans.save(&prepared.plan)?;
         Ok(prepared)
     }
 }
@@ -253,7 +253,7 @@ async fn plan_base(
                     spec,
                     desired,
                     largest_upload: connection.limits.largest_upload,
-                    learned: engine.journal.learned(connection.number)?,
+                    learned: engine.store.observations.learned(connection.number)?,
                     is_unattended: purpose == Purpose::Unattended,
                 });
                 worked.push((connection, spec));
@@ -275,8 +275,10 @@ async fn plan_base(
         if let Some(view) = &spec.target.view
             && let Some((candidates, others)) = draft.removable(index)
         {
-            let (limits, shrunk) =
-                (&connection.settings.guardrails, engine.journal.shrinkage(connection.number)?);
+            let (limits, shrunk) = (
+                &connection.settings.guardrails,
+                engine.store.history.shrinkage(connection.number)?,
+            );
             let enough = |removed| records_to_stay(removed, limits, shrunk);
             let view = (&spec.target.table, view.id);
             let in_view =
@@ -300,7 +302,7 @@ async fn plan_base(
     }
     let commented: Vec<_> = (0..worked.len()).map(|index| draft.commented(index)).collect();
     let (mut plans, file_observations) = draft.finish();
-    engine.journal.remember_files(address, &file_observations)?;
+    engine.store.observations.remember_files(address, &file_observations)?;
 
     let mut found_empty = Vec::new();
     for ((plan, (connection, spec)), commented) in plans.iter_mut().zip(&worked).zip(commented) {
@@ -312,12 +314,12 @@ async fn plan_base(
         plan.recount();
         setup::defer_publishing(plan);
         plan.cost = connection.cost(plan, &sizes, commented.len()).await?;
-        connection.judge(&engine.journal, plan)?;
+        connection.judge(&engine.store, plan)?;
         found_empty.push(empty.get(&spec.target.table.id).copied());
     }
     hold_dependants(&mut plans);
     for ((plan, (connection, _)), round) in plans.iter().zip(&worked).zip(rounds) {
-        round.note_unchanged(&engine.journal, connection.number, plan)?;
+        round.note_unchanged(&engine.store, connection.number, plan)?;
     }
     planned.extend(plans.into_iter().zip(found_empty));
     Ok(planned)
@@ -361,7 +363,8 @@ fn deletes_again(
     if deletes.is_empty() {
         return Ok(None);
     }
-    let recreated = engine.journal.recreated(connection.number, connection.address(), &deletes)?;
+    let recreated =
+        engine.store.history.recreated(connection.number, connection.address(), &deletes)?;
     let Some((_, name, config)) = recreated.first() else { return Ok(None) };
     let config = config.as_ref().map(|config| format!(" of {config}")).unwrap_or_default();
     let message = format!(
@@ -380,8 +383,9 @@ fn memory(
     work: &[Work<'_>],
     tables: &HashMap<TableId, Vec<Record>>,
 ) -> Result<Memory> {
-    let journal = &engine.journal;
-    let mut memory = journal
+    let store = &engine.store;
+    let mut memory = store
+        .observations
         .memory(address, &work.iter().flat_map(|work| work.spec.fields()).collect::<Vec<_>>())?;
     for Work { spec, desired, .. } in
         work.iter().filter(|work| matches!(work.spec.policy.identify, Identify::RecordId(_)))
@@ -398,10 +402,10 @@ fn memory(
             .filter_map(|row| row.record.as_ref())
             .filter(|id| !there.contains(id))
         {
-            if journal.has_deleted(address, id)? {
+            if store.history.has_deleted(address, id)? {
                 memory.deleted.insert(
                     id.clone(),
-                    Some(journal.current_id(address, id)?).filter(|now| there.contains(now)),
+                    Some(store.history.current_id(address, id)?).filter(|now| there.contains(now)),
                 );
             }
         }

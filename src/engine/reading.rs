@@ -100,7 +100,7 @@ pub async fn read_all(
         }
     }
     if let Some(watch) = &*watch.await? {
-        watch.save(&engine.journal, &tables)?;
+        watch.save(&engine.store, &tables)?;
     }
     for ((_, spec), read) in specs.iter().zip(&read).filter(|((_, spec), _)| spec.each.is_some()) {
         let table = tables.entry(spec.target.table.id).or_default();
@@ -142,8 +142,8 @@ async fn read_sync(
         Some(Target { address: address.clone(), tables: vec![spec.target.clone()] }),
     );
     // Before the table is read, so that a run that ends meanwhile outdates this plan.
-    plan.follows = engine.journal.last_write(connection.number)?.map(|write| write.run);
-    if engine.journal.has_uncertain_writes(connection.number)? {
+    plan.follows = engine.store.history.last_write(connection.number)?.map(|write| write.run);
+    if engine.store.journal.has_uncertain_writes(connection.number)? {
         let message = "an earlier run has writes that are not confirmed; `apply` settles them first, which may change this plan";
         plan.problems.push(Severity::Note.problem(message));
     }
@@ -191,9 +191,7 @@ async fn read_table(
         let began = Instant::now();
         let (records, is_whole) = match &*watch {
             Some(watch) if reading.may_mirror => {
-                watch
-                    .records((destination, &engine.journal, &engine.events), query, progress)
-                    .await?
+                watch.records((destination, &engine.store, &engine.events), query, progress).await?
             }
             _ => (current::all(destination, query, progress).await?, true),
         };

@@ -17,7 +17,7 @@ use crate::model::{
     Value,
 };
 use crate::planner::{CurrentState, PastRun, convert_entries, inverse};
-use crate::store::{Journal, RecentRecords};
+use crate::store::{RecentRecords, Store};
 
 impl Engine {
     /// Takes the lock and plans the inverse of a run, given by its id or as `last`. What people
@@ -48,7 +48,7 @@ impl Engine {
         }
         syncs.sort_by_key(|sync| order.iter().position(|name| *name == sync.name));
         let plan = Plan::new(syncs, Some(run.id))?;
-        self.journal.store_plan(&plan)?;
+        self.store.plans.save(&plan)?;
         Ok(Prepared { session, plan, found_empty: HashMap::new(), heeds_pauses: false })
     }
 }
@@ -81,15 +81,15 @@ async fn plan_base(
     parts: Vec<RunSync>,
     force: bool,
 ) -> Result<Vec<SyncPlan>> {
-    let journal = &session.engine.journal;
+    let store = &session.engine.store;
     let mut present = CurrentState {
         records: HashMap::new(),
         linked: HashMap::new(),
-        undone: journal.undone(address, &run.id)?,
-        unrestored: journal.unrestored(address, &run.id)?,
+        undone: store.history.undone(address, &run.id)?,
+        unrestored: store.history.unrestored(address, &run.id)?,
         newcomers: HashMap::new(),
-        resumes: journal.has_unfinished_revert(address, &run.id)?,
-        restored_files: journal.files_restored_since(&run.id)?,
+        resumes: store.history.has_unfinished_revert(address, &run.id)?,
+        restored_files: store.history.files_restored_since(&run.id)?,
     };
     let (mut plans, mut past, mut connections) = (Vec::new(), Vec::new(), Vec::new());
     for RunSync { name, destination: mut then, mut entries, .. } in parts {
@@ -98,7 +98,7 @@ async fn plan_base(
         // One that wrote nothing may have failed to create its table.
         let now =
             if entries.is_empty() { then.clone() } else { as_it_is_now(&then, connection).await? };
-        follow_restored(journal, address, &mut entries)?;
+        follow_restored(store, address, &mut entries)?;
         convert_entries(&mut entries, &then, &now);
         read(connection, &now, &entries, &mut present).await?;
         for target in &now.tables {
@@ -110,13 +110,14 @@ async fn plan_base(
             if entries.iter().any(is_keyless_delete) {
                 present.newcomers.insert(
                     target.table.id,
-                    newcomers(journal, connection, run, &name, target).await?,
+                    newcomers(store, connection, run, &name, target).await?,
                 );
             }
         }
         let mut plan = SyncPlan::new(&name, Some(now));
-        plan.follows = journal
-            .last_write(connection.number_in(journal, Some(&run.id), &name)?)?
+        plan.follows = store
+            .history
+            .last_write(connection.number_in(store, Some(&run.id), &name)?)?
             .map(|write| write.run);
         if entries.is_empty() {
             plan.problems.push(Severity::Note.problem(format!(
@@ -145,15 +146,16 @@ async fn plan_base(
 
 /// The records that are newer than the run's part `name`, and that no run of this journal has made.
 async fn newcomers(
-    journal: &Journal,
+    store: &Store,
     connection: &Connection<'_>,
     run: &Run,
     name: &str,
     target: &TargetTable,
 ) -> Result<Vec<Record>> {
-    let Some(part) = journal.part_of(&run.id, name)? else { return Ok(Vec::new()) };
+    let Some(part) = store.history.sync_run_of(&run.id, name)? else { return Ok(Vec::new()) };
     // A run of version 0.1 did not note them before it deleted.
-    let recent = journal
+    let recent = store
+        .journal
         .recent(part, target.table.id)?
         .unwrap_or(RecentRecords { since: run.started_at, ids: HashSet::new() });
     let newer = current::whole(
@@ -163,7 +165,7 @@ async fn newcomers(
         ReadOptions::default(),
     )
     .await?;
-    let made = journal.created_since(part)?;
+    let made = store.history.created_since(part)?;
     Ok(newer
         .into_values()
         .filter(|record| !recent.ids.contains(&record.id) && !made.contains(&record.id))
@@ -226,7 +228,7 @@ async fn as_it_is_now(then: &Target, connection: &Connection<'_>) -> Result<Targ
 }
 
 /// Puts each record that was deleted and brought back since under its new id.
-fn follow_restored(journal: &Journal, address: &Address, entries: &mut [Entry]) -> Result<()> {
+fn follow_restored(store: &Store, address: &Address, entries: &mut [Entry]) -> Result<()> {
     for entry in entries {
         let change = &entry.op.change;
         let links = change
@@ -237,7 +239,7 @@ fn follow_restored(journal: &Journal, address: &Address, entries: &mut [Entry]) 
         let mut moved: HashMap<RecordId, RecordId> = HashMap::new();
         for id in links.filter_map(Ref::id).chain(entry.record()) {
             moved.extend(
-                Some(journal.current_id(address, id)?)
+                Some(store.history.current_id(address, id)?)
                     .filter(|now| now != id)
                     .map(|now| (id.clone(), now)),
             );

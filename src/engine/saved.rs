@@ -28,7 +28,7 @@ impl Engine {
     /// config's, or that has written since, is blocked. Guardrails are judged afresh.
     pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
         if plan.checksum.is_none()
-            && let Some(stored) = self.journal.plan(plan.id.as_str())?
+            && let Some(stored) = self.store.plans.get(plan.id.as_str())?
         {
             plan = stored;
         }
@@ -38,14 +38,14 @@ impl Engine {
                 session.connect_to(target)?;
             }
         }
-        self.journal.store_plan(&plan)?;
+        self.store.plans.save(&plan)?;
         plan.syncs.retain(|sync| self.is_selected(&sync.name));
         if plan.syncs.is_empty() {
             return Err(Error::new(format!("plan {} has none of the syncs named", plan.id))
                 .hint("leave out `--sync`"));
         }
 
-        if self.journal.is_waiting(&plan.id)? {
+        if self.store.health.is_waiting(&plan.id)? {
             drop_stale(&session, &mut plan).await?;
         }
         session.lock("apply").await?;
@@ -56,7 +56,7 @@ impl Engine {
         for sync in &plan.syncs {
             let address = sync.destination.as_ref().map(|target| &target.address);
             let last = address
-                .map(|address| self.journal.last_write_by_name(&sync.name, address))
+                .map(|address| self.store.history.last_write_by_name(&sync.name, address))
                 .transpose()?
                 .flatten();
             applied.extend(last.filter(|last| last.plan == plan.id).map(|_| sync.name.clone()));
@@ -143,12 +143,14 @@ async fn check(
         session.connection(name, address)
     }?;
 
-    let journal = &session.engine.journal;
-    if let Some(last) = journal.last_write_by_name(name, address)?.filter(|last| last.plan == *id) {
+    let store = &session.engine.store;
+    if let Some(last) =
+        store.history.last_write_by_name(name, address)?.filter(|last| last.plan == *id)
+    {
         return Err(again(format!("plan {id} was already applied, in run {}", last.run)));
     }
-    if let Some(last) = journal.last_write(connection.number_in(journal, reverts, name)?)?
-        && journal.outdates(&last, id, sync.follows.as_ref())?
+    if let Some(last) = store.history.last_write(connection.number_in(store, reverts, name)?)?
+        && store.history.outdates(&last, id, sync.follows.as_ref())?
     {
         return Err(again(format!("plan {id} is out of date: run {} has written since", last.run)));
     }
@@ -156,7 +158,7 @@ async fn check(
         return Err(again(format!("plan {id} would {step}, which the config no longer asks for")));
     }
     // Each of a dataset's steps is taken once: someone may have undone it since, on purpose.
-    let made = connection.made(journal)?;
+    let made = connection.made(store)?;
     if let Some(step) = made
         .filter(|it| it.table.is_some())
         .and_then(|made| sync.steps.iter().find(|step| !made.due.contains(step)))
@@ -212,7 +214,7 @@ async fn judge(session: &Session<'_>, sync: &mut SyncPlan, has_checksum: bool) -
             recount_table(sync, &records, in_view.as_ref());
         }
     }
-    connection.judge(&session.engine.journal, sync)
+    connection.judge(&session.engine.store, sync)
 }
 
 fn difference(planned: &Target, spec: &SyncSpec) -> Option<String> {

@@ -37,7 +37,7 @@ impl Drop for Session<'_> {
 
 fn count_calls(engine: &Engine, connection: &Connection<'_>) {
     if connection.destination.calls() > 0 {
-        _ = engine.journal.count_calls(connection.number, connection.destination.calls());
+        _ = engine.store.health.count_calls(connection.number, connection.destination.calls());
     }
 }
 
@@ -111,7 +111,12 @@ impl<'a> Session<'a> {
     /// The last run that wrote for each sync.
     pub fn last_writes(&self) -> Result<Vec<Option<RunId>>> {
         let last_write = |(sync, _): &(&SyncConfig, _)| {
-            Ok(self.engine.journal.last_write(self.engine.number(sync))?.map(|write| write.run))
+            Ok(self
+                .engine
+                .store
+                .history
+                .last_write(self.engine.number(sync))?
+                .map(|write| write.run))
         };
         self.syncs.iter().map(last_write).collect()
     }
@@ -136,7 +141,7 @@ impl<'a> Session<'a> {
                 None => {
                     settle_earlier_runs(
                         &*connection.destination,
-                        &self.engine.journal,
+                        &self.engine.store,
                         &self.engine.events,
                     )
                     .await
@@ -152,7 +157,7 @@ impl<'a> Session<'a> {
     /// Tells the destination which table an earlier apply has created for it.
     pub fn adopt_table(&self, connection: &Connection<'_>) -> Result<()> {
         connection
-            .made(&self.engine.journal)?
+            .made(&self.engine.store)?
             .and_then(|made| made.table)
             .inspect(|table| connection.destination.adopt(*table));
         Ok(())

@@ -169,7 +169,7 @@ impl<'a> SourceHandle<'a> {
             settings.capabilities().dialect.id_column(),
         )
         .await;
-        self.session.engine.journal.count_calls(connection.number, base.calls())?;
+        self.session.engine.store.health.count_calls(connection.number, base.calls())?;
         fetched
     }
 }
@@ -194,7 +194,7 @@ pub async fn map(
     feed: impl FnOnce(Map<'_>) -> Result<Option<Desired>> + Send + 'static,
 ) -> Result<Desired> {
     let (spec, most_bytes) = (spec.clone(), connection.limits.largest_upload);
-    let formats = engine.journal.learned(connection.number)?.formats;
+    let formats = engine.store.observations.learned(connection.number)?.formats;
     let inspect = move |folder: &Path, path: &str| inspect_file(folder, path, most_bytes);
     let mapped =
         run_blocking(move || feed(&|batches| mapping::map(batches, &spec, &formats, &inspect)))

@@ -33,20 +33,21 @@ pub struct SyncStatus {
 impl Engine {
     /// Makes no call.
     pub fn status(&self) -> Result<Vec<SyncStatus>> {
-        let (journal, now) = (&self.journal, Timestamp::now());
+        let (store, now) = (&self.store, Timestamp::now());
         let mut all = Vec::new();
         for sync in self.syncs() {
             let (name, number) = (sync.name.clone(), self.number(sync));
-            let mut standing = journal.standing(number)?;
-            let (state, detail) = match (journal.pause_of(number)?, &sync.parsed, standing.state) {
-                (Some(reason), ..) => (Condition::Paused, reason),
-                (None, Err(error), _) => (Condition::Failing, error.message.clone()),
-                (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
-                (None, _, Condition::Held) if standing.plan.is_none() => {
-                    (Condition::Ok, "no longer held".to_owned())
-                }
-                (None, _, state) => (state, standing.detail),
-            };
+            let mut standing = store.health.get(number)?;
+            let (state, detail) =
+                match (store.health.pause_of(number)?, &sync.parsed, standing.state) {
+                    (Some(reason), ..) => (Condition::Paused, reason),
+                    (None, Err(error), _) => (Condition::Failing, error.message.clone()),
+                    (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
+                    (None, _, Condition::Held) if standing.plan.is_none() => {
+                        (Condition::Ok, "no longer held".to_owned())
+                    }
+                    (None, _, state) => (state, standing.detail),
+                };
             (standing.state, standing.detail) = (state, detail);
             if !matches!(state, Condition::Paused | Condition::Failing)
                 && let Some(due) = self.overdue_since(sync, now)?
@@ -61,15 +62,15 @@ impl Engine {
             }
             let settings = sync.settings().filter(|_| state != Condition::Paused);
             all.push(SyncStatus {
-                last_run: journal.history(&[number], 1)?.pop(),
+                last_run: store.history.runs(&[number], 1)?.pop(),
                 next_run: settings
                     .and_then(|it| it.due(standing.last_pass, now))
                     .map(|due| due.max(now)),
                 under_way: self.pass_under_way(sync),
                 command: (standing.state != Condition::Ok)
                     .then(|| self.next_command(&name, &standing, None)),
-                unsent_alerts: journal.unsent_alerts(number)?,
-                api_calls_this_month: journal.calls_this_month(number)?,
+                unsent_alerts: store.health.unsent_alerts(number)?,
+                api_calls_this_month: store.health.calls_this_month(number)?,
                 name,
                 standing,
             });
@@ -79,7 +80,7 @@ impl Engine {
 
     /// A sync has to wait for any pass in its base, so none of them may be under way.
     fn overdue_since(&self, sync: &SyncConfig, now: Timestamp) -> Result<Option<Timestamp>> {
-        let from = self.journal.scheduled_from(self.number(sync))?;
+        let from = self.store.health.scheduled_from(self.number(sync))?;
         let due = from.and_then(|from| sync.settings()?.due(Some(from), now));
         let Some(due) = due.filter(|due| now.duration_since(*due) > GRACE) else { return Ok(None) };
         let address =
@@ -95,7 +96,7 @@ impl Engine {
         };
         self.syncs()
             .filter(is_scheduled)
-            .try_for_each(|sync| self.journal.note_scheduled(self.number(sync)))
+            .try_for_each(|sync| self.store.health.note_scheduled(self.number(sync)))
     }
 
     /// Stops the unattended runs of the selected syncs, and returns their names. A pass that is under
@@ -103,7 +104,9 @@ impl Engine {
     pub fn pause(&self) -> Result<Vec<String>> {
         let reason = format!("by hand, at {:.0}", Timestamp::now());
         self.syncs()
-            .map(|sync| self.journal.pause(self.number(sync), &reason).map(|()| sync.name.clone()))
+            .map(|sync| {
+                self.store.health.pause(self.number(sync), &reason).map(|()| sync.name.clone())
+            })
             .collect()
     }
 
@@ -111,7 +114,7 @@ impl Engine {
     pub fn resume(&self) -> Result<Vec<String>> {
         let mut resumed = Vec::new();
         for sync in self.syncs() {
-            if self.journal.resume(self.number(sync))? {
+            if self.store.health.resume(self.number(sync))? {
                 resumed.push(sync.name.clone());
             }
         }

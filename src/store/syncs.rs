@@ -1,12 +1,14 @@
 //! Finds the stored state of each sync of a config, in a journal that other configs may share.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ToSql, params};
 use serde::Serialize;
 
-use super::{Journal, optional_text};
+use super::columns::optional_text;
+use super::database::Database;
 use crate::error::Result;
 use crate::model::{Address, SyncId, TableAddress, TableId};
 use crate::text::fold;
@@ -27,13 +29,18 @@ pub struct StoredSync {
     pub config: Option<PathBuf>,
 }
 
-impl Journal {
+/// The syncs that have used this store.
+pub struct Syncs {
+    pub(super) database: Arc<Database>,
+}
+
+impl Syncs {
     /// The number of each of `ids`, which are the syncs of the config at the absolute path `config`.
     ///
     /// A sync keeps its state if its config is renamed, or if its table is named in another way.
     pub fn register(&self, config: &Path, ids: &[SyncId]) -> Result<Vec<SyncNumber>> {
         // Most commands find every sync as they left it, and then have no need to write.
-        let stored = self.syncs()?;
+        let stored = self.all()?;
         let unchanged = ids.iter().map(|id| {
             let found = find(&stored, config, id)?;
             let is_same = found.config.as_deref() == Some(config) && found.is(id);
@@ -42,7 +49,7 @@ impl Journal {
         if let Some(numbers) = unchanged.collect() {
             return Ok(numbers);
         }
-        self.write(|db| {
+        self.database.write(|db| {
             let stored = stored_syncs(db)?;
             let register = |id| {
                 let found = find(&stored, config, id);
@@ -57,8 +64,8 @@ impl Journal {
     }
 
     /// Every sync, the one with the latest pass first.
-    pub fn syncs(&self) -> Result<Vec<StoredSync>> {
-        self.read(stored_syncs)
+    pub fn all(&self) -> Result<Vec<StoredSync>> {
+        self.database.read(stored_syncs)
     }
 }
 

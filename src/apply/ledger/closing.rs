@@ -12,7 +12,7 @@ impl<'a> Ledger<'a> {
         let Context { shared, destination, schema, target, .. } = self.context;
         WriteVerifier {
             destination: &***destination,
-            journal: shared.journal,
+            store: shared.store,
             schema,
             target,
             part: self.part,
@@ -56,7 +56,7 @@ impl<'a> Ledger<'a> {
         let stepper = StepRunner {
             destination: &***destination,
             settings: *destination_settings,
-            journal: shared.journal,
+            store: shared.store,
         };
         let (mut lines, calls_before) = (taken.lines.clone(), destination.calls());
         for step in plan.steps.iter().filter(|step| !step.comes_first()) {
@@ -70,7 +70,7 @@ impl<'a> Ledger<'a> {
             match shared.stop.run_until_cancelled(stepper.finish(&own.table, step)).await {
                 Some(Ok(line)) => {
                     lines.push(line);
-                    shared.journal.note_steps(self.part, &lines)?;
+                    shared.store.journal.note_steps(self.part, &lines)?;
                 }
                 Some(Err(error)) => self.fail(error),
                 None => _ = self.has_failed(),

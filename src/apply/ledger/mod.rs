@@ -52,10 +52,14 @@ struct Counted {
 
 impl<'a> Ledger<'a> {
     pub fn open(context: &'a Context<'a>, run: &RunId) -> Result<Self> {
-        let part =
-            context.shared.journal.begin_part(run, context.number, context.plan, context.target)?;
+        let part = context.shared.store.journal.begin_sync(
+            run,
+            context.number,
+            context.plan,
+            context.target,
+        )?;
         if !context.taken.lines.is_empty() {
-            context.shared.journal.note_steps(part, &context.taken.lines)?;
+            context.shared.store.journal.note_steps(part, &context.taken.lines)?;
         }
         Ok(Self {
             context,
@@ -84,7 +88,7 @@ impl<'a> Ledger<'a> {
             .or(self.blemish.as_ref())
             .or(self.rejected_batches.first())
             .or(self.no_comments.as_ref());
-        self.context.shared.journal.finish_part(self.part, self.calls, error)
+        self.context.shared.store.journal.finish_sync(self.part, self.calls, error)
     }
 
     pub fn has_failed(&mut self) -> bool {
@@ -106,7 +110,7 @@ impl<'a> Ledger<'a> {
     /// Stops the sync if someone has paused it, and returns whether it did.
     pub fn stop_if_paused(&mut self) -> Result<bool> {
         let Context { shared, number, .. } = self.context;
-        let is_paused = shared.heeds_pauses && shared.journal.pause_of(*number)?.is_some();
+        let is_paused = shared.heeds_pauses && shared.store.health.pause_of(*number)?.is_some();
         if is_paused {
             self.fail(
                 Error::new("the sync was paused")
@@ -182,7 +186,7 @@ impl<'a> Ledger<'a> {
     /// Commits ops that are about to be sent, or that are not after all.
     pub fn announce<'e>(&self, entries: impl IntoIterator<Item = &'e Entry> + Clone) -> Result<()> {
         let shared = self.context.shared;
-        shared.journal.record(self.part, entries.clone())?;
+        shared.store.journal.record(self.part, entries.clone())?;
         entries
             .into_iter()
             .filter(|it| it.state == State::Sending)
@@ -204,7 +208,7 @@ impl<'a> Ledger<'a> {
     fn record(&self, entries: &[Entry]) -> Result<()> {
         let shared = self.context.shared;
         entries.iter().for_each(|entry| shared.own_writes.learn(&self.context.plan.name, entry));
-        if entries.is_empty() { Ok(()) } else { shared.journal.record(self.part, entries) }
+        if entries.is_empty() { Ok(()) } else { shared.store.journal.record(self.part, entries) }
     }
 
     /// Gives up on ops whose new records were never created.

@@ -36,15 +36,17 @@ impl Ledger<'_> {
 
     /// A record with no key can only be told from an older twin by knowing the older ones.
     pub async fn note_recent(&mut self, target: &TargetTable) -> Result<()> {
-        let (journal, table) = (self.context.shared.journal, &target.table);
-        if journal.recent(self.part, table.id)?.is_some() {
+        let (store, table) = (self.context.shared.store, &target.table);
+        if store.journal.recent(self.part, table.id)?.is_some() {
             return Ok(());
         }
         let since = Timestamp::now().saturating_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN);
         let read =
             current::ids(&**self.context.destination, table, Select::CreatedSince(since), None);
         match if self.is_first_load(target) { Ok(<_>::default()) } else { read.await } {
-            Ok(ids) => journal.note_recent(self.part, table.id, &RecentRecords { since, ids })?,
+            Ok(ids) => {
+                store.journal.note_recent(self.part, table.id, &RecentRecords { since, ids })?
+            }
             Err(error) => self.fail(error),
         }
         Ok(())

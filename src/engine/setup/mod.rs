@@ -35,7 +35,7 @@ pub async fn plan(
     let Some(name) = destination.new_table() else {
         return Ok(Setup { spec: connection.spec(&[]).await?, steps: Vec::new(), problems });
     };
-    let made = connection.made(&engine.journal)?;
+    let made = connection.made(&engine.store)?;
     refuse_shared_name(engine, connection, name)?;
     let (mut steps, mut has_rows) = (Vec::new(), true);
     if let (Some(table), Some(TableCreation { due, .. })) = (table, &made) {
@@ -128,11 +128,12 @@ async fn refuse_renamed(
     table: Option<&Table>,
     missing: &[NewField],
 ) -> Result<()> {
-    let (journal, address, config_path) =
-        (&engine.journal, connection.address(), &connection.sync.config_path);
+    let (store, address, config_path) =
+        (&engine.store, connection.address(), &connection.sync.config_path);
     let Some(table) = table else {
         let schema = connection.schema().await?;
-        return match journal
+        return match store
+            .catalog
             .names(address, &address.base)?
             .get(&fold(name))
             .and_then(|id| schema.table(id.as_str().into()))
@@ -148,7 +149,7 @@ async fn refuse_renamed(
             None => Ok(()),
         };
     };
-    let names = journal.names(address, table.id.as_str())?;
+    let names = store.catalog.names(address, table.id.as_str())?;
     for NewField { name, .. } in missing {
         if let Some(now) = names.get(&fold(name)).and_then(|id| table.field(id.as_str().into())) {
             let error = config_path
@@ -164,5 +165,5 @@ async fn refuse_renamed(
             return Err(error.hint(format!("rename it back, or {line} under `fields`{warning}")));
         }
     }
-    journal.remember_names(address, table)
+    store.catalog.remember_names(address, table)
 }

@@ -1,14 +1,23 @@
 //! What unattended runs keep from one pass to the next: states, pauses, alerts and counts of calls.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, Json, SyncNumber, Text, json, number, optional_text, text};
+use super::SyncNumber;
+use super::columns::{Json, Text, json, number, optional_text, text};
+use super::database::Database;
 use crate::error::Result;
 use crate::model::{Alert, Channel, PlanId, SyncHealth};
 
-impl Journal {
-    pub fn standing(&self, sync: SyncNumber) -> Result<SyncHealth> {
+/// What unattended passes keep from one to the next.
+pub struct Health {
+    pub(super) database: Arc<Database>,
+}
+
+impl Health {
+    pub fn get(&self, sync: SyncNumber) -> Result<SyncHealth> {
         let standing = |row: &rusqlite::Row<'_>| {
             Ok(SyncHealth {
                 state: text(row, "state")?,
@@ -21,22 +30,23 @@ impl Journal {
             })
         };
         let select = "SELECT * FROM health WHERE sync = ?";
-        self.read(|db| db.query_row(select, [sync], standing).optional())
+        self.database
+            .read(|db| db.query_row(select, [sync], standing).optional())
             .map(Option::unwrap_or_default)
     }
 
     /// Also queues the alerts, each in the place of any that was never sent, and removes the plans
     /// that waited and no longer do, so that they cannot be approved.
-    pub fn set_standing(
+    pub fn set(
         &self,
         sync: SyncNumber,
         new: &SyncHealth,
         alerts: &[(Channel, &Alert)],
     ) -> Result<()> {
-        let old = self.standing(sync)?;
+        let old = self.get(sync)?;
         let withdraw = "DELETE FROM plans WHERE id = ?1
             AND NOT EXISTS (SELECT 1 FROM health WHERE ?1 IN (plan, announced))";
-        self.write(|db| {
+        self.database.write(|db| {
             let SyncHealth { state, detail, last_pass, failures, plan, announced, reported } = new;
             db.execute(
                 "REPLACE INTO health VALUES (?1, ?, ?, ?, ?, ?, ?, ?, (SELECT scheduled_at FROM health WHERE sync = ?1))",
@@ -66,7 +76,7 @@ impl Journal {
         let latest = |row: &rusqlite::Row<'_>| {
             Ok(optional_text(row, "last_pass")?.max(optional_text(row, "scheduled_at")?))
         };
-        Ok(self.read(|db| db.query_row(select, [sync], latest).optional())?.flatten())
+        Ok(self.database.read(|db| db.query_row(select, [sync], latest).optional())?.flatten())
     }
 
     /// A scheduler has taken the sync on, so from now on its passes can be overdue.
@@ -75,36 +85,37 @@ impl Journal {
             return Ok(());
         }
         let upsert = "INSERT INTO health (sync, scheduled_at) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET scheduled_at = ?2";
-        self.write(|db| db.execute(upsert, params![sync, Text(Timestamp::now())]).map(drop))
+        self.database
+            .write(|db| db.execute(upsert, params![sync, Text(Timestamp::now())]).map(drop))
     }
 
     /// Whether an unattended pass is holding this plan.
     pub fn is_waiting(&self, plan: &PlanId) -> Result<bool> {
         let select = "SELECT 1 FROM health WHERE ? IN (plan, announced)";
-        self.read(|db| db.prepare(select)?.exists([plan.as_str()]))
+        self.database.read(|db| db.prepare(select)?.exists([plan.as_str()]))
     }
 
     /// The sync is writing, so nothing that waited can be applied afterwards.
     pub fn release_hold(&self, sync: SyncNumber) -> Result<()> {
         let update = "UPDATE health SET plan = NULL, announced = NULL WHERE sync = ?";
-        self.write(|db| db.execute(update, [sync]).map(drop))
+        self.database.write(|db| db.execute(update, [sync]).map(drop))
     }
 
     /// Why the sync is paused, if it is.
     pub fn pause_of(&self, sync: SyncNumber) -> Result<Option<String>> {
         let select = "SELECT reason FROM pauses WHERE sync = ?";
-        self.read(|db| db.query_row(select, [sync], |row| row.get(0)).optional())
+        self.database.read(|db| db.query_row(select, [sync], |row| row.get(0)).optional())
     }
 
     pub fn pause(&self, sync: SyncNumber, reason: &str) -> Result<()> {
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("REPLACE INTO pauses VALUES (?, ?)", params![sync, reason]).map(drop)
         })
     }
 
     /// Returns whether it was paused.
     pub fn resume(&self, sync: SyncNumber) -> Result<bool> {
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("UPDATE health SET failures = 0 WHERE sync = ?", [sync])?;
             let was_paused = db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0;
 if was_paused {
@@ -122,7 +133,7 @@ Ok(was_paused)
         }
         let claim = "UPDATE alerts SET claimed_at = unixepoch()
             WHERE sync = ? AND coalesce(claimed_at, 0) < unixepoch() - 300 RETURNING channel, alert";
-        self.write(|db| {
+        self.database.write(|db| {
             db.prepare(claim)?
                 .query_map([sync], |row| Ok((text(row, "channel")?, json(row, "alert")?)))?
                 .collect()
@@ -139,22 +150,23 @@ Ok(was_paused)
         let action =
             if was_sent { "DELETE FROM alerts" } else { "UPDATE alerts SET claimed_at = NULL" };
         let statement = format!("{action} WHERE sync = ? AND channel = ? AND alert = ?");
-        self.write(|db| db.execute(&statement, params![sync, Text(channel), Json(alert)]).map(drop))
+        self.database
+            .write(|db| db.execute(&statement, params![sync, Text(channel), Json(alert)]).map(drop))
     }
 
     pub fn unsent_alerts(&self, sync: SyncNumber) -> Result<usize> {
         let select = "SELECT count(*) AS number FROM alerts WHERE sync = ?";
-        self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
+        self.database.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
     }
 
     pub fn count_calls(&self, sync: SyncNumber, calls: usize) -> Result<()> {
         let insert = "INSERT INTO calls VALUES (?1, strftime('%Y-%m'), ?2) ON CONFLICT DO UPDATE SET calls = calls + ?2";
-        self.write(|db| db.execute(insert, params![sync, calls as i64]).map(drop))
+        self.database.write(|db| db.execute(insert, params![sync, calls as i64]).map(drop))
     }
 
     /// By the calendar in UTC.
     pub fn calls_this_month(&self, sync: SyncNumber) -> Result<usize> {
         let select = "SELECT coalesce(sum(calls), 0) AS number FROM calls WHERE sync = ? AND month = strftime('%Y-%m')";
-        self.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
+        self.database.read(|db| db.query_row(select, [sync], |row| number(row, "number")))
     }
 }

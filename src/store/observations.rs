@@ -1,9 +1,13 @@
 //! What runs have shown of sources and servers, for later plans to go by.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Journal, Json, SyncNumber, Text, address_column, json, text};
+use super::SyncNumber;
+use super::columns::{Json, Text, address_column, json, text};
+use super::database::Database;
 use crate::error::Result;
 use crate::model::{
     Address, Cells, Change, Entry, Fetch, FieldId, File, FileObservations, FileSource, Learned,
@@ -13,23 +17,17 @@ use crate::model::{
 /// After so long, a file that has not arrived is not going to, and its URL is worth another try.
 const FETCH_OVERDUE: SignedDuration = SignedDuration::from_hours(1);
 
-impl Journal {
-    pub fn remember_small_batches(&self, address: &Address) -> Result<()> {
-        let insert = "REPLACE INTO small_batches VALUES (?, ?, datetime())";
-        self.write(|db| db.execute(insert, [&address.server, &address.base]).map(drop))
-    }
+/// What was seen of sources and servers, which later plans need in order to converge.
+pub struct Observations {
+    pub(super) database: Arc<Database>,
+}
 
-    /// Forgotten after a month, because Airtable raises its limits without notice.
-    pub fn needs_small_batches(&self, address: &Address) -> Result<bool> {
-        let select = "SELECT 1 FROM small_batches
-            WHERE server = ? AND base = ? AND learned_at > datetime('now', '-30 days')";
-        self.read(|db| db.prepare(select)?.exists([&address.server, &address.base]))
-    }
-
+impl Observations {
     pub fn learned(&self, sync: SyncNumber) -> Result<Learned> {
         let select = "SELECT learned FROM learned WHERE sync = ?";
-        let learned =
-            self.read(|db| db.query_row(select, [sync], |row| json(row, "learned")).optional())?;
+        let learned = self
+            .database
+            .read(|db| db.query_row(select, [sync], |row| json(row, "learned")).optional())?;
         Ok(learned.unwrap_or_default())
     }
 
@@ -37,7 +35,7 @@ impl Journal {
         if self.learned(sync)? == *learned {
             return Ok(());
         }
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("REPLACE INTO learned VALUES (?, ?)", params![sync, Json(learned)]).map(drop)
         })
     }
@@ -48,7 +46,7 @@ impl Journal {
         }
         let address = address_column(address);
         let arrived = "DELETE FROM fetches WHERE address = ? AND field = ? AND record = ? AND fingerprint = ?";
-        self.write(|db| {
+        self.database.write(|db| {
             for Fetch { field, record, fingerprint } in &news.arrived {
                 db.prepare_cached(arrived)?.execute([
                     &address,
@@ -72,7 +70,7 @@ impl Journal {
             )
         };
         let values = params![address_column(address), Json(fields)];
-        self.read(|db| {
+        self.database.read(|db| {
             let (mut memory, mut rewrites, mut origins) = (
                 Memory::default(),
                 db.prepare(&select("rewrites"))?,
@@ -110,7 +108,7 @@ impl Journal {
 }
 
 /// Notes how the server took the cells of an entry that is done.
-pub(super) fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
+pub fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
     note_fetches(db, address, entry)?;
     if matches!(entry.op.change, Change::Delete { .. }) {
         return Ok(());

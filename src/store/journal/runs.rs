@@ -1,16 +1,24 @@
 //! Beginning and ending a run, and each sync's part in one.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
-use rusqlite::params;
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
-use super::history::tally;
-use super::{Journal, Json, SyncNumber, Text};
+use super::Journal;
 use crate::error::{Error, Result};
-use crate::model::{Action, Origin, Plan, RunId, Status, SyncPlan, Target};
+use crate::model::{Action, Origin, Plan, RecordId, RunId, Status, SyncPlan, TableId, Target};
+use crate::store::columns::{Json, Text, json};
+use crate::store::rows::tally;
+use crate::store::{SyncNumber, SyncRunId};
 
-/// One sync's part in one run.
-#[derive(Debug, Clone, Copy)]
-pub struct SyncRunId(pub(super) i64);
+/// The records of a table that were created after `since`, as of some moment.
+#[derive(Serialize, Deserialize)]
+pub struct RecentRecords {
+    pub since: Timestamp,
+    pub ids: HashSet<RecordId>,
+}
 
 impl Journal {
     pub fn begin_run(&self, plan: &Plan) -> Result<RunId> {
@@ -19,11 +27,11 @@ impl Journal {
         let insert = "INSERT INTO runs (id, plan, reverts, started_at) VALUES (?, ?, ?, ?)";
         let values =
             params![Text(&id), Text(&plan.id), Text(&plan.reverts), Text(Timestamp::now())];
-        self.write(|db| db.execute(insert, values))?;
+        self.database.write(|db| db.execute(insert, values))?;
         Ok(id)
     }
 
-    pub fn begin_part(
+    pub fn begin_sync(
         &self,
         run: &RunId,
         number: SyncNumber,
@@ -52,7 +60,7 @@ impl Journal {
             sync.status == Status::Held,
             linked_creates as i64
         ];
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("INSERT OR IGNORE INTO targets (target) VALUES (?)", [Json(target)])?;
             db.execute(insert, values).map(|_| SyncRunId(db.last_insert_rowid()))
         })
@@ -60,20 +68,20 @@ impl Journal {
 
     /// Replaces the part's list of the steps that were taken.
     pub fn note_steps(&self, part: SyncRunId, steps: &[String]) -> Result<()> {
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("UPDATE parts SET steps = ? WHERE id = ?", params![Json(steps), part.0])
                 .map(drop)
         })
     }
 
-    pub fn finish_part(
+    pub fn finish_sync(
         &self,
         part: SyncRunId,
         api_calls: usize,
         error: Option<&Error>,
     ) -> Result<()> {
         let update = "UPDATE parts SET api_calls = ?, error = ?, tally = ? WHERE id = ?";
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute(
                 update,
                 params![api_calls as i64, error.map(Json), Json(tally(db, part)?), part.0],
@@ -84,6 +92,29 @@ impl Journal {
 
     pub fn finish_run(&self, run: &RunId) -> Result<()> {
         let update = "UPDATE runs SET finished_at = ? WHERE id = ?";
-        self.write(|db| db.execute(update, params![Text(Timestamp::now()), Text(run)]).map(drop))
+        self.database
+            .write(|db| db.execute(update, params![Text(Timestamp::now()), Text(run)]).map(drop))
+    }
+
+    pub fn note_recent(
+        &self,
+        part: SyncRunId,
+        table: TableId,
+        recent: &RecentRecords,
+    ) -> Result<()> {
+        self.database.write(|db| {
+            db.execute(
+                "INSERT INTO recent VALUES (?, ?, ?)",
+                params![part.0, Text(table), Json(recent)],
+            )
+            .map(drop)
+        })
+    }
+
+    pub fn recent(&self, part: SyncRunId, table: TableId) -> Result<Option<RecentRecords>> {
+        let select = "SELECT recent FROM recent WHERE part = ? AND table_id = ?";
+        self.database.read(|db| {
+            db.query_row(select, params![part.0, Text(table)], |row| json(row, "recent")).optional()
+        })
     }
 }

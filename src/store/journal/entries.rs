@@ -1,13 +1,14 @@
 //! What became of each op.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
+use rusqlite::params;
 
-use super::{
-    Journal, Json, SyncNumber, SyncRunId, Text, address_column, json, memory, optional_text, text,
-};
+use super::Journal;
 use crate::error::Result;
-use crate::model::{Address, Change, Entry, Op, State, Target};
+use crate::model::{Address, Change, Entry, State, Target};
+use crate::store::columns::{Json, Text, address_column, json, text};
+use crate::store::rows::{address_of, entries_of, entry};
+use crate::store::{SyncNumber, SyncRunId, observations};
 
 /// The entries of one part that may or may not have been written.
 pub struct UncertainWrites {
@@ -28,7 +29,7 @@ impl Journal {
         entries: impl IntoIterator<Item = &'a Entry>,
     ) -> Result<()> {
         let now = Timestamp::now().to_string();
-        self.write(|db| {
+        self.database.write(|db| {
             db.prepare_cached("UPDATE parts SET tally = NULL WHERE id = ? AND tally IS NOT NULL")?
                 .execute([part.0])?;
             let address = address_column(&address_of(db, part)?);
@@ -37,7 +38,7 @@ impl Journal {
             )?;
             for entry @ Entry { state, op, stored, reason, .. } in entries {
                 if *state == State::Done {
-                    memory::learn(db, &address, entry)?;
+                    observations::learn(db, &address, entry)?;
                 }
                 let restores = match &op.change {
                     Change::Create { restores, .. } => restores.as_ref(),
@@ -63,7 +64,7 @@ impl Journal {
     /// The number of the newest entry.
     pub fn last_entry(&self) -> Result<i64> {
         let select = "SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'entries'), 0)";
-        self.read(|db| db.query_row(select, [], |row| row.get(0)))
+        self.database.read(|db| db.query_row(select, [], |row| row.get(0)))
     }
 
     /// Visits the base's entries that came after the one with this number.
@@ -75,7 +76,7 @@ impl Journal {
     ) -> Result<()> {
         let select = "SELECT entries.* FROM entries CROSS JOIN parts ON parts.id = part
             WHERE serial > ? AND server = ? AND base = ?";
-        self.read(|db| {
+        self.database.read(|db| {
             let values = params![entry_number, address.server, address.base];
             db.prepare(select)?
                 .query_map(values, entry)?
@@ -86,7 +87,7 @@ impl Journal {
     pub fn has_uncertain_writes(&self, sync: SyncNumber) -> Result<bool> {
         let select = "SELECT 1 FROM parts WHERE sync_id = ?
             AND id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain'))";
-        self.read(|db| db.prepare(select)?.exists([sync]))
+        self.database.read(|db| db.prepare(select)?.exists([sync]))
     }
 
     /// Call this holding the base's lock: what is still being sent then belongs to a dead run.
@@ -98,7 +99,7 @@ impl Journal {
             "UPDATE entries SET state = 'uncertain', written_at = ?, reason = 'the run was killed'
             WHERE part = ? AND state = 'sending'";
         let since = "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state IN ('sending', 'uncertain')";
-        self.write(|db| {
+        self.database.write(|db| {
             let parts: Vec<(SyncRunId, Target)> = db
                 .prepare(parts)?
                 .query_map([&address.server, &address.base], |row| {
@@ -121,29 +122,4 @@ impl Journal {
             parts.into_iter().map(doubt).collect()
         })
     }
-}
-
-pub(super) fn address_of(db: &Connection, part: SyncRunId) -> rusqlite::Result<Address> {
-    db.prepare_cached("SELECT server, base FROM parts WHERE id = ?")?
-        .query_row([part.0], |row| Ok(Address { server: row.get(0)?, base: row.get(1)? }))
-}
-
-pub(super) fn entries_of(
-    db: &Connection,
-    part: SyncRunId,
-    states: &[State],
-) -> rusqlite::Result<Vec<Entry>> {
-    let select = "SELECT * FROM entries WHERE part = ? AND state IN (SELECT value FROM json_each(?)) ORDER BY op_id";
-    db.prepare_cached(select)?.query_map(params![part.0, Json(states)], entry)?.collect()
-}
-
-fn entry(row: &rusqlite::Row<'_>) -> rusqlite::Result<Entry> {
-    let op: Op = json(row, "op")?;
-    Ok(Entry {
-        state: text(row, "state")?,
-        created: optional_text(row, "record")?.filter(|_| op.change.record().is_none()),
-        op,
-        stored: json(row, "stored")?,
-        reason: row.get("reason")?,
-    })
 }

@@ -9,7 +9,7 @@ impl Journal {
     /// Returns the hash under which the bytes are kept, once however many attachments had them.
     pub fn save_file(&self, attachment: &str, bytes: &[u8]) -> Result<String> {
         let hash = blake3::hash(bytes).to_string();
-        self.write(|db| {
+        self.database.write(|db| {
             db.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", params![hash, bytes])?;
             db.execute(
                 "REPLACE INTO saved_attachments VALUES (?, ?, datetime())",
@@ -22,11 +22,11 @@ impl Journal {
     pub fn saved_hash(&self, attachment: &str) -> Result<Option<String>> {
         let touch =
             "UPDATE saved_attachments SET saved_at = datetime() WHERE id = ? RETURNING hash";
-        self.write(|db| db.query_row(touch, [attachment], |row| row.get(0)).optional())
+        self.database.write(|db| db.query_row(touch, [attachment], |row| row.get(0)).optional())
     }
 
     pub fn saved_file(&self, hash: &str) -> Result<Option<Vec<u8>>> {
-        self.read(|db| {
+        self.database.read(|db| {
             db.query_row("SELECT bytes FROM files WHERE hash = ?", [hash], |row| row.get(0))
                 .optional()
         })

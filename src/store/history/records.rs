@@ -3,23 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use compact_str::CompactString;
-use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
-use super::entries::address_of;
-use super::{Journal, Json, SyncRunId, Text, json, text};
+use super::History;
 use crate::error::Result;
 use crate::model::{
-    Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, Ref, RunId, TableId,
+    Address, Cells, Change, FieldId, NewRecord, Op, OpId, PlanId, RecordId, Ref, RunId,
 };
-
-/// The records of a table that were created after `since`, as of some moment.
-#[derive(Serialize, Deserialize)]
-pub struct RecentRecords {
-    pub since: Timestamp,
-    pub ids: HashSet<RecordId>,
-}
+use crate::store::SyncRunId;
+use crate::store::columns::{json, text};
+use crate::store::rows::address_of;
 
 /// A whole record, or one cell of it.
 type Touched = HashSet<(RecordId, Option<FieldId>)>;
@@ -27,34 +20,12 @@ type Touched = HashSet<(RecordId, Option<FieldId>)>;
 /// Passes the parts in the base `?2` of the server `?1`. Ids repeat in a duplicated base.
 const IN_BASE: &str = "server = ?1 AND base = ?2";
 
-impl Journal {
-    pub fn note_recent(
-        &self,
-        part: SyncRunId,
-        table: TableId,
-        recent: &RecentRecords,
-    ) -> Result<()> {
-        self.write(|db| {
-            db.execute(
-                "INSERT INTO recent VALUES (?, ?, ?)",
-                params![part.0, Text(table), Json(recent)],
-            )
-            .map(drop)
-        })
-    }
-
-    pub fn recent(&self, part: SyncRunId, table: TableId) -> Result<Option<RecentRecords>> {
-        let select = "SELECT recent FROM recent WHERE part = ? AND table_id = ?";
-        self.read(|db| {
-            db.query_row(select, params![part.0, Text(table)], |row| json(row, "recent")).optional()
-        })
-    }
-
+impl History {
     /// The records made in its base by the run that `part` belongs to, and by later ones.
     pub fn created_since(&self, part: SyncRunId) -> Result<HashSet<RecordId>> {
         let select = format!("SELECT record FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE}
              AND run >= (SELECT run FROM parts WHERE id = ?3) AND state = 'done' AND action = 'create'");
-        self.read(|db| {
+        self.database.read(|db| {
             let Address { server, base } = address_of(db, part)?;
             db.prepare(&select)?
                 .query_map(params![server, base, part.0], |row| text(row, "record"))?
@@ -72,12 +43,12 @@ impl Journal {
                 text(row, "record")?,
             ))
         };
-        self.read(|db| db.prepare(select)?.query_map([plan.as_str()], made)?.collect())
+        self.database.read(|db| db.prepare(select)?.query_map([plan.as_str()], made)?.collect())
     }
 
     /// The id that a record has today, after however many deletes that were reverted.
     pub fn current_id(&self, address: &Address, record: &RecordId) -> Result<RecordId> {
-        self.read(|db| current_id(db, address, record))
+        self.database.read(|db| current_id(db, address, record))
     }
 
     pub fn has_deleted(&self, address: &Address, record: &RecordId) -> Result<bool> {
@@ -85,7 +56,7 @@ impl Journal {
             "SELECT 1 FROM entries CROSS JOIN parts ON parts.id = part
              WHERE {IN_BASE} AND action = 'delete' AND record = ?3 AND state = 'done'"
         );
-        self.read(|db| {
+        self.database.read(|db| {
             db.prepare_cached(&select)?.exists([&address.server, &address.base, record.as_str()])
         })
     }
@@ -95,14 +66,15 @@ impl Journal {
         let select = format!("SELECT 1 FROM parts
              WHERE id IN (SELECT max(parts.id) FROM runs JOIN parts ON run = seq WHERE {IN_BASE} AND reverts = ?3 GROUP BY sync)
              AND planned > (SELECT count(*) FROM entries WHERE part = parts.id AND state IN ('done', 'unneeded', 'conflict'))");
-        self.read(|db| db.prepare(&select)?.exists([&address.server, &address.base, run.as_str()]))
+        self.database
+            .read(|db| db.prepare(&select)?.exists([&address.server, &address.base, run.as_str()]))
     }
 
     /// The ids of the attachments that reverts have added since `run`.
     pub fn files_restored_since(&self, run: &RunId) -> Result<HashSet<CompactString>> {
         let select = "SELECT stored FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
             WHERE reverts IS NOT NULL AND seq > (SELECT seq FROM runs WHERE id = ?) AND state = 'done'";
-        self.read(|db| {
+        self.database.read(|db| {
             let mut ids = HashSet::new();
             for stored in
                 db.prepare(select)?.query_map([run.as_str()], |row| json::<Cells>(row, "stored"))?
@@ -126,7 +98,7 @@ impl Journal {
              WHERE {IN_BASE} AND reverts = ?3 AND state = 'done' AND op ->> 'origin' = 'revert'
              AND action IN ('create', 'update') ORDER BY seq"
         );
-        self.read(|db| {
+        self.database.read(|db| {
             let (mut select, mut unrestored) = (db.prepare(&select)?, HashMap::new());
             let mut rows = select.query([&address.server, &address.base, run.as_str()])?;
             while let Some(row) = rows.next()? {
@@ -154,7 +126,7 @@ impl Journal {
                 SELECT seq, id, reverts FROM runs WHERE reverts = ?
                 UNION SELECT runs.seq, runs.id, runs.reverts FROM runs JOIN chain ON runs.reverts = chain.id)
             SELECT * FROM chain ORDER BY seq DESC";
-        self.read(|db| {
+        self.database.read(|db| {
             let mut undone: HashMap<RunId, Touched> = HashMap::new();
             let (mut chain, revert) = (db.prepare(chain)?, |row: &rusqlite::Row<'_>| {
                 Ok((row.get("seq")?, text(row, "id")?, text(row, "reverts")?))

@@ -1,11 +1,14 @@
 //! When `for_each` last asked about each record.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Journal, SyncNumber, Text, optional_text, text};
+use super::SyncNumber;
+use super::columns::{Text, optional_text, text};
+use super::database::Database;
 use crate::error::Result;
 use crate::model::RecordId;
 
@@ -15,29 +18,30 @@ pub struct LastLookup {
     pub empty_request: Option<String>,
 }
 
-impl Journal {
-    pub fn asked(&self, sync: SyncNumber) -> Result<HashMap<RecordId, LastLookup>> {
+/// When `for_each` last sent a request for each record.
+pub struct Lookups {
+    pub(super) database: Arc<Database>,
+}
+
+impl Lookups {
+    pub fn last(&self, sync: SyncNumber) -> Result<HashMap<RecordId, LastLookup>> {
         let asked = |row: &rusqlite::Row<'_>| {
             let (at, empty_request) =
                 (text(row, "requested_at")?, optional_text(row, "empty_request")?);
             Ok((text(row, "record")?, LastLookup { at, empty_request }))
         };
-        self.read(|db| {
+        self.database.read(|db| {
             db.prepare("SELECT * FROM lookups WHERE sync = ?")?.query_map([sync], asked)?.collect()
         })
     }
 
     /// Takes each record with its [`LastLookup::empty_request`].
-    pub fn note_asked(
-        &self,
-        sync: SyncNumber,
-        records: &[(&RecordId, Option<String>)],
-    ) -> Result<()> {
+    pub fn record(&self, sync: SyncNumber, records: &[(&RecordId, Option<String>)]) -> Result<()> {
         if records.is_empty() {
             return Ok(());
         }
         let now = Timestamp::now();
-        self.write(|db| {
+        self.database.write(|db| {
             let mut insert = db.prepare("REPLACE INTO lookups VALUES (?, ?, ?, ?)")?;
             records.iter().try_for_each(|(record, empty_request)| {
                 insert.execute(params![sync, record.as_str(), Text(now), empty_request]).map(drop)

@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde::Serialize;
 
-use super::history::SELECTED;
-use super::{Journal, Json, SyncNumber};
+use super::Journal;
 use crate::error::Result;
+use crate::store::SyncNumber;
+use crate::store::columns::Json;
+use crate::store::rows::SELECTED;
 
 /// What pruning removed.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -40,8 +42,8 @@ impl Journal {
         // A run marks each file that it relies on, so one last marked before any remaining run is free.
         let forget_files = "DELETE FROM saved_attachments
             WHERE unixepoch(saved_at) < coalesce((SELECT min(unixepoch(started_at)) FROM runs), unixepoch() + 1)";
-        let (size, seconds) = (self.read(size_of)?, before.as_duration().as_secs_f64());
-        let mut pruned = self.write(|db| {
+        let (size, seconds) = (self.database.read(size_of)?, before.as_duration().as_secs_f64());
+        let mut pruned = self.database.write(|db| {
             let due = format!("FROM runs WHERE {is_old} AND {is_settled} AND NOT {is_needed}");
 // A mirror that has yet to learn of these runs' writes never would.
 let forget_mirrors = format!("UPDATE feeds SET version = version + 1, following = json_set(following, '$.mirrors', json_object())
@@ -63,8 +65,8 @@ db.execute("DELETE FROM targets WHERE id NOT IN (SELECT target FROM parts)", [])
             )?;
             Ok(Pruned { runs, files, bytes: 0, unsettled })
         })?;
-        self.read(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))?;
-        pruned.bytes = size.saturating_sub(self.read(size_of)?);
+        self.database.read(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))?;
+        pruned.bytes = size.saturating_sub(self.database.read(size_of)?);
         Ok(pruned)
     }
 }

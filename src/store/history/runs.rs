@@ -5,15 +5,12 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::entries::entries_of;
-use super::plans::WROTE;
-use super::{Journal, Json, SyncNumber, SyncRunId, Text, json, number, text};
+use super::History;
 use crate::error::Result;
-use crate::model::{Run, RunId, RunSync, State, Tally, Target};
-
-/// Passes the parts of the syncs whose numbers are in the JSON list `?1`. The `+` keeps SQLite from
-/// going by the index of syncs, and then having to sort all of their runs.
-pub(super) const SELECTED: &str = "(+sync_id IN (SELECT value FROM json_each(?1)))";
+use crate::model::{Address, PlanId, Run, RunId, RunSync, State, Target};
+use crate::store::columns::{Json, Text, json, text};
+use crate::store::rows::{SELECTED, entries_of, tally};
+use crate::store::{SyncNumber, SyncRunId};
 
 /// Passes the parts whose syncs are named in the JSON list `?1`, or all if it is empty.
 const NAMED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
@@ -22,10 +19,21 @@ const NAMED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
 const PARTS: &str = "SELECT runs.id, plan, reverts, started_at, finished_at, parts.id, sync, target, api_calls, error, tally, steps
     FROM runs CROSS JOIN parts ON run = seq";
 
-impl Journal {
+/// The condition on `parts` for a sync that wrote, or may have.
+const WROTE: &str = "EXISTS (SELECT 1 FROM entries
+    WHERE entries.part = parts.id AND state IN ('done', 'sending', 'uncertain'))";
+
+#[derive(Debug)]
+pub struct LastWrite {
+    pub run: RunId,
+    pub plan: PlanId,
+    seq: i64,
+}
+
+impl History {
     /// The newest `most` runs of any of `syncs`, without their entries and their tables' fields.
-    pub fn history(&self, syncs: &[SyncNumber], most: usize) -> Result<Vec<Run>> {
-        self.read(|db| {
+    pub fn runs(&self, syncs: &[SyncNumber], most: usize) -> Result<Vec<Run>> {
+        self.database.read(|db| {
             let mut select =
                 db.prepare(&format!("{PARTS} WHERE {SELECTED} ORDER BY seq DESC, parts.id"))?;
             let (mut rows, mut runs) = (select.query([Json(syncs)])?, Vec::<Run>::new());
@@ -54,7 +62,7 @@ impl Journal {
 
     /// A run's parts for `syncs` (none means all), with the entries that are in one of `states`.
     pub fn run(&self, id: &str, syncs: &[String], states: &[State]) -> Result<Option<Run>> {
-        self.read(|db| {
+        self.database.read(|db| {
             let mut select =
                 db.prepare(&format!("{PARTS} WHERE {NAMED} AND runs.id = ?2 ORDER BY parts.id"))?;
             let (mut rows, mut found) = (select.query(params![Json(syncs), id])?, None);
@@ -66,16 +74,17 @@ impl Journal {
     }
 
     /// The sync that the run's part of this name belongs to.
-    pub fn sync_of_part(&self, run: &RunId, name: &str) -> Result<Option<SyncNumber>> {
+    pub fn sync_of(&self, run: &RunId, name: &str) -> Result<Option<SyncNumber>> {
         let select =
             "SELECT sync_id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
-        self.read(|db| db.query_row(select, [run.as_str(), name], |row| row.get(0)).optional())
+        self.database
+            .read(|db| db.query_row(select, [run.as_str(), name], |row| row.get(0)).optional())
     }
 
-    pub fn part_of(&self, run: &RunId, name: &str) -> Result<Option<SyncRunId>> {
+    pub fn sync_run_of(&self, run: &RunId, name: &str) -> Result<Option<SyncRunId>> {
         let select =
             "SELECT parts.id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
-        self.read(|db| {
+        self.database.read(|db| {
             db.query_row(select, [run.as_str(), name], |row| row.get(0).map(SyncRunId)).optional()
         })
     }
@@ -84,7 +93,57 @@ impl Journal {
         let select = format!(
             "SELECT runs.id FROM parts JOIN runs ON seq = run WHERE {SELECTED} AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
         );
-        self.read(|db| db.query_row(&select, [Json(syncs)], |row| text(row, "id")).optional())
+        self.database
+            .read(|db| db.query_row(&select, [Json(syncs)], |row| text(row, "id")).optional())
+    }
+
+    pub fn last_write(&self, sync: SyncNumber) -> Result<Option<LastWrite>> {
+        self.last_write_where("sync_id = ?", [sync])
+    }
+
+    /// The last write in this base by any config's sync of this name.
+    pub fn last_write_by_name(&self, name: &str, address: &Address) -> Result<Option<LastWrite>> {
+        self.last_write_where(
+            "sync = ? AND server = ? AND base = ?",
+            [name, &address.server, &address.base],
+        )
+    }
+
+    fn last_write_where(
+        &self,
+        condition: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Option<LastWrite>> {
+        let select = format!(
+            "SELECT runs.id, plan, seq FROM parts JOIN runs ON seq = run
+             WHERE {condition} AND {WROTE} ORDER BY parts.id DESC LIMIT 1"
+        );
+        self.database.read(|db| {
+            db.query_row(&select, values, |row| {
+                Ok(LastWrite {
+                    run: text(row, "id")?,
+                    plan: text(row, "plan")?,
+                    seq: row.get("seq")?,
+                })
+            })
+            .optional()
+        })
+    }
+
+    /// Whether `write` came after the stored `plan` was made. A plan from another machine follows
+    /// a run that is not known here, so it counts from when this journal first saw it.
+    pub fn outdates(
+        &self,
+        write: &LastWrite,
+        plan: &PlanId,
+        follows: Option<&RunId>,
+    ) -> Result<bool> {
+        let select = "SELECT coalesce(
+            (SELECT seq FROM runs WHERE id = ?), (SELECT seen_after FROM plans WHERE id = ?), 0)";
+        let basis: i64 = self.database.read(|db| {
+            db.query_row(select, params![Text(follows), Text(plan)], |row| row.get(0))
+        })?;
+        Ok(write.seq > basis)
     }
 }
 
@@ -121,24 +180,4 @@ fn part(
         steps: row.get::<_, Json<_>>(11)?.0,
         entries: if states.is_empty() { Vec::new() } else { entries_of(db, id, states)? },
     })
-}
-
-pub(super) fn tally(db: &Connection, part: SyncRunId) -> rusqlite::Result<Tally> {
-    let plan = |row: &Row<'_>| {
-        Ok((number(row, "planned")?, number(row, "skipped")?, number(row, "taken")?))
-    };
-    let select = "SELECT *, json_array_length(steps) AS taken FROM parts WHERE id = ?";
-    let (planned, skipped, steps) = db.prepare_cached(select)?.query_row([part.0], plan)?;
-    let (mut tally, mut unrecorded) =
-        (Tally { skipped, steps, ..Tally::default() }, planned.saturating_sub(steps));
-    let mut counts = db.prepare_cached("SELECT state, action, count(*) AS number FROM entries WHERE part = ? GROUP BY state, action")?;
-    let mut counts = counts.query([part.0])?;
-    while let Some(count) = counts.next()? {
-        let ops = number(count, "number")?;
-        tally.add(text(count, "state")?, text(count, "action")?, ops);
-        unrecorded = unrecorded.saturating_sub(ops);
-    }
-    // A killed run never got to the ops that have no entry.
-    tally.unsent += unrecorded;
-    Ok(tally)
 }

@@ -1,39 +1,47 @@
 //! What keeps a table or a field from being created twice.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Journal, Json, address_column, json};
+use super::columns::{Json, address_column, json};
+use super::database::Database;
 use crate::error::Result;
 use crate::model::{Address, Table, TableCreation};
 use crate::text::fold;
 
-impl Journal {
-    pub fn made(&self, address: &Address, name: &str) -> Result<Option<TableCreation>> {
+/// The tables that syncs have created, and the names that tables and fields have had.
+pub struct Catalog {
+    pub(super) database: Arc<Database>,
+}
+
+impl Catalog {
+    pub fn creation(&self, address: &Address, name: &str) -> Result<Option<TableCreation>> {
         let select = "SELECT made FROM made WHERE server = ? AND name = ?";
-        self.read(|db| {
+        self.database.read(|db| {
             db.query_row(select, [&address.server, &fold(name)], |row| json(row, "made")).optional()
         })
     }
 
-    pub fn note_made(
+    pub fn set_creation(
         &self,
         address: &Address,
         name: &str,
         made: Option<&TableCreation>,
     ) -> Result<()> {
-        self.write(|db| match made {
-            Some(made) => db.execute(
-                "REPLACE INTO made VALUES (?, ?, ?)",
-                params![address.server, fold(name), Json(made)],
-            ),
-            None => db.execute(
-                "DELETE FROM made WHERE server = ? AND name = ?",
-                [&address.server, &fold(name)],
-            ),
-        })
-        .map(drop)
+        self.database
+            .write(|db| match made {
+                Some(made) => db.execute(
+                    "REPLACE INTO made VALUES (?, ?, ?)",
+                    params![address.server, fold(name), Json(made)],
+                ),
+                None => db.execute(
+                    "DELETE FROM made WHERE server = ? AND name = ?",
+                    [&address.server, &fold(name)],
+                ),
+            })
+            .map(drop)
     }
 
     /// The ids that the tables of a base, or the fields of a table, have had, by folded name.
@@ -41,7 +49,8 @@ impl Journal {
         let select =
             "SELECT name, id FROM names WHERE address IN ('', ?) AND owner = ? ORDER BY address";
         let values = [&address_column(address), owner];
-        self.read(|db| db.prepare(select)?.query_map(values, |row| row.try_into())?.collect())
+        self.database
+            .read(|db| db.prepare(select)?.query_map(values, |row| row.try_into())?.collect())
     }
 
     pub fn remember_names(&self, address: &Address, table: &Table) -> Result<()> {
@@ -52,7 +61,7 @@ impl Journal {
         let all = fields.chain([(address.base.as_str(), fold(&table.name), table.id.as_str())]);
         let upsert = "INSERT INTO names VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET id = ?4 WHERE id != ?4";
         let address = address_column(address);
-        self.write(|db| {
+        self.database.write(|db| {
             for (owner, name, id) in all {
                 db.prepare_cached(upsert)?.execute([&address, owner, &name, id])?;
             }

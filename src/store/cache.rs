@@ -1,8 +1,11 @@
 //! Copies of tables, and the place in each base's change feed up to which they are known.
 
+use std::sync::Arc;
+
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
-use super::{Journal, Json, Text, failure, json};
+use super::columns::{Json, Text, json};
+use super::database::{Database, failure};
 use crate::error::Result;
 use crate::model::{Address, FeedState, FieldId, Record, RecordId, TableId, Value};
 
@@ -19,12 +22,18 @@ pub struct MirrorUpdate<'a> {
     pub found: Vec<&'a Record>,
 }
 
-impl Journal {
+/// What only saves calls. Losing it changes no plan.
+pub struct Cache {
+    pub(super) database: Arc<Database>,
+}
+
+impl Cache {
     pub fn feed_state(&self, address: &Address) -> Result<(FeedState, Version)> {
         let select = "SELECT * FROM feeds WHERE server = ? AND base = ?";
         let read =
             |row: &rusqlite::Row<'_>| Ok((json(row, "following")?, Version(row.get("version")?)));
-        self.read(|db| db.query_row(select, [&address.server, &address.base], read).optional())
+        self.database
+            .read(|db| db.query_row(select, [&address.server, &address.base], read).optional())
             .map(Option::unwrap_or_default)
     }
 
@@ -35,17 +44,17 @@ impl Journal {
         feed_state: &mut FeedState,
     ) -> Result<Version> {
         feed_state.mirrors.clear();
-        self.write(|db| save(db, address, feed_state).map(|(_, version)| version))
+        self.database.write(|db| save(db, address, feed_state).map(|(_, version)| version))
     }
 
     /// Saves `following` and the records in one commit, unless `version` is no longer the newest.
-    pub fn renew_mirrors(
+    pub fn update_mirrors(
         &self,
         (address, version): (&Address, Version),
         feed_state: &FeedState,
         updates: &[MirrorUpdate<'_>],
     ) -> Result<()> {
-        self.write(|db| {
+        self.database.write(|db| {
             if feed_at(db, address, version)?.is_none() {
                 return Ok(());
             }
@@ -98,14 +107,27 @@ impl Journal {
             Ok(Record { id: row.get_ref(0)?.as_str()?.into(), comments: row.get(1)?, cells })
         };
         let read = || {
-            let mut db = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let mut db =
+                Connection::open_with_flags(&self.database.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             let snapshot = db.transaction()?;
             let records = |feed| {
                 snapshot.prepare(select)?.query_map(params![feed, Text(table)], record)?.collect()
             };
             feed_at(&snapshot, address, version)?.map(records).transpose()
         };
-        read().map_err(|cause: rusqlite::Error| failure(&self.path, &cause))
+        read().map_err(|cause: rusqlite::Error| failure(&self.database.path, &cause))
+    }
+
+    pub fn remember_small_batches(&self, address: &Address) -> Result<()> {
+        let insert = "REPLACE INTO small_batches VALUES (?, ?, datetime())";
+        self.database.write(|db| db.execute(insert, [&address.server, &address.base]).map(drop))
+    }
+
+    /// Forgotten after a month, because Airtable raises its limits without notice.
+    pub fn needs_small_batches(&self, address: &Address) -> Result<bool> {
+        let select = "SELECT 1 FROM small_batches
+            WHERE server = ? AND base = ? AND learned_at > datetime('now', '-30 days')";
+        self.database.read(|db| db.prepare(select)?.exists([&address.server, &address.base]))
     }
 }
 

@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 
-use super::{Journal, SyncNumber, json, text};
+use super::History;
 use crate::error::Result;
 use crate::model::{Address, Op, RecordId, Value};
+use crate::store::SyncNumber;
+use crate::store::columns::{json, text};
 
 const SHRINK_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-impl Journal {
+impl History {
     /// How many more records the sync has removed than created since its table was at its largest,
     /// within 7 days and since its last approved plan. What a revert deleted was asked for by a person.
     pub fn shrinkage(&self, sync: SyncNumber) -> Result<usize> {
@@ -23,7 +25,7 @@ impl Journal {
              FROM parts JOIN runs ON seq = run WHERE sync_id = ? ORDER BY parts.id DESC"
         );
         let now = Timestamp::now();
-        self.read(|db| {
+        self.database.read(|db| {
             let mut select = db.prepare(&select)?;
             let mut parts = select.query([sync])?;
             let (mut lost, mut most) = (0, 0);
@@ -58,7 +60,7 @@ impl Journal {
         );
         let deleted = format!("SELECT op, part {done} AND action = 'delete' AND sync_id = ?");
 
-        self.read(|db| {
+        self.database.read(|db| {
             let (mut select, mut suspects) = (db.prepare(&created)?, Vec::new());
             let mut rows = select.query(params![sync, address.server, address.base])?;
             while let Some(row) = rows.next()? {
