@@ -1,5 +1,6 @@
 //! Work that would hold up the other tasks.
 
+use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
@@ -13,5 +14,28 @@ pub async fn run_blocking<T: Send + 'static>(
     std::thread::Builder::new()
         .spawn(move || sender.send(work()).is_ok())
         .map_err(|cause| Error::new(format!("cannot start a thread: {cause}")).hint("try again"))?;
+    receiver.await.map_err(|_| Error::new("a thread ended before its work was done"))?
+}
+
+/// Runs `work`, which mixes calls with blocking steps such as SQLite commits and planning, on a thread of
+/// Tokio's blocking pool, so that it never holds up other tasks. Dropping the future drops `work`.
+///
+/// A current-thread runtime is chosen to keep work on one thread, so there it runs in place.
+pub async fn run_off_workers<T: Send + 'static>(work: BoxFuture<'static, Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    if runtime.runtime_flavor() == tokio::runtime::RuntimeFlavor::CurrentThread {
+        return work.await;
+    }
+    let (mut sender, receiver) = oneshot::channel();
+    let until_dropped = async move {
+        let result = tokio::select! {
+            biased;
+            () = sender.closed() => return,
+            result = work => result,
+        };
+        // The caller may have gone just now.
+        _ = sender.send(result);
+    };
+    tokio::task::spawn_blocking(move || runtime.block_on(until_dropped));
     receiver.await.map_err(|_| Error::new("a thread ended before its work was done"))?
 }

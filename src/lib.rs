@@ -44,7 +44,6 @@ mod apply;
 mod blocking;
 mod config;
 mod connectors;
-mod current;
 mod engine;
 mod error;
 mod formats;
@@ -57,7 +56,9 @@ mod planner;
 mod private;
 mod render;
 mod secrets;
+mod session;
 mod settings;
+mod snapshot;
 mod spec;
 mod store;
 mod text;
@@ -71,8 +72,8 @@ pub mod daemon;
 pub mod sandbox;
 
 pub use engine::{
-    Approval, Engine, Finding, Options, Pass, PassUnderWay, Prepared, Report, Stored, SyncPass,
-    SyncStatus,
+    Approval, Engine, Finding, Pass, PassUnderWay, Prepared, Report, Stored, SyncPass, SyncStatus,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use session::Options;
 pub use store::Pruned;

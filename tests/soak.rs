@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rowplan::Options;
-use rowplan::daemon::{Clock, Daemon, News};
+use rowplan::daemon::{Clock, Daemon, DaemonEvent};
 use rowplan::model::Condition;
 use tokio_util::sync::CancellationToken;
 
@@ -72,9 +72,9 @@ syncs:
     );
     let (done, mut ticks, mut uses) = (CancellationToken::new(), 0, Vec::new());
     let report = |news| match news {
-        News::Loaded(_) => {}
-        News::Passed(pass) if pass.interrupted => {}
-        News::Passed(pass) if pass.syncs[0].standing.state == Condition::Ok => {
+        DaemonEvent::Loaded(_) => {}
+        DaemonEvent::Passed(pass) if pass.interrupted => {}
+        DaemonEvent::Passed(pass) if pass.syncs[0].standing.state == Condition::Ok => {
             ticks += 1;
             if [WARM_UP, WARM_UP + TICKS].contains(&ticks) {
                 uses.push(measure(folder.path()));

@@ -1,160 +1,122 @@
 //! Executes any plan, forward or inverse.
 //!
-//! `steps` creates what is missing of a table.
-//! `prepare` reads each record again just before it is written, `send` keeps the journal ahead of
-//! the table and the rate limit in use, and `settle` finds out what became of a write that got no
-//! clear answer. A run takes every sync through one [`Action`] before any starts the next, so that
-//! links find their records and nothing is removed until all else is done.
+//! `steps` creates what is missing of a table. `preflight` reads each record again just before it is written.
+//! `send` commits each batch to the journal and then sends it. `recovery` finds out what became of a write
+//! that got no clear response.
 
-mod ledger;
+mod context;
+mod failures;
 mod own_writes;
-mod prepare;
-mod queue;
-mod replace;
-mod save;
+mod pacing;
+mod preflight;
+mod recovery;
 mod send;
-mod settle;
 mod steps;
+mod stored;
+mod sync_run;
+mod waves;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
 
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use crate::error::{Error, Result};
+use crate::model::{Address, PlanId, RunId, Step, SyncPlan, Target};
+use crate::snapshot::applied_lookups;
+use context::SyncContext;
+use own_writes::OwnWrites;
 
-use crate::connectors::{Destination, DestinationSettings};
-use crate::current;
-use crate::error::Result;
-use crate::model::{Action, Check, Events, FieldId, Limits, Op, RunId, Schema, SyncPlan, Target};
-use crate::settings::SyncSettings;
-use crate::store::{Store, SyncNumber};
-use ledger::Ledger;
-use send::Sender;
+pub use context::RunContext;
+pub use recovery::recover;
 
-pub use own_writes::OwnWrites;
-pub use settle::settle_earlier_runs;
-pub use steps::{StepRunner, StepsOutcome};
-
-/// What was read longer ago than this is read again before it is acted on.
-const FRESH_FOR: Duration = Duration::from_secs(15);
-
-/// How far this machine's clock may be from the server's.
-const CLOCK_SKEW: Duration = Duration::from_secs(600);
-
-/// What a run's syncs in one base share.
-pub struct Shared<'a> {
-    pub store: &'a Store,
-    pub events: &'a Events,
-    /// Once it is cancelled, nothing more is sent.
-    pub stop: &'a CancellationToken,
-    /// The run that this one takes back.
-    pub reverts: Option<&'a RunId>,
-    /// Whether a sync that is paused meanwhile stops sending.
-    pub heeds_pauses: bool,
-    pub own_writes: OwnWrites,
+/// A run that has begun.
+pub struct StartedRun {
+    pub id: RunId,
+    /// Set if the journal failed during the run. Every other failure is in the journal.
+    pub error: Option<Error>,
 }
 
-/// What applying one sync's plan needs.
-pub struct Context<'a> {
-    pub shared: &'a Shared<'a>,
-    pub number: SyncNumber,
-    pub plan: &'a SyncPlan,
-    /// The plan's tables as they are now.
-    pub target: &'a Target,
-    pub schema: &'a Schema,
-    pub settings: &'a SyncSettings,
-    pub destination_settings: &'a dyn DestinationSettings,
-    pub destination: &'a Arc<dyn Destination>,
-    pub limits: Limits,
-    /// The folder of each field's local files.
-    pub folders: Vec<(FieldId, std::path::PathBuf)>,
-    pub found_empty: Option<Empty>,
-    /// The steps that come before the records.
-    pub taken: StepsOutcome,
+/// Applies the `approved` syncs of the plan `id` as one run. Call it while the session holds its locks.
+///
+/// Returns `None` if there is nothing to write. After an error, no record has been written.
+pub async fn apply(
+    context: &RunContext<'_>,
+    id: &PlanId,
+    mut approved: Vec<&mut SyncPlan>,
+) -> Result<Option<StartedRun>> {
+    let (workspace, store) = (&context.session.workspace, &*context.session.workspace.store);
+    let mut first_steps = HashMap::new();
+    for plan in approved.iter_mut().filter(|plan| plan.steps.iter().any(Step::comes_first)) {
+        first_steps
+            .insert(plan.name.clone(), steps::take_first_steps(context.session, plan).await?);
+    }
+    for plan in &approved {
+        if let (Some(number), Some(learned)) = (workspace.number_of(&plan.name), &plan.learned) {
+            store.observations.store_learned(number, learned)?;
+        }
+    }
+    let due: Vec<(&SyncPlan, &Target)> = approved
+        .iter()
+        .filter(|plan| plan.has_changes())
+        .filter_map(|plan| Some((&**plan, plan.destination.as_ref()?)))
+        .collect();
+    if due.is_empty() {
+        return Ok(None);
+    }
+
+    // A held sync may link to records that another sync created in an earlier run of this plan.
+    let mut created = store.history.created_by(id)?;
+    created.retain(|record, _| due.iter().all(|(plan, _)| plan.name != record.sync));
+    // One for each base, since a duplicated base has the record ids of its original.
+    let own_writes: HashMap<&Address, OwnWrites> =
+        due.iter().map(|(_, target)| (&target.address, OwnWrites::new(created.clone()))).collect();
+    let mut syncs = Vec::new();
+    for (plan, target) in due {
+        let steps = first_steps.remove(&plan.name).unwrap_or_default();
+        syncs.push(
+            SyncContext::new(context, plan, target, &own_writes[&target.address], steps).await?,
+        );
+    }
+    for sync in &syncs {
+        prepare_store(sync)?;
+    }
+
+    let run = store.journal.begin_run(id, context.reverts)?;
+    let error = waves::run(&run, &syncs).await.and_then(|()| store.journal.finish_run(&run)).err();
+    Ok(Some(StartedRun { id: run, error }))
 }
 
-impl Context<'_> {
-    /// Whether the run may remove what no revert could bring back. A record can gain such a thing
-    /// after the plan was made, or without its mirror showing it, so this is asked again at the write.
-    fn may_lose(&self) -> bool {
-        self.shared.reverts.is_some()
-            || self.plan.basis.suspects(Check::Unrecoverable)
-            || self.settings.guardrails.allow.contains(&Check::Unrecoverable)
+/// What has to be stored before the sync's first write.
+fn prepare_store(sync: &SyncContext<'_>) -> Result<()> {
+    let store = sync.store();
+    if let Some(lookup) = sync.spec.as_ref().and_then(|spec| spec.each.as_ref()) {
+        store.lookups.record(sync.number, &applied_lookups(sync.plan, lookup))?;
+    }
+    store.health.release_hold(sync.number)?;
+    match sync.run.reverts {
+        Some(run) => pause_after_revert(sync, run),
+        None => Ok(()),
     }
 }
 
-/// What is known of a sync's own table having no records, which spares looking up keys.
-#[derive(Clone, Copy)]
-pub enum Empty {
-    Seen(Instant),
-    /// By a mirror, or by a plan from earlier.
-    Likely,
-}
+/// The next pass would undo a revert. So this pauses the sync that made the run and, if that sync has left
+/// the config, the syncs that write its table now.
+fn pause_after_revert(sync: &SyncContext<'_>, run: &RunId) -> Result<()> {
+    let (session, health) = (sync.run.session, &sync.store().health);
+    let (workspace, reason) = (&session.workspace, format!("run {run} was reverted"));
+    health.pause(sync.number, &reason)?;
 
-/// Applies the syncs as `run`. The outcome is in the journal: an error here is the journal's.
-pub async fn apply(run: &RunId, contexts: &[Context<'_>]) -> Result<()> {
-    let mut ledgers =
-        contexts.iter().map(|context| Ledger::open(context, run)).collect::<Result<Vec<_>>>()?;
-    for action in Action::ALL {
-        let of_action = |context: &'_ Context<'_>| {
-            context
-                .plan
-                .changes
-                .iter()
-                .enumerate()
-                .filter(|it| it.1.action() == action)
-                .map(|it| it.0)
-                .collect()
-        };
-        let mut waiting: Vec<Vec<usize>> = contexts.iter().map(of_action).collect();
-        // In waves, since a create can need the id of a record that another one makes.
-        let mut has_moved = true;
-        while std::mem::take(&mut has_moved) {
-            for (ledger, waiting) in ledgers.iter_mut().zip(&mut waiting) {
-                let (context, changes) = (ledger.context, &ledger.context.plan.changes);
-                let due: Vec<&Op> = waiting
-                    .extract_if(.., |at| context.shared.own_writes.can_bind(&changes[*at]))
-                    .map(|at| &changes[at])
-                    .collect();
-                has_moved |= !due.is_empty();
-                send_wave(ledger, action, &due).await?;
-            }
-        }
-        for (ledger, waiting) in ledgers.iter_mut().zip(waiting) {
-            ledger
-                .strand(waiting.into_iter().map(|at| &ledger.context.plan.changes[at]).collect())?;
+    let is_in_config =
+        workspace.config.syncs.iter().any(|config| workspace.number(config) == sync.number);
+    let has_left_config = !is_in_config
+        && workspace.stored_syncs()?.iter().any(|stored| stored.number == sync.number);
+    let (true, Some(reverted)) = (has_left_config, sync.target.own()) else { return Ok(()) };
+    for connection in
+        session.connections().filter(|connection| *connection.address() == sync.target.address)
+    {
+        let table =
+            sync.schema.table_named(Some(&connection.sync.destination.table_address().table));
+        if table.is_some_and(|table| table.id == reverted.table.id) {
+            health.pause(connection.number, &reason)?;
         }
     }
-    for ledger in &mut ledgers {
-        ledger.take_last_steps().await?;
-    }
-    ledgers.into_iter().try_for_each(Ledger::close)
-}
-
-async fn send_wave<'a>(ledger: &mut Ledger<'a>, action: Action, ops: &[&'a Op]) -> Result<()> {
-    let context = ledger.context;
-    let calls_before = context.destination.calls();
-    for target in &context.target.tables {
-        let ops: Vec<&Op> = ops.iter().copied().filter(|op| op.table == target.table.id).collect();
-        if ops.is_empty() {
-            continue;
-        }
-        if action == Action::Create && ledger.may_send(action) {
-            ledger.confirm_empty(target).await;
-        }
-        let adds_or_deletes = matches!(action, Action::Create | Action::Delete);
-        if adds_or_deletes && ledger.may_send(action) && ops.iter().any(|op| op.key.is_blank()) {
-            ledger.note_recent(target).await?;
-        }
-        if action == Action::Delete && ledger.may_send(action) {
-            match current::inbound(&**context.destination, context.schema, target.table.id).await {
-                Ok(inbound) => context.shared.own_writes.note_inbound(inbound),
-                Err(error) => ledger.fail(error),
-            }
-        }
-        Sender::new(ledger, target, action, ops).run().await?;
-        ledger.settle().await?;
-    }
-    ledger.calls += context.destination.calls() - calls_before;
     Ok(())
 }

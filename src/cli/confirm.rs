@@ -14,7 +14,7 @@ use super::signals;
 /// `given` is what the flags have approved; with none, the person is asked.
 pub async fn apply(
     engine: &Engine,
-    prepared: Prepared<'_>,
+    prepared: Prepared,
     given: Option<Approval>,
     output: &Output,
 ) -> Result<Exit> {
@@ -69,11 +69,7 @@ pub async fn apply(
 }
 
 /// Takes the lock again, and tells why any sync can no longer be applied.
-async fn prepare_again<'a>(
-    engine: &'a Engine,
-    plan: Plan,
-    output: &Output,
-) -> Result<Prepared<'a>> {
+async fn prepare_again(engine: &Engine, plan: Plan, output: &Output) -> Result<Prepared> {
     let shown: HashMap<String, Status> =
         plan.syncs.iter().map(|sync| (sync.name.clone(), sync.status)).collect();
     let prepared = engine.prepare_saved(plan).await?;

@@ -117,7 +117,8 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
             serve_sandbox(&open()?, serve, output).await?
         }
         Command::Sandbox(SandboxCommand::Show) => {
-            let tables = open()?.sandbox(sandbox::Options::default()).await?.tables()?;
+            let tables =
+                open()?.workspace.start_sandbox(sandbox::Options::default()).await?.tables()?;
             output.result(&tables, |layout| render::sandbox_tables(&tables, layout))?;
         }
         Command::Schema => {
@@ -155,7 +156,7 @@ async fn serve_sandbox(engine: &Engine, serve: Serve, output: &Output) -> Result
         stale_reads: serve.stale_reads,
         ..sandbox::Options::default()
     };
-    let sandbox = engine.sandbox(options).await?;
+    let sandbox = engine.workspace.start_sandbox(options).await?;
     output.text(&sandbox.url())?;
     tell("Serving the sandbox to any token. Ctrl-C stops it.");
     std::future::pending().await

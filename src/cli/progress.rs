@@ -19,16 +19,16 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn show(&self, event: Event<'_>) {
+    pub fn show(&self, event: Event) {
         let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
         let say = |line: String| {
             slot.as_ref().map_or_else(|| tell(&line), |(_, bar)| bar.suspend(|| tell(&line)))
         };
-        let (template, sync, done, total) = match event {
-            Event::Reading { table, records } => (READING, table, records, 0),
-            Event::Fetching { rows } => (READING, "the source", rows, 0),
-            Event::Asking { done, total } => (APPLYING, "Asking", done, total),
-            Event::Applying { sync, done, total } => (APPLYING, sync, done, total),
+        let (template, sync, done, total) = match &event {
+            Event::Reading { table, records } => (READING, table.as_str(), *records, 0),
+            Event::Fetching { rows } => (READING, "the source", *rows, 0),
+            Event::Asking { done, total } => (APPLYING, "Looking up", *done, *total),
+            Event::Applying { sync, done, total } => (APPLYING, sync.as_str(), *done, *total),
             Event::Waiting { reason, time } => {
                 let time = time
                     .map(|time| format!(" {:.0} s", time.as_secs_f64().ceil()))

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::daemon::{Daemon, News, SystemClock};
+use crate::daemon::{Daemon, DaemonEvent, SystemClock};
 use crate::engine::outage;
 use crate::model::{Condition, Event};
 use crate::{Engine, Options, Result, SyncPass, SyncStatus, render};
@@ -55,16 +55,16 @@ async fn alerting<T>(opened: Result<T>, options: &Options) -> Result<T> {
     opened
 }
 
-fn log(news: News) {
+fn log(news: DaemonEvent) {
     match news {
-        News::Loaded(syncs) => info!(syncs = syncs.join(", "), "scheduled"),
-        News::KeptConfig(cause) => {
+        DaemonEvent::Loaded(syncs) => info!(syncs = syncs.join(", "), "scheduled"),
+        DaemonEvent::KeptConfig(cause) => {
             error!(error = cause.to_string(), "the new config is broken, so the old one stays")
         }
-        News::Failed(syncs, cause) => {
+        DaemonEvent::Failed(syncs, cause) => {
             error!(syncs = syncs.join(", "), error = cause.to_string(), "pass failed")
         }
-        News::Passed(pass) => {
+        DaemonEvent::Passed(pass) => {
             for SyncPass { name: sync, standing, run, command, .. } in &pass.syncs {
                 let (state, detail) = (standing.state.name(), standing.detail.as_str());
                 let (run, command) = (run.as_ref().map(|run| run.as_str()), command.as_deref());

@@ -143,7 +143,6 @@ impl ConfigFile {
                     .parse(tree, &config_path)
                     .map(Arc::new)
                     .map_err(|error| secrets.redact_error(error)),
-                config_path,
             }));
         }
         let notify = parse_notify(top.notify, &root.at("notify"), variables)

@@ -19,7 +19,6 @@ use crate::spec::{SyncSpec, TableChoice, TableContext};
 pub struct SyncConfig {
     pub name: String,
     pub id: SyncId,
-    pub config_path: ConfigPath,
     /// Equal among the syncs whose sources have the same settings.
     pub source_id: usize,
     /// A mistake inside one sync fails only that sync.

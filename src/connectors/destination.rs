@@ -128,7 +128,7 @@ pub struct FieldSpec<'a> {
     pub id: FieldId,
     pub name: &'a str,
     pub settings: &'a FieldSettings,
-    pub sample: Sample,
+    pub sample: &'a Sample,
 }
 
 impl FieldSpec<'_> {

@@ -26,13 +26,13 @@ impl Engine {
     /// The newest `most` runs, newest first, without their entries and their tables' fields.
     /// Those of other configs that share the journal are left out.
     pub fn history(&self, most: usize) -> Result<Vec<Run>> {
-        self.store.history.runs(&self.own_numbers()?, most)
+        self.store().history.runs(&self.own_numbers()?, most)
     }
 
     /// Removes the runs that started more than `age` ago, and the saved files that only they needed.
     /// They can no longer be reverted. A run with writes that are not yet settled stays.
     pub fn prune(&self, age: Duration) -> Result<Pruned> {
-        self.store.journal.prune(
+        self.store().journal.prune(
             Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN),
             &self.own_numbers()?,
         )
@@ -42,7 +42,7 @@ impl Engine {
     pub fn show(&self, name: &str) -> Result<Stored> {
         match self.find_plan(name)? {
             Some(mut plan) => {
-                plan.syncs.retain(|sync| self.is_selected(&sync.name));
+                plan.syncs.retain(|sync| self.workspace.options.selects(&sync.name));
                 Ok(Stored::Plan(plan))
             }
             None => self.find_run(name, &State::ALL).map(Stored::Run),
@@ -78,7 +78,7 @@ impl Engine {
 
     fn find_plan(&self, name: &str) -> Result<Option<Plan>> {
         let path = Path::new(name);
-        match self.store.plans.get(name)? {
+        match self.store().plans.get(name)? {
             None if path.exists() && !path.is_dir() => {
                 let file =
                     std::fs::File::open(path).map_err(|cause| Error::file("read", path, &cause))?;
@@ -88,19 +88,8 @@ impl Engine {
         }
     }
 
-    /// The selected syncs that this config has or once had, under any destination.
-    pub(super) fn own_syncs(&self) -> Result<Vec<StoredSync>> {
-        let mut syncs = self.store.syncs.all()?;
-        syncs.retain(|sync| {
-            let is_current = self.syncs().any(|current| self.number(current) == sync.number);
-            is_current
-                || (self.is_selected(&sync.name) && !sync.is_of_another_config(&self.config.path))
-        });
-        Ok(syncs)
-    }
-
     fn own_numbers(&self) -> Result<Vec<SyncNumber>> {
-        Ok(self.own_syncs()?.iter().map(|sync| sync.number).collect())
+        Ok(self.workspace.stored_syncs()?.iter().map(|sync| sync.number).collect())
     }
 
     /// `last` is the config's last run that wrote, but never one that a sync made under another
@@ -111,25 +100,24 @@ impl Engine {
             return Ok(name.into());
         }
         let counts = |stored: &&StoredSync| {
-            let has_address = |sync: &SyncConfig| {
-                sync.id.destination.as_ref().map(|table| &table.address) == stored.address()
-            };
-            match self.syncs().find(|sync| sync.name == stored.name) {
-                Some(sync) if self.number(sync) == stored.number => true,
+            let has_address = |sync: &SyncConfig| sync.address() == stored.address();
+            match self.workspace.syncs().find(|sync| sync.name == stored.name) {
+                Some(sync) if self.workspace.number(sync) == stored.number => true,
                 Some(sync) => {
                     let last_table = stored.last_table.as_ref().map(|(id, _)| id);
                     has_address(sync) && tables.get(sync.name.as_str()) == last_table
                 }
                 // It was renamed, or taken out of the config.
                 None => {
-                    let mut tables = self.syncs().filter_map(|sync| sync.id.destination.as_ref());
+                    let mut tables =
+                        self.workspace.syncs().filter_map(|sync| sync.id.destination.as_ref());
                     stored.config.is_some() || tables.any(|table| stored.writes_to(table))
                 }
             }
         };
         let numbers: Vec<_> =
-            self.own_syncs()?.iter().filter(counts).map(|sync| sync.number).collect();
-        self.store.history.last_run_that_wrote(&numbers)?.ok_or_else(|| {
+            self.workspace.stored_syncs()?.iter().filter(counts).map(|sync| sync.number).collect();
+        self.store().history.last_run_that_wrote(&numbers)?.ok_or_else(|| {
             Error::new("no run of this config has written anything to its destinations")
                 .hint("check `-c` and `--state`, or give a run's id, which `history` lists")
         })
@@ -137,7 +125,7 @@ impl Engine {
 
     pub(crate) fn find_run(&self, name: &str, states: &[State]) -> Result<Run> {
         let id = self.run_id(name, &HashMap::new())?;
-        let run = self.store.history.run(id.as_str(), &self.selected, states)?;
+        let run = self.store().history.run(id.as_str(), &self.workspace.options.syncs, states)?;
         run.ok_or_else(|| {
             Error::new(format!("this journal has no run `{id}`")).hint("`history` lists the runs")
         })

@@ -1,245 +1,132 @@
-//! A plan from earlier, or from elsewhere: whether it may still be applied.
+//! Preparing a plan that was made earlier, or elsewhere.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use indexmap::IndexSet;
-
-use super::Engine;
-use super::apply::Prepared;
-use super::plan::plan_unlocked;
-use super::session::Session;
-use crate::apply::Empty;
+use super::planning::plan_unlocked;
+use super::{Engine, Prepared};
+use crate::apply::recover;
+use crate::blocking::run_off_workers;
 use crate::config::SyncConfig;
-use crate::connectors::Query;
-use crate::current;
 use crate::error::{Error, Result};
-use crate::model::{
-    Action, FieldId, Op, Plan, PlanId, Problem, RunId, Select, Severity, Status, SyncPlan, Target,
+use crate::model::{Plan, PlanId, RunId, Status, SyncPlan, Target};
+use crate::planner::saved::{
+    check_config, check_history, drop_applied, drop_stale_changes, is_first_load, refresh_tables,
+    target_of,
 };
-use crate::planner::{hold_dependants, recount_changes, recount_table};
-use crate::spec::{OnMissing, SyncSpec};
-use crate::text::count;
-
-/// Above this, one call that may find the table empty is a good bet against looking up each key.
-const MANY_CREATES: usize = 250;
+use crate::planner::{apply_guardrails, hold_dependants, recount_changes, recount_table};
+use crate::session::{Connection, Session};
+use crate::snapshot::EmptyTable;
+use crate::snapshot::saved::{applied_in, records_to_recount, since_planned};
 
 impl Engine {
-    /// Takes the lock and checks each sync of `plan`: one that is for another destination than the
-    /// config's, or that has written since, is blocked. Guardrails are judged afresh.
-    pub async fn prepare_saved(&self, mut plan: Plan) -> Result<Prepared<'_>> {
+    /// Takes the lock and checks each sync of `plan`. A sync is blocked if it is for another destination than the
+    /// config's, or if it has written since. The guardrails of today's config are applied afresh.
+    pub async fn prepare_saved(&self, plan: Plan) -> Result<Prepared> {
+        run_off_workers(Box::pin(self.clone().check_saved(plan))).await
+    }
+
+    async fn check_saved(self, mut plan: Plan) -> Result<Prepared> {
+        let store = self.store();
+        // A plan with no checksum may have been edited, and the stored copy has not.
         if plan.checksum.is_none()
-            && let Some(stored) = self.store.plans.get(plan.id.as_str())?
+            && let Some(stored) = store.plans.get(plan.id.as_str())?
         {
             plan = stored;
         }
-        let mut session = Session::for_reading(self).await;
+        let mut session = Session::open(&self.workspace).await;
         if plan.reverts.is_some() {
             for target in plan.syncs.iter().filter_map(|sync| sync.destination.as_ref()) {
                 session.connect_to(target)?;
             }
         }
-        self.store.plans.save(&plan)?;
-        plan.syncs.retain(|sync| self.is_selected(&sync.name));
+        store.plans.save(&plan)?;
+        plan.syncs.retain(|sync| self.workspace.options.selects(&sync.name));
         if plan.syncs.is_empty() {
             return Err(Error::new(format!("plan {} has none of the syncs named", plan.id))
                 .hint("leave out `--sync`"));
         }
-
-        if self.store.health.is_waiting(&plan.id)? {
-            drop_stale(&session, &mut plan).await?;
+        if store.health.is_waiting(&plan.id)? {
+            refresh_held(&session, &mut plan).await?;
         }
         session.lock("apply").await?;
-        session.settle().await;
+        recover(&mut session).await;
 
-        // Approving a plan's held sync must not trip over those that were applied without it.
         let mut applied = Vec::new();
         for sync in &plan.syncs {
-            let address = sync.destination.as_ref().map(|target| &target.address);
-            let last = address
-                .map(|address| self.store.history.last_write_by_name(&sync.name, address))
-                .transpose()?
-                .flatten();
-            applied.extend(last.filter(|last| last.plan == plan.id).map(|_| sync.name.clone()));
+            if applied_in(store, &plan.id, sync)?.is_some() {
+                applied.push(sync.name.clone());
+            }
         }
-        if plan.syncs.iter().any(|sync| sync.has_changes() && !applied.contains(&sync.name)) {
-            plan.syncs.retain(|sync| !applied.contains(&sync.name));
-        }
-
+        drop_applied(&mut plan, &applied);
         for sync in plan.syncs.iter_mut().filter(|sync| sync.status != Status::Blocked) {
-            let checked = async {
-                check(&session, &plan.id, plan.reverts.as_ref(), sync).await?;
-                if plan.reverts.is_none() {
-                    judge(&session, sync, plan.checksum.is_some()).await?;
-                }
-                Ok(())
-            };
-            if let Err(error) = checked.await {
+            if let Err(error) =
+                check_sync(&session, &plan.id, plan.reverts.as_ref(), plan.checksum.is_some(), sync)
+                    .await
+            {
                 *sync = SyncPlan::failed(&sync.name, error);
             }
         }
         hold_dependants(&mut plan.syncs);
-        let is_first_load = |sync: &&SyncPlan| {
-            sync.summary.unchanged + sync.summary.update + sync.summary.delete == 0
-                && sync.summary.create > MANY_CREATES
-        };
-        let found_empty = plan
-            .syncs
-            .iter()
-            .filter(is_first_load)
-            .map(|sync| (sync.name.clone(), Empty::Likely))
-            .collect();
-        Ok(Prepared { session, plan, found_empty, heeds_pauses: false })
+        let first_loads = plan.syncs.iter().filter(|sync| is_first_load(sync));
+        let empty_tables =
+            first_loads.map(|sync| (sync.name.clone(), EmptyTable::Likely)).collect();
+        Ok(Prepared { session, plan, empty_tables, obeys_pauses: false })
     }
 }
 
-/// A hold may be approved hours after the pass that made it, so only the changes that the source
-/// still asks for are kept.
-async fn drop_stale(session: &Session<'_>, plan: &mut Plan) -> Result<()> {
-    // Standard input cannot be read again, and `for_each` would pay for its answers twice.
-
-    let is_due = |sync: &&SyncConfig| {
-        plan.syncs.iter().any(|planned| planned.name == sync.name)
-            && sync.parsed.as_ref().is_ok_and(|parsed| parsed.can_read_source_again())
+/// Plans the syncs of a held plan again, and drops the changes that their sources no longer ask for.
+async fn refresh_held(session: &Session, plan: &mut Plan) -> Result<()> {
+    let can_plan_again = |sync: &&Arc<SyncConfig>| {
+        plan.syncs.iter().any(|saved| saved.name == sync.name)
+            && sync.parsed.as_ref().is_ok_and(|sync| sync.can_read_source_again())
     };
-    let fresh =
-        plan_unlocked(&session.beside(session.engine.syncs().filter(is_due).collect()).await).await;
-    let essence = |op: &Op| serde_json::to_string(&(op.table, &op.key, &op.change)).ok();
-    for fresh in fresh?.syncs {
-        let Some(sync) = plan.syncs.iter_mut().find(|sync| sync.name == fresh.name) else {
-            continue;
-        };
-        let (wanted, planned): (HashSet<_>, _) =
-            (fresh.changes.iter().map(essence).collect(), sync.changes.len());
-        sync.changes.retain(|op| wanted.contains(&essence(op)));
-        // The source may have been mended since, and an approval accepts only what it shows now.
-        sync.learned.clone_from(&fresh.learned);
-        sync.problems.extend(fresh.problems_of(Severity::Error).cloned().map(Problem::from));
-        if sync.changes.len() < planned && fresh.status != Status::Blocked {
-            let stale = count(planned - sync.changes.len(), "change");
-            sync.problems.push(
-                Severity::Note
-                    .problem(format!("left out {stale} that the source no longer asks for")),
-            );
+    let session = session
+        .with_syncs(session.workspace.syncs().filter(can_plan_again).cloned().collect())
+        .await;
+    for fresh in plan_unlocked(&session).await?.syncs {
+        if let Some(saved) = plan.syncs.iter_mut().find(|saved| saved.name == fresh.name) {
+            drop_stale_changes(saved, &fresh);
         }
-        sync.recount();
     }
     Ok(())
 }
 
-async fn check(
-    session: &Session<'_>,
+async fn check_sync(
+    session: &Session,
     id: &PlanId,
     reverts: Option<&RunId>,
-    sync: &mut SyncPlan,
+    has_checksum: bool,
+    plan: &mut SyncPlan,
 ) -> Result<()> {
-    let is_revert = reverts.is_some();
-    let again = |message: String| Error::new(message).hint("plan again");
-    let planned =
-        sync.destination.as_ref().ok_or_else(|| again(format!("plan {id} has no destination")))?;
-    let (name, address) = (&sync.name, &planned.address);
-    let connection = if is_revert {
-        session.connection_to(name, planned)
-    } else {
-        session.connection(name, address)
-    }?;
+    let (store, target) = (&*session.workspace.store, target_of(id, plan)?);
+    let connection = match reverts {
+        Some(_) => session.connection_to(&plan.name, target)?,
+        None => session.connection(&plan.name, &target.address)?,
+    };
+    check_history(id, plan, &since_planned(store, connection, id, reverts, plan)?)?;
+    let schema = connection.schema_after(&plan.steps).await?;
+    if reverts.is_some() {
+        return refresh_tables(id, plan, &schema);
+    }
+    let spec = connection.sync.resolve(&schema)?;
+    check_config(id, plan, &spec)?;
+    refresh_tables(id, plan, &schema)?;
 
-    let store = &session.engine.store;
-    if let Some(last) =
-        store.history.last_write_by_name(name, address)?.filter(|last| last.plan == *id)
-    {
-        return Err(again(format!("plan {id} was already applied, in run {}", last.run)));
+    if !has_checksum {
+        recount(connection, plan).await?;
     }
-    if let Some(last) = store.history.last_write(connection.number_in(store, reverts, name)?)?
-        && store.history.outdates(&last, id, sync.follows.as_ref())?
-    {
-        return Err(again(format!("plan {id} is out of date: run {} has written since", last.run)));
-    }
-    if let Some(step) = sync.steps.iter().find(|step| !connection.parsed.destination.allows(step)) {
-        return Err(again(format!("plan {id} would {step}, which the config no longer asks for")));
-    }
-    // Each of a dataset's steps is taken once: someone may have undone it since, on purpose.
-    let made = connection.made(store)?;
-    if let Some(step) = made
-        .filter(|it| it.table.is_some())
-        .and_then(|made| sync.steps.iter().find(|step| !made.due.contains(step)))
-    {
-        return Err(again(format!("plan {id} would {step}, which was done after it was made")));
-    }
-    let schema = &connection.schema_after(&sync.steps).await?;
-    if !is_revert {
-        let spec = connection.spec(&sync.steps).await?;
-        if let Some(difference) = difference(planned, &spec) {
-            return Err(again(format!("plan {id} is for another {difference} than the config's")));
-        }
-        if spec.policy.missing == OnMissing::Keep && sync.removes_missing() {
-            return Err(again(format!(
-                "plan {id} removes missing records, which the config no longer asks for"
-            )));
-        }
-    }
-    let now = planned.refreshed(schema);
-    if let Some(lost) = lost(sync, planned, &now) {
-        return Err(again(format!(
-            "{lost} was deleted or changed its type after plan {id} was made"
-        )));
-    }
-    sync.destination = Some(now);
+    let shrinkage =
+        if plan.removals() > 0 { store.history.shrinkage(connection.number)? } else { 0 };
+    apply_guardrails(plan, &spec.guardrails, shrinkage);
     Ok(())
 }
 
-/// The counts of a plan with no checksum may have been edited, so they are taken afresh.
-async fn judge(session: &Session<'_>, sync: &mut SyncPlan, has_checksum: bool) -> Result<()> {
-    let Some(target) = sync.destination.clone() else { return Ok(()) };
-    let connection = session.connection(&sync.name, &target.address)?;
-    if !has_checksum {
-        recount_changes(sync);
-        sync.cost.api_calls =
-            sync.cost.api_calls.max(sync.changes.len() / connection.limits.creates_per_call);
-        if let Some(own) = target.own()
-            && (sync.removals() > 0 || !sync.basis.cleared.is_empty())
-        {
-            let (destination, table) = (&*connection.destination, &own.table);
-            let fields: IndexSet<FieldId> = (table.primary_ids().into_iter())
-                .chain(own.key.fields.iter().chain(sync.basis.cleared.keys()).copied())
-                .collect();
-            let records = destination
-                .read_all(Query::new(table, Select::All, &Vec::from_iter(fields)))
-                .await?;
-            let in_view = match &own.view {
-                Some(view) => {
-                    Some(current::ids(destination, table, Select::All, Some(view.id)).await?)
-                }
-                None => None,
-            };
-            recount_table(sync, &records, in_view.as_ref());
-        }
+async fn recount(connection: &Connection, plan: &mut SyncPlan) -> Result<()> {
+    recount_changes(plan, &connection.limits);
+    let depends_on_table = plan.removals() > 0 || !plan.basis.cleared.is_empty();
+    if let (Some(own), true) = (plan.destination.as_ref().and_then(Target::own), depends_on_table) {
+        let (records, in_view) = records_to_recount(connection, plan, own).await?;
+        recount_table(plan, &records, in_view.as_ref());
     }
-    connection.judge(&session.engine.store, sync)
-}
-
-fn difference(planned: &Target, spec: &SyncSpec) -> Option<String> {
-    let (planned, wanted) = (planned.tables.first()?, &spec.target);
-    if planned.table.id != wanted.table.id {
-        Some(format!("table ({})", planned.table.name))
-    } else if planned.key != wanted.key {
-        Some("key".to_owned())
-    } else {
-        let [planned, wanted] = [planned, wanted].map(|it| it.view.as_ref().map(|view| view.id));
-        (planned != wanted).then(|| "view".to_owned())
-    }
-}
-
-/// The first table or field that the changes write and that is no longer as it was.
-fn lost(sync: &SyncPlan, planned: &Target, now: &Target) -> Option<String> {
-    sync.changes.iter().find_map(|op| {
-        let (Some(then), Some(now)) = (planned.table(op.table), now.table(op.table)) else {
-            return Some(format!("table {} or its key", op.table));
-        };
-        let kinds = |field| [then, now].map(|it| it.table.kind(field));
-        let written = op.change.cells().fields().filter(|_| op.action() != Action::Delete);
-        let mut fields = written.chain(then.key.fields.iter().copied());
-        let field = fields
-            .find(|field| matches!(kinds(*field), [then, now] if then != now || now.is_none()))?;
-        Some(format!("the field {}", then.table.field_name(&field)))
-    })
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! What waits for a person, and pausing by hand.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -33,10 +35,10 @@ pub struct SyncStatus {
 impl Engine {
     /// Makes no call.
     pub fn status(&self) -> Result<Vec<SyncStatus>> {
-        let (store, now) = (&self.store, Timestamp::now());
+        let (store, now) = (self.store(), Timestamp::now());
         let mut all = Vec::new();
-        for sync in self.syncs() {
-            let (name, number) = (sync.name.clone(), self.number(sync));
+        for sync in self.workspace.syncs() {
+            let (name, number) = (sync.name.clone(), self.workspace.number(sync));
             let mut standing = store.health.get(number)?;
             let (state, detail) =
                 match (store.health.pause_of(number)?, &sync.parsed, standing.state) {
@@ -80,32 +82,36 @@ impl Engine {
 
     /// A sync has to wait for any pass in its base, so none of them may be under way.
     fn overdue_since(&self, sync: &SyncConfig, now: Timestamp) -> Result<Option<Timestamp>> {
-        let from = self.store.health.scheduled_from(self.number(sync))?;
+        let from = self.store().health.scheduled_from(self.workspace.number(sync))?;
         let due = from.and_then(|from| sync.settings()?.due(Some(from), now));
         let Some(due) = due.filter(|due| now.duration_since(*due) > GRACE) else { return Ok(None) };
-        let address =
-            |sync: &SyncConfig| sync.id.destination.as_ref().map(|table| table.address.clone());
-        let mut in_base = self.config.syncs.iter().filter(|other| address(other) == address(sync));
+        let mut in_base =
+            self.workspace.config.syncs.iter().filter(|other| other.address() == sync.address());
         Ok(in_base.all(|other| self.pass_under_way(other).is_none()).then_some(due))
     }
 
     /// Tells the journal that a scheduler runs the selected syncs that have a schedule.
     pub(crate) fn note_scheduled(&self) -> Result<()> {
-        let is_scheduled = |sync: &&SyncConfig| {
+        let is_scheduled = |sync: &&Arc<SyncConfig>| {
             sync.settings().is_some_and(|settings| settings.schedule.is_some())
         };
-        self.syncs()
+        self.workspace
+            .syncs()
             .filter(is_scheduled)
-            .try_for_each(|sync| self.store.health.note_scheduled(self.number(sync)))
+            .try_for_each(|sync| self.store().health.note_scheduled(self.workspace.number(sync)))
     }
 
     /// Stops the unattended runs of the selected syncs, and returns their names. A pass that is under
     /// way stops after the batches that it has in flight.
     pub fn pause(&self) -> Result<Vec<String>> {
         let reason = format!("by hand, at {:.0}", Timestamp::now());
-        self.syncs()
+        self.workspace
+            .syncs()
             .map(|sync| {
-                self.store.health.pause(self.number(sync), &reason).map(|()| sync.name.clone())
+                self.store()
+                    .health
+                    .pause(self.workspace.number(sync), &reason)
+                    .map(|()| sync.name.clone())
             })
             .collect()
     }
@@ -113,8 +119,8 @@ impl Engine {
     /// Returns the names of the selected syncs that were paused.
     pub fn resume(&self) -> Result<Vec<String>> {
         let mut resumed = Vec::new();
-        for sync in self.syncs() {
-            if self.store.health.resume(self.number(sync))? {
+        for sync in self.workspace.syncs() {
+            if self.store().health.resume(self.workspace.number(sync))? {
                 resumed.push(sync.name.clone());
             }
         }
@@ -138,6 +144,6 @@ impl Engine {
             (_, _, Some(run)) => format!("show {run}"),
             _ => format!("plan {only}"),
         };
-        format!("{} {words}", self.program)
+        format!("{} {words}", self.workspace.options.program())
     }
 }

@@ -11,13 +11,11 @@ use std::sync::Arc;
 
 use crate::config::ConfigFile;
 use crate::connectors::Query;
-use crate::current;
-use crate::engine::session::Session;
-use crate::engine::sources::SourceHandle;
-use crate::engine::{Engine, Options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mapping::{self, Desired};
 use crate::model::{Event, FieldId, Record, Select, Sheet};
+use crate::session::{Options, Session, Workspace};
+use crate::snapshot::{SourceHandle, current};
 use crate::spec::SyncSpec;
 use crate::text::{count, list, suggest};
 
@@ -70,8 +68,9 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
     };
     // The config is not the user's, so its lines would only confuse.
     let plain = |error: Error| Error { excerpt: None, ..error };
-    let engine = Engine::with(config(&proposal).map_err(plain)?, options, Some(Arc::default()))?;
-    let session = Session::for_reading(&engine).await;
+    let workspace =
+        Workspace::for_dry_run(config(&proposal).map_err(plain)?, options.clone(), Arc::default())?;
+    let session = Session::open(&workspace).await;
     let no_sync = || Error::new("the config has no syncs");
     let (_, connection) = session.syncs.first().ok_or_else(no_sync)?;
     let connection = connection.as_ref().map_err(|error| plain(error.clone()))?;
@@ -79,7 +78,8 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         (connection.schema().await?, connection.spec(&[]).await.map_err(plain)?.target.table);
 
     let fields = table.writable_ids();
-    let progress = |records| (engine.events)(Event::Reading { table: &table.name, records });
+    let progress =
+        |records| workspace.report(Event::Reading { table: table.name.clone(), records });
     let names = table
         .fields
         .iter()
@@ -87,9 +87,9 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         .flatten()
         .cloned()
         .collect();
-    let source = SourceHandle::fresh(&session);
+    let source = SourceHandle::default();
     let mut sheet =
-        source.sheet(connection, names, true).await.map_err(plain).map_err(with_flag)?;
+        source.sheet(&session, connection, names, true).await.map_err(plain).map_err(with_flag)?;
     sheet.rows.retain(|row| row.defect.is_none());
     let mut records =
         current::all(&*connection.destination, Query::new(&table, Select::All, &fields), progress)

@@ -3,26 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Receives each [`Event`]. It is called from the working tasks, so it must not block.
-pub type Events = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+/// Receives each [`Event`]. It is called from the threads that do the work, so it must not block.
+pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
 
-#[derive(Debug, Clone, Copy)]
+/// An event owns its data, so it can be sent through a channel.
+#[derive(Debug, Clone)]
 #[non_exhaustive]
-pub enum Event<'a> {
-    /// So many records of the table have been read.
-    Reading { table: &'a str, records: usize },
+pub enum Event {
+    /// This many records of the table have been read so far.
+    Reading { table: String, records: usize },
     /// Why a table is read whole although it has a mirror, or why the base has no change feed.
-    Note(&'a str),
-    /// So many rows of an API have been read.
+    Note(String),
+    /// This many rows of an API have been read so far.
     Fetching { rows: usize },
-    /// So many of the requests of `for_each` have ended.
+    /// `done` of the requests of `for_each` have ended.
     Asking { done: usize, total: usize },
-    /// So many of the sync's changes have been dealt with.
-    Applying { sync: &'a str, done: usize, total: usize },
-    /// The work has moved on to this.
+    /// `done` of the sync's changes have been written, refused or left alone.
+    Applying { sync: String, done: usize, total: usize },
+    /// The work has moved on to this phase.
     Phase(Phase),
-    /// Nothing will happen for a while, or until someone else is done.
-    Waiting { reason: &'a str, time: Option<Duration> },
+    /// Nothing will happen for `time` or, if that is `None`, until someone else is done.
+    Waiting { reason: String, time: Option<Duration> },
 }
 
 /// The parts of an apply or a pass, in their usual order.

@@ -55,3 +55,13 @@ impl Memory {
         self.rewrites.get(&field).and_then(|known| known.get(&Self::hash(value))).unwrap_or(value)
     }
 }
+
+/// A record that one sync deleted and that another sync then created again.
+#[derive(Debug)]
+pub struct Recreated {
+    /// What a person knows the record by.
+    pub label: String,
+    /// The name of the sync that created it, and that of its config if it is known.
+    pub sync: String,
+    pub config_file: Option<String>,
+}

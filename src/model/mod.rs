@@ -37,7 +37,7 @@ pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, Vi
 pub use key::{Identity, Key, KeyCase};
 pub(crate) use learned::{Formats, Learned};
 pub use member::{Barcode, File, FileSource, Link, Members, WebLink};
-pub(crate) use memory::{Convention, Fetch, FileObservations, Memory};
+pub(crate) use memory::{Convention, Fetch, FileObservations, Memory, Recreated};
 pub(crate) use mirror::{FeedState, Mirror, Position, Touched};
 pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
 pub use plan::{

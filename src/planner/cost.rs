@@ -1,27 +1,41 @@
 //! What applying a plan takes.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use crate::model::{Action, Cost, Limits, Op, Schema, Step, SyncPlan, TableId, TargetTable, Value};
+use crate::model::{
+    Action, Cost, Dialect, Limits, Op, Schema, Select, Step, SyncPlan, TableId, TargetTable, Value,
+};
 
-/// What planning has seen of the base, as far as it bears on the calls that guard the writes.
-pub struct CostInputs<'a> {
-    pub limits: &'a Limits,
-    pub schema: &'a Schema,
-    /// The number of records in each table that was read.
-    pub sizes: &'a HashMap<TableId, usize>,
-    /// How many of the records to delete may have comments.
-    pub commented: usize,
-    /// The calls that it takes to read the records of these ops, by id or else by key.
-    pub lookup_calls: &'a dyn Fn(&TargetTable, &[&Op]) -> usize,
+/// What is known about the base as one sync reaches it.
+#[derive(Clone)]
+pub struct TableFacts {
+    pub schema: Arc<Schema>,
+    pub limits: Limits,
+    pub dialect: &'static dyn Dialect,
 }
 
-/// Counts the writes and the reads that guard them.
-pub fn cost(plan: &SyncPlan, inputs: &CostInputs<'_>) -> Cost {
+struct Estimator<'a> {
+    limits: &'a Limits,
+    schema: &'a Schema,
+    dialect: &'a dyn Dialect,
+    sizes: &'a HashMap<TableId, usize>,
+}
+
+/// Counts the writes, and the reads that guard them. `sizes` has the number of records in each table that
+/// was read, and `commented` is how many of the records to delete may have comments.
+pub fn cost(
+    plan: &SyncPlan,
+    facts: &TableFacts,
+    sizes: &HashMap<TableId, usize>,
+    commented: usize,
+) -> Cost {
+    let inputs =
+        Estimator { limits: &facts.limits, schema: &facts.schema, dialect: facts.dialect, sizes };
     let is_new = plan.steps.iter().any(Step::is_table);
     // A new table's fields come with it. The schema is read before and after the steps.
     let steps = plan.steps.iter().filter(|step| !is_new || step.as_field().is_none()).count();
-    let mut api_calls = inputs.commented + if steps > 0 { steps + 2 } else { 0 };
+    let mut api_calls = commented + if steps > 0 { steps + 2 } else { 0 };
     for (index, target) in plan.destination.iter().flat_map(|it| it.tables.iter().enumerate()) {
         for action in Action::ALL {
             let is_here = |op: &&Op| op.table == target.table.id && op.action() == action;
@@ -39,7 +53,16 @@ pub fn cost(plan: &SyncPlan, inputs: &CostInputs<'_>) -> Cost {
     }
 }
 
-impl CostInputs<'_> {
+impl Estimator<'_> {
+    /// The calls that it takes to read the records of these ops, by id or else by key.
+    fn lookup_calls(&self, TargetTable { table, key, .. }: &TargetTable, ops: &[&Op]) -> usize {
+        let ids: Vec<_> = ops.iter().filter_map(|op| op.change.record()?.id()).cloned().collect();
+        let keys: Vec<_> =
+            ops.iter().filter(|op| op.change.record().is_none()).map(|op| op.key.clone()).collect();
+        let select =
+            if keys.is_empty() { Select::Ids(&ids) } else { Select::Keys(&key.fields, &keys) };
+        self.dialect.calls_to_read(table, select).max(1)
+    }
     fn reads(
         &self,
         target: &TargetTable,
@@ -55,7 +78,7 @@ impl CostInputs<'_> {
             let own = match action {
                 Action::Create if is_first_load || target.key.fields.is_empty() => 0,
                 Action::Create => self.key_reads(target, ops),
-                _ => (self.lookup_calls)(target, ops),
+                _ => self.lookup_calls(target, ops),
             };
             let links =
                 table.fields.iter().filter(|field| checks_links && field.details.linked.is_some());
@@ -93,7 +116,7 @@ impl CostInputs<'_> {
             |id: &_| target.table.field(*id).and_then(|it| it.details.linked?.inverse).is_some();
         match target.key.fields.iter().position(has_inverse) {
             Some(part) => 1 + self.link_reads(ops.iter().filter_map(|op| op.key.parts().get(part))),
-            None => (self.lookup_calls)(target, ops),
+            None => self.lookup_calls(target, ops),
         }
     }
 

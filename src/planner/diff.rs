@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::candidate::{CandidateRecord, RowMatch};
 use super::directory::Directories;
-use super::draft::{CandidateRecord, Draft, RowMatch, SyncDraft};
+use super::draft::{Draft, SyncDraft};
 use super::files::{FileCell, NextFiles};
 use super::{checks, learning, remarks};
 use crate::mapping::DesiredRow;
@@ -14,7 +15,7 @@ use crate::model::{
 use crate::spec::{Identify, OnMatch, OnMissing, OnNew};
 
 /// Each plan has its rows' changes in the source's order, then those of missing records by key.
-pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>, FileObservations) {
+pub fn diff(draft: &mut Draft, directories: &Directories) -> (Vec<SyncPlan>, FileObservations) {
     let mut file_observations = FileObservations::default();
     let mut plans: Vec<SyncPlan> = draft.syncs.iter().map(|sync| sync.plan.clone()).collect();
     let creates: Vec<Vec<Cells>> = draft.syncs.iter_mut().map(take_creates).collect();
@@ -22,7 +23,7 @@ pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>,
         draft.syncs.iter().zip(&mut plans).zip(creates).filter(|((sync, _), _)| !sync.is_blocked())
     {
         plan.changes.reserve_exact(creates.len());
-        let (pool, memory) = (draft.pool(sync), draft.memory);
+        let (pool, memory) = (draft.pool(sync), &draft.memory);
         let mut differ = Differ {
             sync,
             plan,
@@ -44,7 +45,7 @@ pub fn diff(draft: &mut Draft<'_>, directories: &Directories) -> (Vec<SyncPlan>,
 }
 
 /// The cells of the valid rows that become records. They are moved, or a first load would hold each twice.
-fn take_creates(sync: &mut SyncDraft<'_>) -> Vec<Cells> {
+fn take_creates(sync: &mut SyncDraft) -> Vec<Cells> {
     let rows = sync.desired.rows.iter_mut().zip(&sync.row_matches);
     let new = rows.filter(|(row, place)| row.is_valid() && **place == RowMatch::New);
     new.map(|(row, _)| std::mem::take(&mut row.cells).filter(|_, value| !value.is_empty()))
@@ -52,7 +53,7 @@ fn take_creates(sync: &mut SyncDraft<'_>) -> Vec<Cells> {
 }
 
 struct Differ<'d> {
-    sync: &'d SyncDraft<'d>,
+    sync: &'d SyncDraft,
     creates: std::vec::IntoIter<Cells>,
     plan: &'d mut SyncPlan,
     pool: &'d [CandidateRecord],
@@ -292,7 +293,7 @@ impl Differ<'_> {
 }
 
 /// Adds the missing linked records that some change still needs.
-fn add_linked_records(draft: &Draft<'_>, plans: &mut [SyncPlan]) {
+fn add_linked_records(draft: &Draft, plans: &mut [SyncPlan]) {
     let needed = plans.iter().flat_map(|plan| &plan.changes).flat_map(Op::new_records);
     let needed: HashSet<Ref> = needed.map(|new| Ref::New(new.clone())).collect();
     for (sync, plan) in draft.syncs.iter().zip(plans) {

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::{Draft, RowMatch};
+use super::candidate::RowMatch;
+use super::draft::Draft;
 use crate::model::{FieldId, Key, Ref, Value};
 use crate::spec::LinkRule;
 
@@ -39,7 +40,7 @@ fn folded(name: &Value) -> Key {
 
 impl Directory {
     /// With `deletes`, the records that the plan deletes cannot be found.
-    pub fn of(draft: &Draft<'_>, link: &LinkRule, deletes: bool) -> Self {
+    pub fn of(draft: &Draft, link: &LinkRule, deletes: bool) -> Self {
         let (pool, by) =
             (draft.pools.get(&link.table.id).map_or(&[][..], Vec::as_slice), link.by.id);
         let mut directory = Self::default();

@@ -15,7 +15,7 @@ struct Index<'a> {
     by_key: HashMap<Vec<FieldId>, HashMap<Key, &'a DroppedRow>>,
 }
 
-impl Draft<'_> {
+impl Draft {
     /// Spares the records of the sync at `index` whose rows lack a value, and notes which rows
     /// `where` has dropped.
     pub(super) fn match_dropped(&mut self, index: usize, dropped: &[DroppedRow]) {
@@ -56,7 +56,7 @@ impl Draft<'_> {
     }
 
     fn index_dropped<'d>(&self, index: usize, dropped: &'d [DroppedRow]) -> Index<'d> {
-        let spec = self.syncs[index].spec;
+        let spec = &self.syncs[index].spec;
         let links = spec.rules.iter().filter(|rule| rule.is_key);
         let directories: HashMap<FieldId, Directory> = links
             .filter_map(|rule| {

@@ -1,13 +1,7 @@
 //! Holds a plan that does more than the config allows unasked.
 
-use std::collections::HashSet;
-
-use super::remarks::new_options;
 use crate::error::Error;
-use crate::model::{
-    Action, Change, FieldId, Kind, Origin, Problem, Record, RecordId, Severity, Status, Suspicion,
-    SyncPlan,
-};
+use crate::model::{Action, FieldId, Origin, Problem, Severity, Status, Suspicion, SyncPlan};
 use crate::settings::Guardrails;
 use crate::text::count;
 
@@ -19,7 +13,7 @@ const MANY_OPTIONS: usize = 100;
 /// Replaces any earlier verdict, so that a saved plan answers to the limits of today.
 ///
 /// `shrunk` is how many more records the sync's recent runs have removed than created.
-pub fn judge(plan: &mut SyncPlan, limits: &Guardrails, shrunk: usize) {
+pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrunk: usize) {
     plan.problems.retain(|problem| problem.severity != Severity::Guardrail);
     plan.recount();
     if plan.status == Status::Blocked {
@@ -137,60 +131,4 @@ fn past_counts(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
         }
     }
     breaches
-}
-
-/// Counts from the changes what a plan with no checksum says of them, since it may have been edited.
-pub fn recount_changes(plan: &mut SyncPlan) {
-    let Some(own) = plan.destination.as_ref().and_then(|target| target.own()) else { return };
-    plan.new_options = new_options(plan, &own.table);
-    plan.basis.marked = None;
-    // Whether a checkbox was unticked or left blank is known only to the plan.
-    let is_checkbox = |field: &FieldId| own.table.kind(*field) == Some(Kind::Checkbox);
-    plan.basis.cleared.retain(|field, _| is_checkbox(field));
-    for op in plan.changes.iter().filter(|op| op.origin == Origin::Row) {
-        let Change::Update { after, .. } = &op.change else { continue };
-        for (field, _) in
-            after.iter().filter(|(field, value)| value.is_empty() && !is_checkbox(field))
-        {
-            *plan.basis.cleared.entry(field).or_default() += 1;
-        }
-    }
-}
-
-/// Likewise for what it says of the table. `records` are all of its records, with their keys and the
-/// fields that the plan clears; `in_view` are those of the sync's view, if it has one.
-pub fn recount_table(plan: &mut SyncPlan, records: &[Record], in_view: Option<&HashSet<RecordId>>) {
-    let Some(own) = plan.destination.as_ref().and_then(|target| target.own()) else { return };
-    let is_deletable = |record: &&Record| {
-        (own.key.fields.is_empty() || !own.key.key_of(&record.cells).is_blank())
-            && in_view.is_none_or(|ids| ids.contains(&record.id))
-    };
-    let basis = &mut plan.basis;
-    basis.deletable = basis.deletable.min(records.iter().filter(is_deletable).count());
-    basis.matched = basis.matched.min(records.len());
-    for (field, cleared) in &basis.cleared {
-        let filled = records.iter().filter(|record| !record.cells.value(*field).is_empty()).count();
-        basis.filled.insert(*field, filled.min(basis.matched).max(*cleared));
-    }
-}
-
-/// A sync that needs the new records of a held or blocked one shares its fate.
-pub fn hold_dependants(plans: &mut [SyncPlan]) {
-    loop {
-        let stuck = plans.iter().enumerate().find_map(|(index, plan)| {
-            let needs = plan.needs();
-            let worst = plans
-                .iter()
-                .filter(|other| needs.contains(other.name.as_str()))
-                .max_by_key(|other| other.status)?;
-            (worst.status > plan.status).then(|| (index, worst.name.clone(), worst.status))
-        });
-        let Some((index, other, status)) = stuck else { return };
-        let message = |state| format!("it needs records that the {state} sync `{other}` creates");
-        plans[index].problems.push(match status {
-            Status::Held => Severity::Guardrail.problem(message("held")),
-            _ => Error::new(message("blocked")).hint(format!("mend `{other}` first")).into(),
-        });
-        plans[index].recount();
-    }
 }

@@ -2,8 +2,9 @@
 //!
 //! A warning lasts from pass to pass until its cause is gone, or until a person applies the sync.
 
+use super::candidate::RowMatch;
 use super::checks::is_most;
-use super::draft::{RowMatch, SyncDraft};
+use super::draft::SyncDraft;
 use crate::error::Error;
 use crate::mapping::PERCENT;
 use crate::model::{Check, Ending, FieldId, Formats, Learned, Problem, Severity, SyncPlan};
@@ -12,7 +13,7 @@ use crate::spec::{OnMatch, OnMissing};
 use crate::text::list;
 
 /// Call it once the plan has its suspicions.
-pub fn learn(sync: &SyncDraft<'_>, plan: &mut SyncPlan) {
+pub fn learn(sync: &SyncDraft, plan: &mut SyncPlan) {
     let (earlier, desired) = (&sync.learned, &sync.desired);
     if sync.spec.each.is_some() {
         plan.learned = Some(Learned { formats: formats(sync), ..Learned::default() });
@@ -51,7 +52,7 @@ pub fn learn(sync: &SyncDraft<'_>, plan: &mut SyncPlan) {
     });
 }
 
-fn skipped_rows(sync: &SyncDraft<'_>) -> usize {
+fn skipped_rows(sync: &SyncDraft) -> usize {
     let rows = sync.desired.rows.iter().zip(&sync.row_matches);
     let unmatched = rows.filter(|(row, place)| {
         row.is_valid() && **place == RowMatch::Unmatched && row.intent.matched == OnMatch::Update
@@ -59,11 +60,11 @@ fn skipped_rows(sync: &SyncDraft<'_>) -> usize {
     sync.desired.lacking + unmatched.count()
 }
 
-fn is_most_skipped(sync: &SyncDraft<'_>) -> bool {
+fn is_most_skipped(sync: &SyncDraft) -> bool {
     is_most(skipped_rows(sync), sync.desired.rows.len() + sync.desired.lacking)
 }
 
-fn skips_most_rows(sync: &SyncDraft<'_>) -> Option<Problem> {
+fn skips_most_rows(sync: &SyncDraft) -> Option<Problem> {
     if !sync.learned.used_most_rows || !is_most_skipped(sync) {
         return None;
     }
@@ -79,7 +80,7 @@ fn skips_most_rows(sync: &SyncDraft<'_>) -> Option<Problem> {
 
 /// Blocks the plan if a column has lost its `%` signs, which would multiply its values by 100.
 /// Returns the fields whose columns are known to have them.
-fn check_percent_signs(sync: &SyncDraft<'_>, plan: &mut SyncPlan) -> Vec<FieldId> {
+fn check_percent_signs(sync: &SyncDraft, plan: &mut SyncPlan) -> Vec<FieldId> {
     let mut with_sign = Vec::new();
     for rule in sync.spec.rules.iter().filter(|rule| rule.settings.percent.is_none()) {
         let field = rule.field.id;
@@ -100,7 +101,7 @@ fn check_percent_signs(sync: &SyncDraft<'_>, plan: &mut SyncPlan) -> Vec<FieldId
 }
 
 /// A field's own setting replaces what was learned for it.
-fn formats(sync: &SyncDraft<'_>) -> Formats {
+fn formats(sync: &SyncDraft) -> Formats {
     let mut formats = sync.learned.formats.clone();
     for rule in &sync.spec.rules {
         if rule.settings.date_format.is_some() || rule.settings.decimal.is_some() {
@@ -111,7 +112,7 @@ fn formats(sync: &SyncDraft<'_>) -> Formats {
     formats
 }
 
-fn no_rows(sync: &SyncDraft<'_>) -> Problem {
+fn no_rows(sync: &SyncDraft) -> Problem {
     let is_blank_file =
         sync.spec.source == SourceKind::File && sync.desired.extent.ending == Ending::Blank;
     let has_lost_its_rows = sync.learned.had_rows && sync.spec.policy.missing != OnMissing::Keep;
@@ -129,7 +130,7 @@ fn no_rows(sync: &SyncDraft<'_>) -> Problem {
 }
 
 /// The fields that were filled from the column of their name, and that have no such column now.
-fn columns_gone(sync: &SyncDraft<'_>) -> Vec<FieldId> {
+fn columns_gone(sync: &SyncDraft) -> Vec<FieldId> {
     if sync.spec.lists_fields {
         return Vec::new();
     }
@@ -139,7 +140,7 @@ fn columns_gone(sync: &SyncDraft<'_>) -> Vec<FieldId> {
     sync.learned.mapped_by_name.iter().copied().filter(is_gone).collect()
 }
 
-fn warn_of_columns(sync: &SyncDraft<'_>, gone: &[FieldId]) -> Option<Problem> {
+fn warn_of_columns(sync: &SyncDraft, gone: &[FieldId]) -> Option<Problem> {
     if gone.is_empty() {
         return None;
     }

@@ -1,9 +1,12 @@
 //! Turns the names in link cells into records, new ones included.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use super::FailedSync;
+use super::candidate::{CandidateRecord, Creator, RowMatch};
 use super::directory::{Directories, Directory, Found};
-use super::draft::{CandidateRecord, Draft, RowMatch};
+use super::draft::Draft;
 use crate::error::Error;
 use crate::mapping::split;
 use crate::model::{OpId, Ref, Severity, Value};
@@ -22,9 +25,9 @@ pub enum Stage {
 }
 
 /// Resolves the links in the keys of a sync's open rows. Returns the rows that can now be placed.
-pub fn resolve_keys(draft: &mut Draft<'_>, sync: usize, stage: Stage) -> Vec<usize> {
+pub fn resolve_keys(draft: &mut Draft, sync: usize, stage: Stage) -> Vec<usize> {
     let this = &draft.syncs[sync];
-    let (spec, key) = (this.spec, this.matcher.identity.fields.clone());
+    let (spec, key) = (Arc::clone(&this.spec), this.matcher.identity.fields.clone());
     let mut open: Vec<usize> = (0..this.row_matches.len())
         .filter(|at| this.row_matches[*at] == RowMatch::Pending)
         .collect();
@@ -49,10 +52,11 @@ pub fn resolve_keys(draft: &mut Draft<'_>, sync: usize, stage: Stage) -> Vec<usi
 }
 
 /// Resolves every other link that will be written, and leaves out the rows whose links lead nowhere.
-pub fn resolve_all(draft: &mut Draft<'_>) -> Directories {
+pub fn resolve_all(draft: &mut Draft) -> Directories {
     let mut directories = Directories::new();
     for sync in 0..draft.syncs.len() {
-        for (rule, link) in links_of(&draft.syncs[sync].spec.rules) {
+        let spec = Arc::clone(&draft.syncs[sync].spec);
+        for (rule, link) in links_of(&spec.rules) {
             let directory =
                 directories.entry(link.by.id).or_insert_with(|| Directory::of(draft, link, true));
             for row in 0..draft.syncs[sync].row_matches.len() {
@@ -77,7 +81,7 @@ fn links_of(rules: &[Rule]) -> impl Iterator<Item = (&Rule, &LinkRule)> {
 
 /// Replaces the names in one cell by links, or says why it cannot.
 fn resolve(
-    draft: &mut Draft<'_>,
+    draft: &mut Draft,
     (sync, row): (usize, usize),
     rule: &Rule,
     link: &LinkRule,
@@ -156,8 +160,9 @@ fn names(
 }
 
 /// A name may be missing only because the sync that would create it has failed.
-fn block_for_failed_sync(draft: &mut Draft<'_>, sync: usize, link: &LinkRule) -> bool {
-    let Some((failed, _)) = draft.unplanned.iter().find(|(_, table)| *table == link.table.id)
+fn block_for_failed_sync(draft: &mut Draft, sync: usize, link: &LinkRule) -> bool {
+    let Some(FailedSync { name: failed, .. }) =
+        draft.failed.iter().find(|failed| failed.table == link.table.id)
     else {
         return false;
     };
@@ -170,7 +175,7 @@ fn block_for_failed_sync(draft: &mut Draft<'_>, sync: usize, link: &LinkRule) ->
 }
 
 fn create_missing(
-    draft: &mut Draft<'_>,
+    draft: &mut Draft,
     sync: usize,
     link: &LinkRule,
     directory: &mut Directory,
@@ -186,18 +191,18 @@ fn create_missing(
         id: id.clone(),
         cells: [(link.by.id, name.clone())].into_iter().collect(),
         comments: Some(0),
-        creator: Some((sync, None)),
+        creator: Some(Creator { sync, row: None }),
     });
     directory.add(id.clone(), name);
     directory.link(&id)
 }
 
 /// A row that needs the record of a row that is left out has to be left out too.
-fn leave_out_dependants(draft: &mut Draft<'_>) {
+fn leave_out_dependants(draft: &mut Draft) {
     let lost = draft.pools.values().flatten().filter(|candidate| !draft.will_exist(candidate));
     let mut lost: Vec<(Ref, usize, usize)> = lost
         .filter_map(|candidate| {
-            Some((candidate.id.clone(), candidate.creator?.0, candidate.creator?.1?))
+            Some((candidate.id.clone(), candidate.creator?.sync, candidate.creator?.row?))
         })
         .collect();
     if lost.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::draft::{CandidateRecord, RowMatch};
+use super::candidate::{CandidateRecord, RowMatch};
 use crate::error::Error;
 use crate::mapping::DesiredRow;
 use crate::model::{
@@ -86,7 +86,10 @@ impl Matcher {
                 Identify::Never => None,
             };
             self.states.push(match key {
-                _ if matches!(candidate.creator, Some((creator, Some(_))) if creator == sync) => {
+                _ if candidate
+                    .creator
+                    .is_some_and(|creator| creator.sync == sync && creator.row.is_some()) =>
+                {
                     RecordState::Own
                 }
                 None => RecordState::Keyless,

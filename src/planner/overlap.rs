@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::{CandidateRecord, Draft, RowMatch, SyncDraft};
+use super::candidate::{CandidateRecord, RowMatch};
+use super::draft::{Draft, SyncDraft};
 use crate::error::{Error, ErrorKind};
-use crate::model::{Action, FieldId, Key, Ref, SyncPlan, Value};
+use crate::model::{Action, FieldId, Key, Ref, Severity, SyncPlan, Value};
 use crate::spec::{OnMissing, OnNew, Rule, SyncSpec};
 
 /// What some sync wants a cell to hold, and which sync.
@@ -12,9 +13,9 @@ type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
 /// Two syncs, and what they disagree on.
 type Conflict = (usize, usize, String);
 
-pub fn check(draft: &mut Draft<'_>) {
+pub fn check(draft: &mut Draft) {
     for (index, sync) in draft.syncs.iter_mut().enumerate() {
-        sync.matcher.catch_up(&draft.pools[&sync.spec.target.table.id], index, draft.memory);
+        sync.matcher.catch_up(&draft.pools[&sync.spec.target.table.id], index, &draft.memory);
     }
     let mut conflicts = over_records(draft);
     conflicts.extend(over_cells(draft));
@@ -68,19 +69,19 @@ pub fn may_undo(other: &SyncSpec, plan: &SyncPlan) -> bool {
     })
 }
 
-fn active<'d>(draft: &'d Draft<'_>) -> impl Iterator<Item = (usize, &'d SyncDraft<'d>)> {
+fn active(draft: &Draft) -> impl Iterator<Item = (usize, &SyncDraft)> {
     draft.syncs.iter().enumerate().filter(|(_, sync)| !sync.is_blocked())
 }
 
 /// One deletes a record that the other creates, or would create again.
-fn over_records(draft: &Draft<'_>) -> Vec<Conflict> {
+fn over_records(draft: &Draft) -> Vec<Conflict> {
     let mut conflicts = Vec::new();
     for (index, sync) in active(draft) {
         let pool = draft.pool(sync);
         let deletes: Vec<&CandidateRecord> =
             sync.deletes(pool).filter(|candidate| draft.will_exist(candidate)).collect();
         let what = |candidate: &CandidateRecord| match candidate.creator {
-            Some((creator, _)) if creator == index => {
+            Some(creator) if creator.sync == index => {
                 format!("`create_missing` creates `{}`, which no row names", sync.label(candidate))
             }
             _ => format!("one deletes `{}`, which the other creates", sync.label(candidate)),
@@ -88,12 +89,12 @@ fn over_records(draft: &Draft<'_>) -> Vec<Conflict> {
         conflicts.extend(
             deletes
                 .iter()
-                .find_map(|candidate| Some((index, candidate.creator?.0, what(candidate)))),
+                .find_map(|candidate| Some((index, candidate.creator?.sync, what(candidate)))),
         );
 
         let deletes: HashMap<&Ref, &CandidateRecord> =
             deletes.into_iter().map(|candidate| (&candidate.id, candidate)).collect();
-        let is_rival = |(at, it): &(usize, &SyncDraft<'_>)| {
+        let is_rival = |(at, it): &(usize, &SyncDraft)| {
             *at != index && it.spec.target.table.id == sync.spec.target.table.id
         };
         for (other, rival) in active(draft).filter(is_rival) {
@@ -107,7 +108,7 @@ fn over_records(draft: &Draft<'_>) -> Vec<Conflict> {
 }
 
 /// One changes the key by which the other finds a record, or gives a record a key that the other creates.
-fn over_keys(draft: &Draft<'_>) -> Vec<Conflict> {
+fn over_keys(draft: &Draft) -> Vec<Conflict> {
     let mut conflicts = Vec::new();
     for ((writer, writing), (finder, finding)) in
         active(draft).flat_map(|a| active(draft).map(move |b| (a, b)))
@@ -145,7 +146,7 @@ fn over_keys(draft: &Draft<'_>) -> Vec<Conflict> {
 }
 
 /// Two want different values in one cell, or on the two sides of one link.
-fn over_cells(draft: &Draft<'_>) -> Vec<Conflict> {
+fn over_cells(draft: &Draft) -> Vec<Conflict> {
     let mut writers: HashMap<FieldId, HashSet<usize>> = HashMap::new();
     let mut inverses: HashMap<FieldId, FieldId> = HashMap::new();
     for (index, sync) in active(draft) {
@@ -205,7 +206,7 @@ fn over_cells(draft: &Draft<'_>) -> Vec<Conflict> {
 
 /// Each cell that the sync wants, apart from those of a key that already matches.
 fn claims_of<'p>(
-    sync: &'p SyncDraft<'_>,
+    sync: &'p SyncDraft,
     pool: &'p [CandidateRecord],
 ) -> impl Iterator<Item = (Ref, FieldId, &'p Value)> {
     let rows = (0..sync.row_matches.len()).filter_map(|at| Some((at, sync.record(at, pool)?)));
@@ -223,4 +224,14 @@ fn claims_of<'p>(
         sync.desired.marks.iter().map(|(field, value)| (candidate.id.clone(), field, value))
     });
     rows.filter(move |(_, field, value)| !is_spelling(field, value)).chain(marks)
+}
+
+/// Blocks `plan` if its sync was found to overlap with another when they were planned together as `compared`.
+pub fn copy_overlap_errors(plan: &mut SyncPlan, compared: &[SyncPlan]) {
+    for own in compared.iter().filter(|compared| compared.name == plan.name) {
+        let overlaps =
+            own.problems_of(Severity::Error).filter(|error| error.kind == ErrorKind::Overlap);
+        plan.problems.extend(overlaps.cloned().map(Into::into));
+    }
+    plan.recount();
 }

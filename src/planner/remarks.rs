@@ -2,7 +2,8 @@
 
 use indexmap::IndexSet;
 
-use super::draft::{CandidateRecord, SyncDraft};
+use super::candidate::CandidateRecord;
+use super::draft::SyncDraft;
 use crate::error::Error;
 use crate::mapping::{DesiredRow, DropReason};
 use crate::model::{Action, NewOption, Problem, Severity, SyncPlan, Table};
@@ -10,7 +11,7 @@ use crate::settings::OnInvalid;
 use crate::spec::Identify;
 use crate::text::{count, list};
 
-pub fn remark(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &mut SyncPlan) {
+pub fn remark(sync: &SyncDraft, pool: &[CandidateRecord], plan: &mut SyncPlan) {
     plan.new_options = new_options(plan, &sync.spec.target.table);
     let keyless = sync.matcher.keyless().filter(|at| pool[*at].creator.is_none()).count();
     let note = |applies: bool, message: &str| applies.then(|| Severity::Note.problem(message));
@@ -48,7 +49,7 @@ pub(super) fn new_options(plan: &SyncPlan, table: &Table) -> Vec<NewOption> {
     options.into_iter().map(|(field, name)| NewOption { field, name: name.to_owned() }).collect()
 }
 
-fn doubtful_keys(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Problem> {
+fn doubtful_keys(sync: &SyncDraft, plan: &SyncPlan) -> Option<Problem> {
     let removes = plan.changes.iter().any(|op| op.action().removes());
     let removes_missing = plan.removes_missing();
     let matters = |row: &&DesiredRow| {
@@ -66,7 +67,7 @@ fn doubtful_keys(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Problem> {
 }
 
 /// A row that lacks a value keeps its records, but they can only be found by a part of their key.
-fn unplaced_rows(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Problem> {
+fn unplaced_rows(sync: &SyncDraft, plan: &SyncPlan) -> Option<Problem> {
     let unplaced = (sync.desired.dropped.iter()).filter(|row| {
         row.reason != DropReason::Filtered && row.key.is_empty() && row.record.is_none()
     });

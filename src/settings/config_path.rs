@@ -58,14 +58,17 @@ impl ConfigPath {
         }
     }
 
-    /// What to append to a hint that tells the user to add `fields`, since that turns off mapping by name.
-    /// Empty if this setting's sync has `fields` already.
-    pub fn fields_caveat(&self) -> &'static str {
-        let has_fields = match (&self.text, self.keys.get(..2)) {
+    /// Whether the sync that this setting belongs to has the setting `fields`.
+    pub fn sync_has_fields(&self) -> bool {
+        match (&self.text, self.keys.get(..2)) {
             (Some(text), Some(sync)) => text.contains(&[sync, &["fields".to_owned()]].concat()),
             _ => false,
-        };
-        if has_fields {
+        }
+    }
+
+    /// What to append to a hint that tells the user to add `fields`, since that turns off mapping by name.
+    pub fn fields_caveat(&self) -> &'static str {
+        if self.sync_has_fields() {
             ""
         } else {
             "; only what `fields` lists is written, so list the other fields there too"

@@ -2,7 +2,7 @@
 //!
 //! Every mode is lowered here, so that there is one planner.
 
-mod each;
+mod lookup;
 mod policy;
 mod rule;
 
@@ -16,7 +16,7 @@ use crate::settings::{
 };
 use crate::text::{find_named, fold, suggest};
 
-pub use each::LookupSpec;
+pub use lookup::LookupSpec;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
 
@@ -34,6 +34,7 @@ pub struct SyncSpec {
     pub each: Option<LookupSpec>,
     pub on_invalid: OnInvalid,
     pub source: SourceKind,
+    pub source_is_paged: bool,
     pub guardrails: Guardrails,
     pub dialect: &'static dyn Dialect,
     pub config_path: ConfigPath,
@@ -124,6 +125,7 @@ impl SyncSpec {
             policy,
             on_invalid: settings.on_invalid,
             source: source.kind,
+            source_is_paged: source.is_paged,
             guardrails: settings.guardrails.clone(),
             dialect: capabilities.dialect,
             config_path: config_path.clone(),

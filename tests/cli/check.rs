@@ -159,5 +159,5 @@ fn a_wrong_mode_or_batch_size_hides_nothing_and_a_wrong_base_says_that_it_does()
     env.write("items.csv", "SKU\nA1\nA1\n");
     env.run("check").exits(1).says("duplicate key").says("Found 3 errors.");
     env.replace("sync.yaml", crate::support::BASE, "nonsense");
-    env.run("check").exits(1).says("can be checked once that is mended");
+    env.run("check").exits(1).says("can be checked once that is fixed");
 }

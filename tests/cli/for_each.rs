@@ -55,7 +55,7 @@ fn enriching_250_companies_takes_three_runs_asks_once_for_each_and_can_be_revert
         env.run("apply --yes").exits(0).says(&format!("0 created, {updated} updated"));
         runs.push(env.last_run());
     }
-    env.run_dry("apply --yes").exits(0).says("asked about 0 records");
+    env.run_dry("apply --yes").exits(0).says("looked up 0 records");
     assert_eq!(
         (api.asked().len(), HashSet::<String>::from_iter(targets(&api, 0)).len()),
         (250, 250)
@@ -74,7 +74,7 @@ fn a_failure_costs_one_record_and_an_answer_with_no_data_waits_until_its_input_c
     let env = companies(["a.example", " ", "broken.example", "unknown.example", "vague.example"]);
     let api = enriching(&env);
     let first = env.run("apply --yes").exits(4).says("(broken.example): GET").says("500");
-    first.says("asked about 4 records; 1 gave no data; 1 with a blank input");
+    first.says("looked up 4 records; 1 gave no data; 1 with a blank input");
     assert_eq!(env.items("Industry,Staff"), "Of a.example|12; |; |; |; |3");
 
     env.edit("C2", json!({ "Domain": "b.example" }));
@@ -180,7 +180,7 @@ fn an_answer_of_several_rows_is_refused_and_a_misspelt_column_is_named() {
         env.run("apply --yes")
     };
     with("$.results", "industry").exits(4).says("the answer has 2 rows");
-    with("$.results[0]", "industri").exits(0).says("no answer has a value for Industry");
+    with("$.results[0]", "industri").exits(0).says("no response has a value for Industry");
     with("$.results[0]", "industry").exits(0);
     assert_eq!(env.items("Industry"), "First");
 }

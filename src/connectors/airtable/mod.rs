@@ -116,7 +116,7 @@ impl Airtable {
                 let time = self.settings.rate_limit_backoff;
                 if self.limiter.back_off(&permit, time) {
                     (self.events)(Event::Waiting {
-                        reason: "Airtable's rate limit was hit",
+                        reason: "Airtable's rate limit was hit".to_owned(),
                         time: Some(time),
                     });
                 }

@@ -169,7 +169,7 @@ impl<'a> Web<'a> {
         }
         if time > Duration::from_secs(1) {
             (self.events)(Event::Waiting {
-                reason: "the source turned a request away",
+                reason: "the source turned a request away".to_owned(),
                 time: Some(time),
             });
         }

@@ -191,7 +191,7 @@ impl Socrata {
             match least {
                 _ if left == 0 => return Ok(()),
                 None => (self.events)(Event::Waiting {
-                    reason: &format!("Socrata has {left} rows to geocode"),
+                    reason: format!("Socrata has {left} rows to geocode"),
                     time: None,
                 }),
                 Some(least) if left < least => backoff.extend(self.settings.timeout),

@@ -107,7 +107,7 @@ impl Socrata {
             if std::mem::replace(&mut after, last) == after || records.len() > 4 * Sheet::MAX_ROWS {
                 return Err(unreadable("its pages never end"));
             }
-            (self.events)(Event::Reading { table: &table.name, records: records.len() });
+            (self.events)(Event::Reading { table: table.name.clone(), records: records.len() });
         }
     }
 
@@ -129,7 +129,7 @@ impl Socrata {
             }
             if !std::mem::replace(&mut has_told, true) {
                 (self.events)(Event::Waiting {
-                    reason: "Socrata's reads are behind its writes",
+                    reason: "Socrata's reads are behind its writes".to_owned(),
                     time: None,
                 });
             }

@@ -9,7 +9,8 @@ use regex::Regex;
 use super::{FEW_RECORDS, is_most};
 use crate::error::Error;
 use crate::model::{Action, Cells, FieldId, Kind, Origin, SyncPlan, Value};
-use crate::planner::draft::{CandidateRecord, SyncDraft};
+use crate::planner::candidate::CandidateRecord;
+use crate::planner::draft::SyncDraft;
 use crate::settings::Write;
 use crate::spec::{Identify, Rule};
 use crate::text::{count, fold, list};
@@ -17,7 +18,7 @@ use crate::text::{count, fold, list};
 /// The cells of a record to create, and of a record that no row matched.
 type Twins<'a> = (&'a Cells, &'a Cells);
 
-pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
+pub fn find(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
     let creates: Vec<&Cells> = (plan.changes.iter())
         .filter(|op| op.action() == Action::Create && op.origin == Origin::Row)
         .map(|op| op.change.cells())
@@ -28,7 +29,7 @@ pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> 
     another_key(sync, pool, creates.len()).or_else(|| mostly_twins(sync, pool, &creates))
 }
 
-fn another_key(sync: &SyncDraft<'_>, pool: &[CandidateRecord], creates: usize) -> Option<Error> {
+fn another_key(sync: &SyncDraft, pool: &[CandidateRecord], creates: usize) -> Option<Error> {
     let (table, now) = (&sync.spec.target.table, &sync.spec.target.key.fields);
     let earlier = sync.learned.key.as_ref().filter(|key| !key.is_empty())?;
     let is_same = earlier.len() == now.len() && earlier.iter().all(|field| now.contains(field));
@@ -44,11 +45,7 @@ fn another_key(sync: &SyncDraft<'_>, pool: &[CandidateRecord], creates: usize) -
     Some(Error::new(message).hint("check that the table does not have them under the old key"))
 }
 
-fn mostly_twins(
-    sync: &SyncDraft<'_>,
-    pool: &[CandidateRecord],
-    creates: &[&Cells],
-) -> Option<Error> {
+fn mostly_twins(sync: &SyncDraft, pool: &[CandidateRecord], creates: &[&Cells]) -> Option<Error> {
     let unmatched: Vec<&Cells> = (sync.matcher.unclaimed().map(|at| &pool[at]))
         .filter(|record| record.creator.is_none())
         .map(|record| &record.cells)

@@ -5,13 +5,14 @@ mod moved_values;
 mod short_read;
 mod unrecoverable;
 
-use super::draft::{CandidateRecord, SyncDraft};
+use super::candidate::CandidateRecord;
+use super::draft::SyncDraft;
 use crate::model::{Check, Suspicion, SyncPlan};
 
 /// In fewer records than this, a pattern can be chance.
 const FEW_RECORDS: usize = 10;
 
-pub fn run(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Vec<Suspicion> {
+pub fn run(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Vec<Suspicion> {
     let findings = [
         (Check::ShortRead, short_read::find(sync, plan)),
         (Check::ChangedKeys, changed_keys::find(sync, pool, plan)),

@@ -6,14 +6,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{FEW_RECORDS, is_most};
 use crate::error::Error;
 use crate::model::{Cells, Change, FieldId, Kind, Origin, SyncPlan, Value};
-use crate::planner::draft::{CandidateRecord, SyncDraft};
+use crate::planner::candidate::CandidateRecord;
+use crate::planner::draft::SyncDraft;
 use crate::spec::OnMatch;
 use crate::text::{count, list};
 
 /// The changed cells of one record, before and after.
 type Edit<'a> = (&'a Cells, &'a Cells);
 
-pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
+pub fn find(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
     let edits: Vec<Edit<'_>> = (plan.changes.iter())
         .filter_map(|op| match &op.change {
             Change::Update { before, after, .. } if op.origin == Origin::Row => {
@@ -36,7 +37,7 @@ fn filled<'a>(field: FieldId, records: &[&'a Cells]) -> impl Iterator<Item = &'a
 }
 
 /// Only a full circle counts. A field that takes another's old value, as "Previous price" does, is ordinary.
-fn between_fields(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+fn between_fields(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
     let matched = records.len();
     // In how many records the first field gets the old value of the second.
     let mut moves: BTreeMap<(FieldId, FieldId), usize> = BTreeMap::new();
@@ -70,7 +71,7 @@ fn between_fields(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>]) 
     )
 }
 
-fn between_records(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
+fn between_records(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
     let (table, matched) = (&sync.spec.target.table, records.len());
     let texts: Vec<FieldId> = (sync.desired.fields.iter().copied())
         .filter(|field| matches!(table.kind(*field), Some(Kind::Text | Kind::LongText)))
@@ -110,7 +111,7 @@ fn between_records(sync: &SyncDraft<'_>, records: &[&Cells], edits: &[Edit<'_>])
 
 /// The key's field, if it names its record. A rank or a date does not: in a ranking or a rota,
 /// everything but the key moves.
-fn naming_key(sync: &SyncDraft<'_>, records: &[&Cells]) -> Option<FieldId> {
+fn naming_key(sync: &SyncDraft, records: &[&Cells]) -> Option<FieldId> {
     let [key] = sync.spec.target.key.fields[..] else { return None };
     let is_rank = |value: &Value| {
         let text = value.to_string();

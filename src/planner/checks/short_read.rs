@@ -8,11 +8,11 @@ use crate::settings::SourceKind;
 /// The sizes that APIs give a page unless they are asked for another.
 const USUAL_PAGE_SIZES: [usize; 8] = [20, 25, 50, 100, 200, 250, 500, 1000];
 
-pub fn find(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+pub fn find(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     cut_csv(sync, plan).or_else(|| first_page(sync, plan))
 }
 
-fn cut_csv(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+fn cut_csv(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     let extent = sync.desired.extent;
     if extent.ending != Ending::Open || !sync.learned.ends_with_line_end {
         return None;
@@ -28,7 +28,7 @@ fn cut_csv(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
     })
 }
 
-fn first_page(sync: &SyncDraft<'_>, plan: &SyncPlan) -> Option<Error> {
+fn first_page(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     let rows = sync.desired.extent.rows;
     if sync.spec.source != SourceKind::UnpagedResponse
         || !USUAL_PAGE_SIZES.contains(&rows)

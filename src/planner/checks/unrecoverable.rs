@@ -2,11 +2,13 @@
 
 use crate::error::Error;
 use crate::model::{Change, File, SyncPlan, Value};
-use crate::planner::draft::{CandidateRecord, SyncDraft};
+use crate::planner::candidate::CandidateRecord;
+use crate::planner::draft::SyncDraft;
 use crate::text::list;
 
-pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
-    let is_large = |file: &&File| file.size.is_some_and(|size| size > sync.largest_upload);
+pub fn find(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Option<Error> {
+    let is_large =
+        |file: &&File| file.size.is_some_and(|size| size > sync.facts.limits.largest_upload);
     let mut lost = Vec::new();
     for op in &plan.changes {
         if let Change::Update { before, after, .. } = &op.change {
@@ -25,7 +27,7 @@ pub fn find(sync: &SyncDraft<'_>, pool: &[CandidateRecord], plan: &SyncPlan) -> 
             files.filter(is_large).map(|file| format!("{} ({})", file.name, sync.label(record))),
         );
     }
-    let megabytes = sync.largest_upload >> 20;
+    let megabytes = sync.facts.limits.largest_upload >> 20;
     (!lost.is_empty()).then(|| {
         Error::new(format!("a revert cannot bring back files over {megabytes} MB: {}", list(lost)))
             .hint("download them first if you may need them")

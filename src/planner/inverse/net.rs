@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::PastRun;
+use super::PastSync;
 use crate::model::{Cells, Change, Op, Origin, RecordId, Value};
 
 pub struct NetChange<'a> {
@@ -20,7 +20,7 @@ pub struct NetChange<'a> {
     pub stored: Cells,
 }
 
-pub fn nets(past: &[PastRun]) -> Vec<NetChange<'_>> {
+pub fn nets(past: &[PastSync]) -> Vec<NetChange<'_>> {
     let mut entries: Vec<_> = past
         .iter()
         .enumerate()

@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use super::History;
 use crate::error::Result;
-use crate::model::{Address, Op, RecordId, Value};
+use crate::model::{Address, Op, RecordId, Recreated, Value};
 use crate::store::SyncNumber;
 use crate::store::columns::{json, text};
 
@@ -43,13 +43,13 @@ impl History {
     }
 
     /// Those of `deletes` whose record another sync has created after this sync deleted one with the
-    /// same key. Each comes with the name and the config file of that other sync.
-    pub fn recreated<'a>(
+    /// same key.
+    pub fn recreated(
         &self,
         sync: SyncNumber,
         address: &Address,
-        deletes: &[&'a Op],
-    ) -> Result<Vec<(&'a Op, String, Option<String>)>> {
+        deletes: &[&Op],
+    ) -> Result<Vec<Recreated>> {
         let by_record: HashMap<&RecordId, &Op> =
             deletes.iter().filter_map(|op| Some((op.change.record()?.id()?, *op))).collect();
         let done = "FROM parts CROSS JOIN runs ON seq = run CROSS JOIN syncs ON syncs.id = sync_id
@@ -92,7 +92,13 @@ impl History {
                 first_deleted.get(&identity(op)).is_some_and(|deleted_in| *deleted_in < created_in)
             };
             let recreated = suspects.into_iter().filter(|(op, part, ..)| is_recreated(op, *part));
-            Ok(recreated.map(|(op, _, name, config)| (op, name, config)).collect())
+            Ok(recreated
+                .map(|(op, _, sync, config_file)| Recreated {
+                    label: op.label(),
+                    sync,
+                    config_file,
+                })
+                .collect())
         })
     }
 }

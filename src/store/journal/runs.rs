@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Journal;
 use crate::error::{Error, Result};
-use crate::model::{Action, Origin, Plan, RecordId, RunId, Status, SyncPlan, TableId, Target};
+use crate::model::{Action, Origin, PlanId, RecordId, RunId, Status, SyncPlan, TableId, Target};
 use crate::store::columns::{Json, Text, json};
 use crate::store::rows::tally;
 use crate::store::{SyncNumber, SyncRunId};
@@ -21,12 +21,11 @@ pub struct RecentRecords {
 }
 
 impl Journal {
-    pub fn begin_run(&self, plan: &Plan) -> Result<RunId> {
+    pub fn begin_run(&self, plan: &PlanId, reverts: Option<&RunId>) -> Result<RunId> {
         // The `r` tells it from a plan's id, which is all hexadecimal.
         let id = RunId::from(format!("r{:09x}", fastrand::u64(..1 << 36)).as_str());
         let insert = "INSERT INTO runs (id, plan, reverts, started_at) VALUES (?, ?, ?, ?)";
-        let values =
-            params![Text(&id), Text(&plan.id), Text(&plan.reverts), Text(Timestamp::now())];
+        let values = params![Text(&id), Text(plan), Text(reverts), Text(Timestamp::now())];
         self.database.write(|db| db.execute(insert, values))?;
         Ok(id)
     }

@@ -163,7 +163,7 @@ impl Undo<'_> {
     /// The cells in the form that writes them back. What the table can no longer take is left out and reported.
     pub(super) fn restorable(&mut self, at: usize, cells: Cells) -> Cells {
         let (net, now) = (&self.nets[at], &self.table(at).table);
-        let then = self.past[net.sync].target.table(net.op.table).map_or(now, |it| &it.table);
+        let then = self.past[net.sync].then.table(net.op.table).map_or(now, |it| &it.table);
         let (mut restored, mut lost, mut lost_members) = (Vec::new(), Vec::new(), Vec::new());
         for (id, value) in cells.iter().filter(|(id, _)| then.kind(*id) != Some(Kind::Computed)) {
             let mut lose = |value: &Value| lost.push(format!("{} = {value}", then.field_name(&id)));

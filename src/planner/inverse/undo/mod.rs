@@ -6,7 +6,7 @@ mod choose;
 use std::collections::{HashMap, HashSet};
 
 use super::net::NetChange;
-use super::{CurrentState, PastRun};
+use super::{CurrentState, PastSync};
 use crate::model::{
     Cells, Change, Comment, FieldId, Op, OpId, Origin, RecordId, Ref, RunId, Severity, SyncPlan,
     TableId, TargetTable, Value,
@@ -15,7 +15,7 @@ use crate::text::moment;
 
 pub struct Undo<'a> {
     plans: &'a mut [SyncPlan],
-    past: &'a [PastRun],
+    past: &'a [PastSync],
     present: &'a CurrentState,
     nets: &'a [NetChange<'a>],
     force: bool,
@@ -38,7 +38,7 @@ impl<'a> Undo<'a> {
     pub fn new(
         plans: &'a mut [SyncPlan],
         run: &'a RunId,
-        past: &'a [PastRun],
+        past: &'a [PastSync],
         present: &'a CurrentState,
         nets: &'a [NetChange<'a>],
         force: bool,

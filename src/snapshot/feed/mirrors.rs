@@ -1,0 +1,268 @@
+//! Reading tables from their mirrors, and from the base only the records that were touched.
+//!
+//! The feed's position is taken before any table is read, and is saved in one commit with what was
+//! read and with what is still to be read of the other tables. So no change can fall between the two.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indexmap::IndexSet;
+use jiff::{SignedDuration, Timestamp};
+
+use super::own_writes;
+use crate::blocking::run_blocking;
+use crate::connectors::{Destination, Query};
+use crate::error::Result;
+use crate::model::{
+    Address, Event, Events, FeedState, Field, Kind, Mirror, Record, RecordId, Ref, Schema, Select,
+    Table, TableId, Touched,
+};
+use crate::snapshot::current::all;
+use crate::store::{MirrorUpdate, Store, Version};
+
+/// Whatever a feed has failed to report is put right after this long.
+const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+pub struct Mirrors {
+    address: Address,
+    saved: (FeedState, Version),
+    touched: Touched,
+    state: Mutex<State>,
+}
+
+struct State {
+    feed_state: FeedState,
+    /// For each table that was read, the records that were asked for; `None` is all.
+    read: HashMap<TableId, Option<Vec<RecordId>>>,
+}
+
+impl Mirrors {
+    pub(super) fn new(
+        address: &Address,
+        saved: (FeedState, Version),
+        feed_state: FeedState,
+        touched: Touched,
+    ) -> Self {
+        let state = Mutex::new(State { feed_state, read: HashMap::new() });
+        Self { address: address.clone(), saved, touched, state }
+    }
+
+    /// Marks in every mirror what the feed and the journal's own runs have touched.
+    pub fn catch_up(mut self, store: &Store, schema: &Schema, refresh: bool) -> Result<Self> {
+        let mut touched = std::mem::take(&mut self.touched);
+        let feed_state =
+            &mut self.state.get_mut().unwrap_or_else(PoisonError::into_inner).feed_state;
+        let since = std::mem::replace(&mut feed_state.entry, store.journal.last_entry()?);
+        if !feed_state.mirrors.is_empty() {
+            store.journal.entries_since(since, &self.address, |entry| {
+                own_writes::add(&mut touched, &entry, schema)
+            })?;
+        }
+        feed_state.mirrors.retain(|id, mirror| {
+            let Some(table) = schema.table(*id) else { return false };
+            mark(mirror, table, &touched);
+            if refresh {
+                mirror.doubt = Some("`--refresh` was given".to_owned());
+            }
+            // That of a table which no sync reads any more must not stay for good.
+            age(mirror) < TRUSTED_FOR * 7
+        });
+        Ok(self)
+    }
+
+    /// All records of the query's table in the order of their ids, and whether all were just read.
+    pub async fn records(
+        &self,
+        (destination, store, events): (&dyn Destination, &Arc<Store>, &Events),
+        query: Query<'_>,
+        progress: impl Fn(usize),
+    ) -> Result<(Vec<Record>, bool)> {
+        let (table, old) =
+            (query.table, self.state().feed_state.mirrors.get(&query.table.id).cloned());
+        let reason = match &old {
+            Some(mirror) => match doubt(mirror, &query) {
+                Some(reason) => Some(reason),
+                None => match self.load(store, table.id, mirror).await? {
+                    Some(records) => {
+                        return Ok((
+                            self.refresh(destination, table, mirror, records).await?,
+                            false,
+                        ));
+                    }
+                    None => Some("another rowplan has just changed its mirror"),
+                },
+            },
+            None => None,
+        };
+        reason.inspect(|reason| {
+            events(Event::Note(format!("reading all of {}: {reason}", table.name)))
+        });
+
+        // Other syncs of the table may run at other times, and need other fields.
+        let kept =
+            old.iter().flat_map(|mirror| &mirror.fields).filter(|id| table.field(**id).is_some());
+        let fields =
+            Vec::from_iter(query.fields.iter().chain(kept).copied().collect::<IndexSet<_>>());
+        let counts_comments =
+            query.count_comments || old.as_ref().is_some_and(|mirror| mirror.counts_comments);
+        let read_at = Timestamp::now();
+        let records = all(
+            destination,
+            Query { fields: &fields, count_comments: counts_comments, ..query },
+            progress,
+        )
+        .await?;
+        let (definition, size, (stale, unlinked, doubt)) =
+            (definition(table), records.len(), Default::default());
+        self.note(
+            table.id,
+            None,
+            Mirror { fields, counts_comments, definition, read_at, size, stale, unlinked, doubt },
+        );
+        Ok((records, true))
+    }
+
+    async fn load(
+        &self,
+        store: &Arc<Store>,
+        table: TableId,
+        mirror: &Mirror,
+    ) -> Result<Option<Vec<Record>>> {
+        let (store, address, version, fields) =
+            (Arc::clone(store), self.address.clone(), self.saved.1, mirror.fields.clone());
+        run_blocking(move || store.cache.mirrored((&address, version), table, &fields)).await
+    }
+
+    async fn refresh(
+        &self,
+        destination: &dyn Destination,
+        table: &Table,
+        mirror: &Mirror,
+        mut records: Vec<Record>,
+    ) -> Result<Vec<Record>> {
+        let mut stale = mirror.stale.clone();
+        let has_lost_link = |record: &&Record| {
+            record.cells.links().filter_map(Ref::id).any(|id| mirror.unlinked.contains(id))
+        };
+        if !mirror.unlinked.is_empty() {
+            stale.extend(records.iter().filter(has_lost_link).map(|record| record.id.clone()));
+        }
+        // The feed may not report that the server has finished fetching a file.
+        if mirror.fields.iter().any(|field| table.kind(*field) == Some(Kind::Attachments)) {
+            let awaits_file = |record: &&Record| {
+                record
+                    .cells
+                    .iter()
+                    .flat_map(|(_, value)| value.files())
+                    .any(|file| !file.has_arrived())
+            };
+            stale.extend(records.iter().filter(awaits_file).map(|record| record.id.clone()));
+        }
+        records.retain(|record| !stale.contains(&record.id));
+        let ids = Vec::from_iter(stale);
+        let query = Query {
+            count_comments: mirror.counts_comments,
+            ..Query::new(table, Select::Ids(&ids), &mirror.fields)
+        };
+        records.extend(all(destination, query, |_| {}).await?);
+        records.sort_by(|a, b| a.id.cmp(&b.id));
+        let mirror = Mirror {
+            size: records.len(),
+            stale: BTreeSet::new(),
+            unlinked: BTreeSet::new(),
+            ..mirror.clone()
+        };
+        self.note(table.id, Some(ids), mirror);
+        Ok(records)
+    }
+
+    fn note(&self, table: TableId, asked: Option<Vec<RecordId>>, mirror: Mirror) {
+        let state = &mut *self.state();
+        state.feed_state.mirrors.insert(table, mirror);
+        state.read.insert(table, asked);
+    }
+
+    /// `tables` holds all that [`Self::records`] has given, unchanged.
+    pub fn save(&self, store: &Store, tables: &HashMap<TableId, Vec<Record>>) -> Result<()> {
+        let State { feed_state, read } = &*self.state();
+        let mut updates = Vec::new();
+        for (table, asked) in
+            read.iter().filter(|(_, asked)| asked.as_ref().is_none_or(|ids| !ids.is_empty()))
+        {
+            let records = tables.get(table).map_or(&[][..], Vec::as_slice);
+            let find = |id| {
+                records.binary_search_by_key(&id, |record| &record.id).ok().map(|at| &records[at])
+            };
+            let found = asked.as_ref().map_or_else(
+                || records.iter().collect(),
+                |ids| ids.iter().filter_map(find).collect(),
+            );
+            updates.push(MirrorUpdate { table: *table, asked: asked.as_deref(), found });
+        }
+        if updates.is_empty() && *feed_state == self.saved.0 {
+            return Ok(());
+        }
+        store.cache.update_mirrors((&self.address, self.saved.1), feed_state, &updates)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// An edit of a field that the mirror lacks costs no read, unless a computed one may depend on it.
+fn mark(mirror: &mut Mirror, table: &Table, touched: &Touched) {
+    let has = |kind| mirror.fields.iter().any(|field| table.kind(*field) == Some(kind));
+    let (has_computed, has_links) = (has(Kind::Computed), has(Kind::Links));
+    for (record, field) in touched.records.get(&table.id).into_iter().flatten() {
+        if has_computed || field.is_none_or(|field| mirror.fields.contains(&field)) {
+            mirror.stale.insert(record.clone());
+        }
+    }
+    if has_links {
+        mirror.unlinked.extend(touched.deleted.iter().cloned());
+    }
+    let elsewhere = ((has_computed || has_links) && !touched.doubts.is_empty())
+        .then_some("another table of the base is in doubt");
+    if let Some(reason) = touched.doubts.get(&table.id).copied().or(elsewhere) {
+        mirror.doubt.get_or_insert_with(|| reason.to_owned());
+    }
+}
+
+fn doubt<'a>(mirror: &'a Mirror, query: &Query<'_>) -> Option<&'a str> {
+    let lacks_fields = query.fields.iter().any(|field| !mirror.fields.contains(field));
+    match &mirror.doubt {
+        Some(reason) => Some(reason),
+        None if mirror.definition != definition(query.table) => Some("its fields have changed"),
+        None if lacks_fields || (query.count_comments && !mirror.counts_comments) => {
+            Some("the mapping needs more than its mirror holds")
+        }
+        None => (age(mirror) >= TRUSTED_FOR).then_some("it was last read whole a day ago"),
+    }
+}
+
+/// A clock that was set back must not keep a mirror young.
+fn age(mirror: &Mirror) -> SignedDuration {
+    Timestamp::now().duration_since(mirror.read_at).abs()
+}
+
+/// A hash of all that decides how the table's cells are read. It is stored, so each part is named here.
+fn definition(table: &Table) -> String {
+    let describe = |Field { id, name, kind, details }: &Field| {
+        let linked = details.linked.map(|linked| (linked.table, linked.inverse, linked.single));
+        let parts = (
+            id,
+            name,
+            kind,
+            &details.options,
+            linked,
+            details.result,
+            &details.zone,
+            details.most,
+            details.in_minutes,
+        );
+        serde_json::json!(parts).to_string()
+    };
+    let fields: BTreeSet<String> = table.fields.iter().map(describe).collect();
+    blake3::hash(fields.into_iter().collect::<String>().as_bytes()).to_hex()[..16].to_owned()
+}
