@@ -34,6 +34,8 @@ pub mod saved;
 mod second_read;
 mod sequence;
 pub mod setup;
+#[cfg(test)]
+mod tests;
 
 pub use cost::TableFacts;
 pub use forward::{Planned, Read, ReadResult, Ready, plan};
