@@ -12,6 +12,8 @@ mod prepare;
 mod revert;
 mod saved;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
