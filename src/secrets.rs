@@ -145,7 +145,8 @@ impl Secrets {
         // A slip may have left out the scheme, so it is not parsed as a whole.
         let Some((_, rest)) = url.split_once('?') else { return };
         let query = rest.split_once('#').map_or(rest, |(query, _)| query);
-        form_urlencoded::parse(query.as_bytes()).for_each(|(name, value)| self.note(&name, &value));
+        url::form_urlencoded::parse(query.as_bytes())
+            .for_each(|(name, value)| self.note(&name, &value));
     }
 
     pub fn note_body(&mut self, name: &str, json: &Json) {
@@ -153,7 +154,7 @@ impl Secrets {
             // The whole body, as text.
             Json::String(text) if name.is_empty() => match serde_json::from_str(text) {
                 Ok(json @ Json::Object(_)) => self.note_body("", &json),
-                _ => form_urlencoded::parse(text.as_bytes())
+                _ => url::form_urlencoded::parse(text.as_bytes())
                     .for_each(|(name, it)| self.note(&name, &it)),
             },
             Json::String(text) if is_secret(name, text) => self.note(name, text),
@@ -227,7 +228,7 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
     let json = Json::from(value).to_string();
     let mut all = vec![
         value.to_owned(),
-        form_urlencoded::byte_serialize(value.as_bytes()).collect(),
+        url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
         utf8_percent_encode(value, NON_ALPHANUMERIC).to_string(),
         json[1..json.len() - 1].replace('/', "\\/"),
         json[1..json.len() - 1].to_owned(),

@@ -80,10 +80,38 @@ pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
-/// The names and indexes along a path such as `$.data['items'][*]` or `lines[0].sku`.
+/// The name or index at the start of a path, such as `.items`, `[0]` or `['a b']`, and the rest of the path.
+/// `None` if the path starts with anything else, such as a wildcard or a filter.
+pub fn first_path_step(path: &str) -> Option<(&str, &str)> {
+    let path = path.strip_prefix('.').unwrap_or(path);
+    let Some(bracketed) = path.strip_prefix('[') else {
+        let (name, rest) = path.split_at(path.find(['.', '[', ']', '*']).unwrap_or(path.len()));
+        return (!name.is_empty()).then_some((name, rest));
+    };
+    match bracketed.chars().next()? {
+        quote @ ('\'' | '"') => {
+            let (name, rest) = bracketed[1..].split_once(quote)?;
+            Some((name, rest.strip_prefix(']')?))
+        }
+        _ => bracketed.split_once(']').filter(|(index, _)| {
+            !index.is_empty() && index.bytes().all(|byte| byte.is_ascii_digit())
+        }),
+    }
+}
+
+/// All the names and indexes of a path such as `$.data['items'][*].sku`. Wildcards are passed over.
 pub fn path_steps(path: &str) -> impl Iterator<Item = &str> {
-    let steps = path.strip_prefix('$').unwrap_or(path).split(['.', '[', ']']);
-    steps.map(|step| step.trim_matches(['\'', '"'])).filter(|step| !step.is_empty() && *step != "*")
+    let (mut steps, mut rest) = (Vec::new(), path.strip_prefix('$').unwrap_or(path));
+    while let Some(next) = rest.chars().next() {
+        match first_path_step(rest) {
+            Some((step, after)) => {
+                steps.push(step.trim_matches(['\'', '"']));
+                rest = after;
+            }
+            None => rest = &rest[next.len_utf8()..],
+        }
+    }
+    steps.into_iter()
 }
 
 /// A float to the 15 digits that spreadsheets show, which hides the noise of binary arithmetic.

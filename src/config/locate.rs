@@ -1,25 +1,34 @@
 //! Finds where a setting stands in YAML text.
 //!
-//! `serde_yaml` gives positions only with errors, so this walks down to the setting and fails there.
+//! `serde_yaml` gives positions only with errors, so this walks down to the setting and fails there on purpose.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-const FOUND: &str = "found the place";
-
 /// The byte offset of the key, or the list item, that `steps` lead to.
 pub fn locate(text: &str, steps: &[String]) -> Option<usize> {
-    let stop = Descend(steps).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
-    stop.location().filter(|_| stop.to_string().contains(FOUND)).map(|location| location.index())
+    let is_found = Cell::new(false);
+    let stop = Descend { steps, is_found: &is_found }
+        .deserialize(serde_yaml::Deserializer::from_str(text))
+        .err()?;
+    if is_found.get() { stop.location().map(|location| location.index()) } else { None }
 }
 
-struct Descend<'a>(&'a [String]);
+struct Descend<'a> {
+    steps: &'a [String],
+    /// Set just before failing at the setting, which tells that failure from any other.
+    is_found: &'a Cell<bool>,
+}
 
 impl<'de> DeserializeSeed<'de> for Descend<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        if self.steps.is_empty() {
+            self.is_found.set(true);
+        }
         deserializer.deserialize_any(self)
     }
 }
@@ -28,14 +37,16 @@ impl<'de> Visitor<'de> for Descend<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_empty() { FOUND } else { "more levels" })
+        f.write_str("more levels")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (name, below) = self.0.split_first().ok_or_else(|| de::Error::custom(FOUND))?;
-        while let Some(matches) = map.next_key_seed(KeyIs { name, is_goal: below.is_empty() })? {
+        let (name, below) = self.steps.split_first().ok_or_else(|| de::Error::custom("here"))?;
+        while let Some(matches) =
+            map.next_key_seed(KeyIs { name, is_goal: below.is_empty(), is_found: self.is_found })?
+        {
             if matches {
-                map.next_value_seed(Descend(below))?;
+                map.next_value_seed(Descend { steps: below, ..self })?;
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
@@ -44,17 +55,18 @@ impl<'de> Visitor<'de> for Descend<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let (index, below) = self.0.split_first().ok_or_else(|| de::Error::custom(FOUND))?;
+        let (index, below) = self.steps.split_first().ok_or_else(|| de::Error::custom("here"))?;
         for _ in 0..index.parse::<usize>().map_err(de::Error::custom)? {
             items.next_element::<IgnoredAny>()?;
         }
-        items.next_element_seed(Descend(below)).map(drop)
+        items.next_element_seed(Descend { steps: below, ..self }).map(drop)
     }
 }
 
 struct KeyIs<'a> {
     name: &'a str,
     is_goal: bool,
+    is_found: &'a Cell<bool>,
 }
 
 impl<'de> DeserializeSeed<'de> for KeyIs<'_> {
@@ -73,6 +85,11 @@ impl Visitor<'_> for KeyIs<'_> {
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
-        if key == self.name && self.is_goal { Err(E::custom(FOUND)) } else { Ok(key == self.name) }
+        if key == self.name && self.is_goal {
+            self.is_found.set(true);
+            Err(E::custom("here"))
+        } else {
+            Ok(key == self.name)
+        }
     }
 }

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::value::RawValue;
 use serde_json_path::{JsonPath, PathElement};
 
 use super::raw::{Name, broken, is_list, items, members};
 use crate::error::{Error, Result};
-use crate::text::{find_named, suggest};
+use crate::text::{find_named, first_path_step, suggest};
 
 /// The plain steps at the start of a path have to find something, and match names as columns do.
 /// The rest selects from what they find, and may select nothing.
@@ -26,14 +24,11 @@ pub struct Path {
 
 impl Path {
     pub fn parse(setting: &'static str, text: &str) -> Result<Self> {
-        static STEP: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            Regex::new(r#"^(?:\.?([^.\[\]*]+)|\.?\[(?:(\d+)|'([^']*)'|"([^"]*)")\])"#).ok()
-        });
         let text = text.trim();
         let (mut steps, mut rest) = (Vec::new(), text.strip_prefix('$').unwrap_or(text));
-        while let Some(step) = STEP.as_ref().and_then(|step| step.captures(rest)) {
-            steps.extend(step.iter().skip(1).flatten().map(|name| name.as_str().to_owned()));
-            rest = &rest[step[0].len()..];
+        while let Some((step, after)) = first_path_step(rest) {
+            steps.push(step.to_owned());
+            rest = after;
         }
         let malformed = |why: String| {
             Error::new(format!("`{setting}` is not a path that can be read: {why}"))

@@ -85,6 +85,10 @@ impl TableId {
 }
 
 impl FieldId {
+    /// For a key of a [`ustr::UstrMap`], which needs no hashing.
+    pub(crate) fn interned(self) -> Ustr {
+        self.0
+    }
     pub fn planned(table: &str, name: &str) -> Self {
         format!("{PLANNED}{}/{}", fold(table), fold(name)).as_str().into()
     }

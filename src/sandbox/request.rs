@@ -26,7 +26,7 @@ impl Request {
             segments: segments
                 .map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned())
                 .collect(),
-            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             json,
             time: Timestamp::now(),
         }

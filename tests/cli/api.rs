@@ -51,7 +51,8 @@ impl Api {
         let handle = async move |request: Request| {
             let (head, body) = request.into_parts();
             let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-            let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+            let query =
+                url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
             let mut log = log.lock().unwrap();
             let asked = Asked {
                 method: head.method.to_string(),

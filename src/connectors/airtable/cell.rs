@@ -14,15 +14,15 @@ use crate::model::{
 pub struct WireRecord {
     pub id: RecordId,
     /// A deleted record has none.
-    #[serde(default, with = "tuple_vec_map")]
-    fields: Vec<(FieldId, Json)>,
+    #[serde(default)]
+    fields: ustr::UstrMap<Json>,
     #[serde(rename = "commentCount")]
     pub comments: Option<u32>,
 }
 
 impl WireRecord {
     pub fn cell(&self, field: FieldId) -> Option<&Json> {
-        self.fields.iter().find(|(id, _)| *id == field).map(|(_, json)| json)
+        self.fields.get(&field.interned())
     }
 
     /// A cell that cannot be read is an error: taken as empty, it would be overwritten unsaved.

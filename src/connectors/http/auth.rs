@@ -84,7 +84,7 @@ impl Web<'_> {
             self.send_with_retries(&client, &request).await
         };
         let [encoded_id, encoded_secret] = [id, secret]
-            .map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
+            .map(|it| url::form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
         let asked_at = Instant::now();
         let mut response = post(&form, Some(self.basic(&encoded_id, &encoded_secret)?)).await?;
         if matches!(response.status.as_u16(), 400 | 401 | 403) {
@@ -96,7 +96,7 @@ impl Web<'_> {
         }
         let granted: Json = serde_json::from_slice(&response.body).unwrap_or_default();
         let token = granted["access_token"].as_str().ok_or_else(|| {
-            Error::new("the reply has no `access_token`").hint("check `token_url`")
+            Error::new("the response has no `access_token`").hint("check `token_url`")
         })?;
         let seconds =
             granted["expires_in"].as_f64().or_else(|| granted["expires_in"].as_str()?.parse().ok());

@@ -88,7 +88,7 @@ impl Request {
         Some(match self.body.as_ref()? {
             Json::Object(members) if self.sends("urlencoded") => {
                 let pairs = members.iter().map(|(name, value)| (name, text_of(value)));
-                form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+                url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
             }
             body => text_of(body),
         })
@@ -107,7 +107,7 @@ impl Request {
     pub fn set(&mut self, param: &str, value: Json) -> Result<()> {
         if !param.starts_with("$.") {
             let is_other = |pair: &&str| {
-                form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name != param)
+                url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name != param)
             };
             let others = self.url.query().unwrap_or_default().split('&').filter(is_other);
             let others = others.collect::<Vec<_>>().join("&");

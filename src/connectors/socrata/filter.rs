@@ -47,7 +47,7 @@ fn any_of(
         let length: usize = tuple
             .iter()
             .flat_map(|it| {
-                form_urlencoded::byte_serialize(literal(it).as_bytes())
+                url::form_urlencoded::byte_serialize(literal(it).as_bytes())
                     .map(str::len)
                     .chain([3])
                     .collect::<Vec<_>>()
