@@ -42,7 +42,7 @@ impl OwnWrites {
         op
     }
 
-    /// Call it before an entry is sent, since a re-read can see its effect before its reply comes,
+    /// Call it before an entry is sent, since a re-read can see its effect before its response comes,
     /// and again with its outcome.
     pub fn learn(&self, sync: &str, entry: &Entry) {
         let facts = &mut *self.facts();
@@ -97,7 +97,7 @@ impl OwnWrites {
         self.facts().left.get(record).is_some_and(|syncs| !syncs.is_empty())
     }
 
-    /// Whether a reply to this run has shown the file.
+    /// Whether a response to this run has shown the file.
     pub fn has_seen(&self, file: &File) -> bool {
         self.facts().files.contains(file)
     }

@@ -3,7 +3,7 @@
 use super::own_writes::OwnWrites;
 use crate::model::{Cells, Change, Entry, File, Record, State, Value};
 
-/// The entry as done. It keeps the reply, not the request: a revert compares the record with what
+/// The entry as done. It keeps the response, not the request: a revert compares the record with what
 /// the server stored.
 pub fn stored(entry: Entry, record: Record, own_writes: &OwnWrites) -> Entry {
     let (created, mut stored) = match &entry.op.change {

@@ -240,7 +240,7 @@ pub enum WriteOutcome {
     Gone(Option<RecordId>, Error),
     /// Nothing was written, and no other change would fare better.
     Refused(Error),
-    /// The server answered that it did only a part of it.
+    /// The server returned that it did only a part of it.
     Partial(Error),
     /// Any part of it may have been written, or may still be.
     Unknown(Error),

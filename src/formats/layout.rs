@@ -1,4 +1,4 @@
-//! How the bytes of a file, a reply or a command's output hold their rows.
+//! How the bytes of a file, a response or a command's output hold their rows.
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Deserializer, de};

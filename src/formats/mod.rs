@@ -21,7 +21,7 @@ use crate::model::{Ending, Sheet};
 use builder::SheetBuilder;
 pub use layout::{Format, Layout};
 
-/// A file, a page of a reply, or a program's output.
+/// A file, a page of a response, or a program's output.
 pub struct Document {
     /// What messages call it.
     pub name: String,

@@ -14,7 +14,7 @@ use crate::model::Sheet;
 pub const ENDS_EARLY: &str = "it ends early; export it again";
 
 pub fn broken(cause: serde_json::Error) -> Error {
-    let hint = if cause.is_eof() { ENDS_EARLY } else { "mend that place, or export it again" };
+    let hint = if cause.is_eof() { ENDS_EARLY } else { "fix that place, or export it again" };
     Error::new(format!("the JSON is broken: {cause}")).hint(hint)
 }
 

@@ -234,7 +234,7 @@ fn walk(text: &str, mut visit: impl FnMut(Token<'_>, usize) -> Result<()>) -> Re
         let broken = |cause: &dyn std::fmt::Display| {
             let line = 1 + text.as_bytes()[..offset].iter().filter(|byte| **byte == b'\n').count();
             Error::new(format!("the XML is broken at line {line}: {cause}"))
-                .hint("mend that place, or export the file again")
+                .hint("fix that place, or export the file again")
         };
         match reader.read_event().map_err(|cause| broken(&cause))? {
             Event::Start(_) if depth > MAX_NESTING => return Err(too_deep()),

@@ -37,7 +37,7 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// No whole reply came.
+/// No whole response came.
 pub struct NoResponse {
     /// Whether the request may have reached the server.
     pub may_have_arrived: bool,
@@ -48,7 +48,7 @@ impl NoResponse {
     /// `unreached` is the hint for a server that was never reached.
     pub fn error(&self, server: &Url, unreached: &str) -> Error {
         let (what, hint) = if self.may_have_arrived {
-            ("no reply from", "try again; for a slow server, raise `timeout_ms`")
+            ("no response from", "try again; for a slow server, raise `timeout_ms`")
         } else {
             ("cannot reach", unreached)
         };

@@ -48,7 +48,7 @@ pub struct Limits {
     pub interval: Duration,
     /// How often a write that certainly did not happen is tried again.
     pub retries: u32,
-    /// How long after its reply was lost a write can still land.
+    /// How long after its response was lost a write can still land.
     pub settle: Duration,
 }
 

@@ -63,7 +63,7 @@ async fn send(request: RequestBuilder) -> Result<()> {
     let response = request.send().await;
     match response.map_err(|cause| Error::new(http::root_cause(&cause.without_url())))?.status() {
         status if status.is_success() => Ok(()),
-        status => Err(Error::new(format!("the server answered {status}"))),
+        status => Err(Error::new(format!("the server returned {status}"))),
     }
 }
 

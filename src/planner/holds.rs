@@ -22,7 +22,7 @@ pub fn hold_dependants(plans: &mut [SyncPlan]) {
         let message = |state| format!("it needs records that the {state} sync `{other}` creates");
         plans[index].problems.push(match status {
             Status::Held => Severity::Guardrail.problem(message("held")),
-            _ => Error::new(message("blocked")).hint(format!("mend `{other}` first")).into(),
+            _ => Error::new(message("blocked")).hint(format!("fix `{other}` first")).into(),
         });
         plans[index].recount();
     }

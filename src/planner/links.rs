@@ -170,7 +170,7 @@ fn block_for_failed_sync(draft: &mut Draft, sync: usize, link: &LinkRule) -> boo
         "it links to records of {} that the sync `{failed}` may have to create",
         link.table.name
     );
-    draft.syncs[sync].block(Error::new(message).hint(format!("mend `{failed}` first")));
+    draft.syncs[sync].block(Error::new(message).hint(format!("fix `{failed}` first")));
     true
 }
 

@@ -85,5 +85,5 @@ fn invalid_rows(plan: &SyncPlan) -> Option<Problem> {
     let invalid: Vec<&String> = plan.problems_of(Severity::Invalid).map(|it| &it.message).collect();
     let error =
         || Error::new(format!("{}: {}", count(invalid.len(), "invalid row"), list(&invalid)));
-    (!invalid.is_empty()).then(|| error().hint("mend them, or set `on_invalid: skip`").into())
+    (!invalid.is_empty()).then(|| error().hint("fix them, or set `on_invalid: skip`").into())
 }

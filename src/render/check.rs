@@ -19,7 +19,7 @@ pub fn findings(all: &[(Option<&str>, &Problem)], layout: &Layout) -> String {
         if rows > MOST_ROWS {
             lines.push(format!("… and {} more: `--format json` lists all", rows - MOST_ROWS));
         }
-        lines.push(hint("mend these rows, or the field's settings; until then they are left out"));
+        lines.push(hint("fix these rows, or the field's settings; until then they are left out"));
         blocks.push(lines.join("\n"));
     }
     blocks.push(match (errors, rows) {

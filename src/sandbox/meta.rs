@@ -139,14 +139,14 @@ fn define(base: &mut Base, table: Json) -> Outcome<()> {
 }
 
 /// Adds the tables and fields that other processes have created.
-pub fn catch_up(base: &mut Base) -> crate::Result<()> {
+pub fn catch_up(base: &mut Base) -> crate::error::Result<()> {
     let tables: Vec<Json> =
         base.documents.under("schema/", "").map(|(_, table)| table.clone()).collect();
     tables.iter().try_for_each(|table| add(base, table))
 }
 
 /// Adds the table, or those of its fields that are missing.
-fn add(base: &mut Base, table: &Json) -> crate::Result<()> {
+fn add(base: &mut Base, table: &Json) -> crate::error::Result<()> {
     let mut new = SeedTable::from_json(table)?.build(&base.origin)?;
     match base.tables.iter_mut().find(|old| old.id == new.id) {
         Some(old) => {

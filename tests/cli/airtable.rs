@@ -112,7 +112,7 @@ fn a_failed_read_is_tried_again_but_never_taken_for_the_end_of_the_table() {
     env.fail(Read, 1, 1, refuse(500, "SERVER_ERROR"));
     env.assert_converged();
     env.fail(Read, 1, 99, refuse(500, "SERVER_ERROR"));
-    env.run_dry("apply --yes").fails("cannot read table Items: Airtable answered 500");
+    env.run_dry("apply --yes").fails("cannot read table Items: Airtable returned 500");
 }
 
 #[test]

@@ -81,7 +81,7 @@ fields:
     hint: under `fields`, give Launched `date_format: "%d/%m/%Y"` or the like (%d is the day, %m the month, %b its name, %Y is 2026 and %y is 26)
 
     skipped: items: row 2 (A1): column `stock` holds `many`, which is not a number
-    hint: mend these rows, or the field's settings; until then they are left out
+    hint: fix these rows, or the field's settings; until then they are left out
 
     Found 7 errors and 1 invalid row.
     "#);

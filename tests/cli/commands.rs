@@ -47,8 +47,8 @@ fn an_apis_reply_that_a_command_prints_is_checked_as_one() {
         [(r#""has_more": true"#, "more pages"), (r#""ok": false"#, "`ok: false`")]
     {
         let env = Env::synced("SKU\nA1\n");
-        env.write("reply.json", format!(r#"{{"data": [{{"sku": "B2"}}], {more}}}"#));
-        configure(&env, "source: {command: {run: [cat, reply.json]}}");
+        env.write("response.json", format!(r#"{{"data": [{{"sku": "B2"}}], {more}}}"#));
+        configure(&env, "source: {command: {run: [cat, response.json]}}");
         env.run_dry("apply --yes").fails(message);
     }
 }

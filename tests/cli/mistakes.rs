@@ -46,7 +46,7 @@ fn the_token_is_wrong() {
     let env = newcomer();
     env.replace("sync.yaml", "table: Items", "table: Items\n        token: patOnlyItsId12345");
     insta::assert_snapshot!(message(env.run("plan").exits(1)), @"
-    error: items: cannot read the schema of base appTestBase000001: Airtable answered 401 AUTHENTICATION_REQUIRED: Authentication required
+    error: items: cannot read the schema of base appTestBase000001: Airtable returned 401 AUTHENTICATION_REQUIRED: Authentication required
     hint: the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config. It is the long text that Airtable shows once, not the token's id
     ");
 }
@@ -70,7 +70,7 @@ fn the_token_was_not_given_the_base() {
     let env = newcomer();
     env.replace("sync.yaml", BASE, "appAnotherBase001");
     insta::assert_snapshot!(message(env.run("plan").exits(1)), @"
-    error: items: cannot read the schema of base appAnotherBase001: Airtable answered 403 INVALID_PERMISSIONS_OR_MODEL_NOT_FOUND: Invalid permissions, or the requested model was not found.
+    error: items: cannot read the schema of base appAnotherBase001: Airtable returned 403 INVALID_PERMISSIONS_OR_MODEL_NOT_FOUND: Invalid permissions, or the requested model was not found.
     hint: check `base_id`, and that the token has this base and the scope schema.bases:read
     ");
 }
@@ -329,7 +329,7 @@ fn the_token_may_not_write() {
         rowplan::sandbox::Effect::Refuse(403, "INVALID_PERMISSIONS_OR_MODEL_NOT_FOUND".into()),
     );
     insta::assert_snapshot!(message(env.run("apply --yes").exits(1)), @"
-    error: items: cannot create records in Items: Airtable answered 403 INVALID_PERMISSIONS_OR_MODEL_NOT_FOUND: An injected fault
+    error: items: cannot create records in Items: Airtable returned 403 INVALID_PERMISSIONS_OR_MODEL_NOT_FOUND: An injected fault
     hint: check `base_id`, and that the token has this base and the scope data.records:write
     ");
 }

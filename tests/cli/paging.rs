@@ -175,7 +175,7 @@ fn a_status_that_means_no_data_counts_on_the_first_page_only() {
     let env = Env::synced("SKU\nA6\n");
     Api::start(&env, |_| reply(404, &[], "")).configure(&env, config);
     env.run_dry("apply --yes").exits(0).says("the source is empty");
-    fails(config, "(page 2): the server answered 404", |asked| {
+    fails(config, "(page 2): the server returned 404", |asked| {
         if asked.after == 0 { github(asked) } else { reply(404, &[], "") }
     });
 }
@@ -184,10 +184,12 @@ fn a_status_that_means_no_data_counts_on_the_first_page_only() {
 fn a_later_page_that_is_not_data_fails() {
     type Page = fn() -> Response;
     let seconds: [(&str, Page); 7] = [
-        ("the server answered 500", || reply(500, &[("retry-after", "0")], "down")),
-        ("the server answered 202", || reply(202, &[], "[]")),
-        ("the reply is a web page", || reply(200, &[], "\n<!DOCTYPE html><title>Log in</title>")),
-        ("the reply holds `error`: Slow down", || {
+        ("the server returned 500", || reply(500, &[("retry-after", "0")], "down")),
+        ("the server returned 202", || reply(202, &[], "[]")),
+        ("the response is a web page", || {
+            reply(200, &[], "\n<!DOCTYPE html><title>Log in</title>")
+        }),
+        ("the response holds `error`: Slow down", || {
             ok(json!({ "error": { "message": "Slow down" }, "data": [] }))
         }),
         ("`rows` finds no `data`", || ok(json!({ "message": "Try later" }))),
@@ -219,7 +221,7 @@ fn a_first_page_without_its_list_fails() {
 
 #[test]
 fn graphql_errors_fail_even_beside_data() {
-    fails(documented("GraphQL"), "(page 2): the reply holds `errors`: Timeout", |asked| {
+    fails(documented("GraphQL"), "(page 2): the response holds `errors`: Timeout", |asked| {
         let mut page = graphql(asked);
         page["errors"] =
             if asked.after == 1 { json!([{ "message": "Timeout" }]) } else { json!([]) };

@@ -26,7 +26,7 @@ fn with_strangers(settings: &str, bad: &[usize]) -> (Env, Output) {
 fn a_rejected_batch_is_halved_until_the_message_names_the_row_the_field_and_the_reason() {
     let (env, output) = with_strangers("", &[7]);
     output.exits(4).says("1 rejected").says(
-        "error: items: A7 (row 9): cannot create records in Items: Airtable answered 422 INVALID_VALUE_FOR_COLUMN: Field \"Owner\" cannot accept",
+        "error: items: A7 (row 9): cannot create records in Items: Airtable returned 422 INVALID_VALUE_FOR_COLUMN: Field \"Owner\" cannot accept",
     );
     let written = env.items("SKU");
     assert!(

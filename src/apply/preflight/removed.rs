@@ -1,4 +1,4 @@
-//! What the journal keeps beside an op: the files, comments and links that it removes, and the server's reply.
+//! What the journal keeps beside an op: the files, comments and links that it removes, and the server's response.
 
 use std::collections::HashMap;
 

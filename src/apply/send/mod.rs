@@ -1,6 +1,6 @@
 //! Sends the ops of one action to one table, with no idle turn and the journal always ahead.
 //!
-//! The re-read of the next ops, the journalling of the next batch and the replies to earlier ones
+//! The re-read of the next ops, the journalling of the next batch and the responses to earlier ones
 //! all fit between two turns.
 
 mod queue;
@@ -148,7 +148,7 @@ impl<'a, 'l> Sender<'a, 'l> {
         self.sync.finish(dropped.into_iter().map(entry).collect())
     }
 
-    /// Starts the next re-read early enough for its reply to be back before `ready` runs dry.
+    /// Starts the next re-read early enough for its response to be back before `ready` runs dry.
     fn check_ahead(&mut self) {
         let (context, enough) =
             (self.sync.context, self.batch_size() * self.sync.pacing.window().max(2));

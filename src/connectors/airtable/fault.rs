@@ -1,4 +1,4 @@
-//! Airtable's error replies: what each means, and whether the call may have written.
+//! Airtable's error responses: what each means, and whether the call may have written.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub fn parse<T: DeserializeOwned>(response: &Response, client: &Client) -> Resul
     serde_json::from_slice(&response.body).map_err(|cause| {
         let cause = client.redact(&cause.to_string());
         let message =
-            format!("the reply of {} is not Airtable's: {}", client.root(), clip(&cause, 200));
+            format!("the response of {} is not Airtable's: {}", client.root(), clip(&cause, 200));
         Fault { cause: Cause::Unclear, error: Error::new(message).hint(CHECK_ADDRESS) }
     })
 }
@@ -88,7 +88,7 @@ fn of_response(response: &Response, client: &Client) -> Fault {
         }
         (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
         (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
-        (422, _) => (Cause::BadData, "mend the source or the field, and plan again"),
+        (422, _) => (Cause::BadData, "fix the source or the field, and plan again"),
         (300..400, _) => {
             (Cause::Refused, "redirects are not followed: set `api_base_url` to the final address")
         }
@@ -96,7 +96,7 @@ fn of_response(response: &Response, client: &Client) -> Fault {
         _ => (Cause::Unclear, "try again later"),
     };
     let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
-    let message = format!("Airtable answered {} {}", response.status, clip(&said, 300));
+    let message = format!("Airtable returned {} {}", response.status, clip(&said, 300));
     Fault { cause, error: Error::new(message.trim_end()).hint(hint) }
 }
 

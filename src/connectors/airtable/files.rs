@@ -59,7 +59,7 @@ impl Airtable {
                     Ok(Download::TooLarge)
                 }
                 Ok(response) if response.status == 200 => Ok(Download::Bytes(response.body)),
-                Ok(response) => Err(format!("the server answered {}", response.status)),
+                Ok(response) => Err(format!("the server returned {}", response.status)),
                 Err(no_response) => Err(no_response.cause),
             }
         };

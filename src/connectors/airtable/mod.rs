@@ -170,7 +170,7 @@ impl Destination for Airtable {
             writes_per_call: most.min(SAFE_BATCH),
             ids_per_read: PAGE,
             keys_per_read: formula::KEYS_PER_READ,
-            // Keeps the rate limit in use while replies take up to 1.6 s.
+            // Keeps the rate limit in use while responses take up to 1.6 s.
             calls_in_flight: 8,
             largest_upload: files::LARGEST_UPLOAD,
             interval: self.settings.request_interval,

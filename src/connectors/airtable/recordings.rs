@@ -1,4 +1,4 @@
-//! The client against replies recorded from Airtable, in the folder that `ROWPLAN_RECORDINGS` names.
+//! The client against responses recorded from Airtable, in the folder that `ROWPLAN_RECORDINGS` names.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -95,10 +95,10 @@ impl Airtable {
     }
 }
 
-/// The reply's records in the order of `ops`. New ones have only their order to go by.
+/// The response's records in the order of `ops`. New ones have only their order to go by.
 fn stored(mut records: Vec<WireRecord>, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
     let unclear =
-        |what: &str| Error::new(format!("Airtable's reply to a write in {} {what}", table.name));
+        |what: &str| Error::new(format!("Airtable's response to a write in {} {what}", table.name));
     if records.len() != ops.len() {
         return Err(unclear(&format!("has {} records, not {}", records.len(), ops.len())));
     }

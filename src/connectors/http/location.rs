@@ -1,4 +1,4 @@
-//! Where a reply tells of its paging: at a path in its JSON, or in a header.
+//! Where a response tells of its paging: at a path in its JSON, or in a header.
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -21,7 +21,7 @@ impl ResponseLocation {
         }
     }
 
-    /// Null if there is nothing. `root` is the reply, if that is one JSON document.
+    /// Null if there is nothing. `root` is the response, if that is one JSON document.
     pub fn read(&self, head: &Head, root: Option<&RawValue>) -> Result<Json> {
         match (self, root) {
             (Self::Header(name), _) => Ok(head.get(name).filter(|it| *it != "null").into()),
@@ -29,10 +29,10 @@ impl ResponseLocation {
                 .last(root)?
                 .map_or(Ok(Json::Null), |it| serde_json::from_str(it.get()).map_err(raw::broken)),
             (Self::Body(_), None) if head.is_without_content => Ok(Json::Null),
-            (Self::Body(_), None) => {
-                Err(Error::new("the reply is not one JSON document, so no path can be read in it")
-                    .hint("check `url`, or page by `link_header`, `offset`, `page` or a header"))
-            }
+            (Self::Body(_), None) => Err(Error::new(
+                "the response is not one JSON document, so no path can be read in it",
+            )
+            .hint("check `url`, or page by `link_header`, `offset`, `page` or a header")),
         }
     }
 }

@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Takes in the reply to `request`. Gives it back unless it is empty, with the next request if there is one.
+    /// Takes in the response to `request`. Gives it back unless it is empty, with the next request if there is one.
     pub fn advance(
         &mut self,
         request: Request,
@@ -150,7 +150,7 @@ impl<'a> Walk<'a> {
         }
         drop(text);
         document.layout.rows.clone_from(&self.shape.rows);
-        // The only reply is kept even so, since its header is checked against the mapping.
+        // The only response is kept even so, since its header is checked against the mapping.
         let is_kept = !is_empty || (is_first && !is_blank);
         Ok((is_kept.then_some(document), next))
     }
@@ -252,7 +252,7 @@ impl<'a> Walk<'a> {
         self.promised > 0 && self.rows == self.promised
     }
 
-    /// Fails if the reply shows that there is more, though `paginate` finds no way to it.
+    /// Fails if the response shows that there is more, though `paginate` finds no way to it.
     fn check_end(
         &self,
         head: &Head,
@@ -273,9 +273,9 @@ impl<'a> Walk<'a> {
             _ => signs::of_more(head, root.filter(|_| page.rows.is_some()), read)?,
         };
         let hint = match self.settings.paginate {
-            None => "set `paginate`; `paginate: none` says that this one reply is all",
+            None => "set `paginate`; `paginate: none` says that this one response is all",
             Some(_) => {
-                "check `paginate` and `has_more`; `total: none` says that the reply's totals do not count"
+                "check `paginate` and `has_more`; `total: none` says that the response's totals do not count"
             }
         };
         sign.map_or(Ok(()), |sign| {

@@ -1,4 +1,4 @@
-//! A reply: read whole, and taken for data only if it is.
+//! A response: read whole, and taken for data only if it is.
 
 use encoding_rs::Encoding;
 use reqwest::StatusCode;
@@ -32,7 +32,7 @@ impl Head {
 }
 
 impl Web<'_> {
-    /// Fails unless the reply is whole data.
+    /// Fails unless the response is whole data.
     pub(super) fn accept(&self, response: Response, name: &str) -> Result<(Head, Document)> {
         if !matches!(response.status.as_u16(), 200 | 201 | 203 | 204) {
             return Err(self.refusal(&response));
@@ -51,7 +51,7 @@ impl Web<'_> {
         });
         let document = Document { name: name.to_owned(), bytes: response.body.into(), layout };
         if is_web_page(document.content(), &kind) {
-            return Err(Error::new("the reply is a web page, not data")
+            return Err(Error::new("the response is a web page, not data")
                 .hint("it may be a login page: check `url` and the credentials"));
         }
         Ok((response.head, document))
@@ -66,7 +66,7 @@ impl Web<'_> {
             self.secrets().redact(&String::from_utf8_lossy(body))
         };
         let said = said.split_whitespace().take(300).collect::<Vec<_>>().join(" ");
-        let message = format!("the server answered {status}: {}", clip(&said, 300));
+        let message = format!("the server returned {status}: {}", clip(&said, 300));
         let kind = if *status == StatusCode::NOT_FOUND {
             ErrorKind::NeedsSourceSetting
         } else {
@@ -84,7 +84,7 @@ impl Web<'_> {
     }
 }
 
-/// The outer error is a reply past the limit, which no new try would mend.
+/// The outer error is a response past the limit, which no new try would fix.
 pub async fn exchange(
     client: &reqwest::Client,
     request: reqwest::Request,

@@ -1,4 +1,4 @@
-//! What a reply shows without being asked: that it failed, or that there are more pages.
+//! What a response shows without being asked: that it failed, or that there are more pages.
 
 use nom_language::error::VerboseError;
 use reqwest::header::LINK;
@@ -10,7 +10,7 @@ use crate::formats::path::Path;
 use crate::formats::raw::{documents, is_list, items, members, scalar};
 use crate::formats::{Document, Format};
 
-/// How deep in a reply's objects the signs are looked for.
+/// How deep in a response's objects the signs are looked for.
 const DEPTH: usize = 6;
 
 /// GraphQL, among others, fails with a 200, and may send a part of the data along.
@@ -52,11 +52,11 @@ pub fn refuse_errors(root: &RawValue, rows: &Path) -> Result<()> {
 }
 
 fn failed(sign: String) -> Error {
-    Error::new(format!("the reply holds {sign}"))
+    Error::new(format!("the response holds {sign}"))
         .hint("check the request's settings, or try again later")
 }
 
-/// A program may print an API's reply, and exit with 0 whatever that says.
+/// A program may print an API's response, and exit with 0 whatever that says.
 pub fn check_output(document: &Document) -> Result<()> {
     if document.format() != Format::Json || !document.content().starts_with(b"{") {
         return Ok(());
@@ -96,7 +96,7 @@ pub fn next_link(head: &Head) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// What has been read, for a reply's own figures to be held against.
+/// What has been read, for a response's own figures to be held against.
 #[derive(Clone, Copy)]
 pub struct Read {
     /// `None` where the config has settled what the total is.

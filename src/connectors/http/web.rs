@@ -75,7 +75,7 @@ impl<'a> Web<'a> {
             .map_err(|error| error.within(&name))
     }
 
-    /// The last reply, whatever its status.
+    /// The last response, whatever its status.
     pub(super) async fn send(&self, request: &Request) -> Result<Response> {
         let mut request = request.clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -155,7 +155,7 @@ impl<'a> Web<'a> {
         retry(attempt, wait_after).await?.map_err(|cause| {
             let why =
                 if cause.is_timeout() { "timed out".to_owned() } else { http::root_cause(&cause) };
-            Error::new(format!("no whole reply came: {why}"))
+            Error::new(format!("no whole response came: {why}"))
                 .hint("check `url`, or try again later")
         })
     }
@@ -181,7 +181,7 @@ impl<'a> Web<'a> {
         Some(Duration::ZERO)
     }
 
-    /// Whether the reply tells of a trouble that time may mend. GitHub says so with a 403.
+    /// Whether the response tells of a trouble that time may fix. GitHub says so with a 403.
     fn is_temporary(&self, Response { status, head, .. }: &Response) -> bool {
         let is_limited = *status == StatusCode::TOO_MANY_REQUESTS
             || (*status == StatusCode::FORBIDDEN && http::retry_after(&head.headers).is_some());

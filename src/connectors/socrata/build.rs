@@ -156,7 +156,7 @@ impl SchemaWriter for Socrata {
                 let is_published = async || {
                     Ok::<_, Error>(self.view(table.id).await?["publicationStage"] == "published")
                 };
-                // A second try of a call whose reply was lost is refused, although the first worked.
+                // A second try of a call whose response was lost is refused, although the first worked.
                 if let Err(error) = send(Method::POST, &[id, "publication.json"], json!({})).await
                     && !is_published().await?
                 {

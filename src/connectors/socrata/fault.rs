@@ -1,4 +1,4 @@
-//! Socrata's error replies: what each means, and whether the call may have written.
+//! Socrata's error responses: what each means, and whether the call may have written.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -30,7 +30,7 @@ const CHECK_DOMAIN: &str = "check the network and `domain`";
 
 pub fn parse<T: DeserializeOwned>(response: &Response) -> Result<T, Fault> {
     serde_json::from_slice(&response.body)
-        .map_err(|_| new(Cause::Unclear, "the reply is not Socrata's", response, CHECK_DOMAIN))
+        .map_err(|_| new(Cause::Unclear, "the response is not Socrata's", response, CHECK_DOMAIN))
 }
 
 /// What Socrata's support asks for, to follow a message.
@@ -83,7 +83,7 @@ pub fn of_response(response: &Response, client: &Client) -> Fault {
         400 if code.contains("column-not-found") || code.contains("no-such-column") => {
             (Cause::Refused, "a column was just deleted: plan again")
         }
-        400 | 422 => (Cause::BadData, "mend what it names, and apply again"),
+        400 | 422 => (Cause::BadData, "fix what it names, and apply again"),
         300..400 => {
             (Cause::Refused, "redirects are not followed: set `domain` to the final address")
         }
@@ -94,7 +94,7 @@ pub fn of_response(response: &Response, client: &Client) -> Fault {
     let said = client.redact(format!("{code}: {message}").trim_matches([':', ' ']));
     new(
         cause,
-        format!("Socrata answered {} {}", response.status, clip(&said, 300)).trim_end(),
+        format!("Socrata returned {} {}", response.status, clip(&said, 300)).trim_end(),
         response,
         hint,
     )

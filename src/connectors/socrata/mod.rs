@@ -79,7 +79,7 @@ impl Socrata {
         Backoff::lasting(self.settings.timeout)
     }
 
-    /// One call. A 202 counts as a reply.
+    /// One call. A 202 counts as a response.
     async fn call(&self, request: RequestBuilder) -> Result<Response, Fault> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         let response = self

@@ -1,4 +1,4 @@
-//! One batch of inserts, updates or deletes, whose reply is only counts.
+//! One batch of inserts, updates or deletes, whose response is only counts.
 
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
@@ -56,7 +56,7 @@ impl Socrata {
         }
     }
 
-    /// Waits for a write that was only accepted, if the reply says where to ask. It is never sent again.
+    /// Waits for a write that was only accepted, if the response says where to ask. It is never sent again.
     async fn see_out(&self, mut response: Response) -> Fault {
         let (mut backoff, mut unfinished) = (self.backoff(), fault::unfinished(&response));
         while backoff.sleep(response.retry_after).await
@@ -67,7 +67,7 @@ impl Socrata {
                 Ok(_) => {
                     unfinished = fault::new(
                         Cause::Saved,
-                        "Socrata answered 202",
+                        "Socrata returned 202",
                         &response,
                         "`plan` shows whether anything is missing",
                     );

@@ -94,7 +94,7 @@ fn rows(db: &Connection, query: &str) -> Result<Listing> {
     let columns: Vec<(String, bool)> = statement.columns().map(column).collect();
     let mut rows = statement.query([]).map_err(failed("check `source.sqlite.query`"))?;
     let mut listing = Listing::new();
-    while let Some(row) = rows.next().map_err(failed("mend the query or the file, or try again"))? {
+    while let Some(row) = rows.next().map_err(failed("fix the query or the file, or try again"))? {
         listing.push(columns.iter().enumerate().map(|(at, (name, is_json))| {
             (name.as_str(), Cell { value: row.get_ref_unwrap(at), name, is_json: *is_json })
         }))?;

@@ -79,7 +79,7 @@ impl FeedClient<'_> {
         if feed_state.refused_at.is_some_and(|then| now.duration_since(then).abs() < REFUSED_FOR) {
             return Ok(None);
         }
-        // Saved first, so that crashes and lost replies cannot use up the base's webhooks.
+        // Saved first, so that crashes and lost responses cannot use up the base's webhooks.
         feed_state.refused_at = Some(now);
         self.reset(&mut feed_state)?;
         let opened = async {

@@ -15,7 +15,7 @@ pub struct UncertainWrites {
     pub part: SyncRunId,
     pub target: Target,
     pub entries: Vec<Entry>,
-    /// When the last of them lost its reply, or was found left behind by a crash.
+    /// When the last of them lost its response, or was found left behind by a crash.
     pub since: Timestamp,
     /// When the last of them was journaled, which after a crash is earlier than `since`.
     pub journaled_at: Timestamp,
