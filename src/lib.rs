@@ -1,12 +1,14 @@
 //! Makes an Airtable table or a Socrata dataset match a source, shows what would change first, and
-//! can take a run back.
+//! can revert a run.
 //!
 //! An [`Engine`] is a config and its journal. [`Engine::plan`] writes nothing and gives a
 //! [`model::Plan`]. [`Engine::prepare`], [`Engine::prepare_saved`] and [`Engine::prepare_revert`]
 //! take the lock of each base and give a [`Prepared`] plan, which can be reviewed and then applied.
 //! [`Engine::run`] is one unattended pass, and [`Engine::check`] lists the problems of a config.
 //! Nothing is printed: progress comes as [`model::Event`]s.
-//! All of it needs a Tokio runtime.
+//!
+//! The engine needs a Tokio runtime. An `Engine` can be cloned and shared between tasks, and a `Prepared` plan
+//! can be moved to another task. Branch on [`Error::kind`], never on an error's text.
 //!
 //! This runs the example config, whose base is a built-in stand-in for Airtable:
 //!

@@ -8,8 +8,9 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 /// `text` in Unicode NFC, and trimmed of spaces and of the invisible marks that pasting leaves.
 pub fn tidy(text: &str) -> Cow<'_, str> {
-    let text =
-        text.trim_matches(|it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}'));
+    let text = text.trim_matches(|character: char| {
+        character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
+    });
     if text.is_ascii() || is_nfc_quick(text.chars()) == IsNormalized::Yes {
         Cow::Borrowed(text)
     } else {
@@ -31,22 +32,24 @@ pub fn find_named<'a, T>(
     items.iter().find(|item| name_of(item) == name).or_else(|| {
         let folded = fold(name);
         let mut alike = items.iter().filter(|item| fold(name_of(item)) == folded);
-        alike.next().filter(|_| alike.next().is_none())
+        match (alike.next(), alike.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     })
 }
 
-/// The one of `known` that is most like `name`, if any is at all.
+/// The name in `known` that is most similar to `name`. `None` if none of them is similar.
 pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let folded = fold(name);
-    let likeness =
-        known.map(|candidate| (strsim::jaro_winkler(&folded, &fold(candidate)), candidate));
-    likeness
-        .filter(|(likeness, _)| *likeness > 0.75)
+    known
+        .map(|candidate| (strsim::jaro_winkler(&folded, &fold(candidate)), candidate))
+        .filter(|(similarity, _)| *similarity > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
 
-/// A hint for a `name` that is not among `known`: the nearest one, or else what there is.
+/// A hint for a `name` that is not among `known`: the most similar name, or else a list of them all.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     match nearest(name, known.iter().copied()) {
@@ -72,9 +75,9 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// At most `most` characters of `text`, with an ellipsis where it was cut.
-pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
+/// At limit`limit` characters of `text`, with an ellipsis where it was cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
@@ -99,9 +102,10 @@ pub fn first_path_step(path: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// All the names and indexes of a path such as `$.data['items'][*].sku`. Wildcards are passed over.
+/// All the names and indexes of a path such as `$.data['items'][*].sku`. Wildcards are skipped.
 pub fn path_steps(path: &str) -> impl Iterator<Item = &str> {
-    let (mut steps, mut rest) = (Vec::new(), path.strip_prefix('$').unwrap_or(path));
+    let mut steps = Vec::new();
+    let mut rest = path.strip_prefix('$').unwrap_or(path);
     while let Some(next) = rest.chars().next() {
         match first_path_step(rest) {
             Some((step, after)) => {
@@ -126,8 +130,8 @@ pub fn significant_digits(number: f64) -> CompactString {
 
 /// A length of time as `h:mm:ss`, with its milliseconds if it has any.
 pub fn clock(seconds: f64) -> CompactString {
-    let (sign, millis) =
-        (if seconds < 0.0 { "-" } else { "" }, (seconds.abs() * 1000.0).round() as u64);
+    let sign = if seconds < 0.0 { "-" } else { "" };
+    let millis = (seconds.abs() * 1000.0).round() as u64;
     let clock = format_compact!(
         "{sign}{}:{:02}:{:02}",
         millis / 3_600_000,
@@ -147,24 +151,27 @@ pub fn parse_span(text: &str) -> Option<std::time::Duration> {
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
-/// A moment as people are shown it.
+/// A timestamp as messages show it.
 pub fn moment(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// A literal such as `1.50e2` in the one spelling of its value, `150`. `None` if it is absurdly long.
+/// A number in its canonical spelling: `150` for `1.50e2`. `None` if it is not a number, or has over 1,000 digits.
 pub fn exact_decimal(literal: &str) -> Option<String> {
-    let number =
-        Some(literal).filter(|it| it.len() <= 1000)?.parse::<bigdecimal::BigDecimal>().ok()?;
-    (number.fractional_digit_count().unsigned_abs() <= 1000)
+    const MAX_DIGITS: u64 = 1000;
+    if literal.len() as u64 > MAX_DIGITS {
+        return None;
+    }
+    let number: bigdecimal::BigDecimal = literal.parse().ok()?;
+    (number.fractional_digit_count().unsigned_abs() <= MAX_DIGITS)
         .then(|| number.normalized().to_plain_string())
 }
 
 /// The words of a name, in lower case.
 pub fn words(name: &str) -> Vec<String> {
     fold(name)
-        .split(|it: char| !it.is_alphanumeric())
-        .filter(|it| !it.is_empty())
+        .split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty())
         .map(str::to_owned)
         .collect()
 }

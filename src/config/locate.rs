@@ -1,4 +1,4 @@
-//! Finds where a setting stands in YAML text.
+//! Finds the position of a setting in YAML text.
 //!
 //! `serde_yaml` gives positions only with errors, so this walks down to the setting and fails there on purpose.
 

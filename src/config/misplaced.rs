@@ -28,10 +28,12 @@ pub fn refuse_in_destination(
     connectors: &Registry,
 ) -> Result<()> {
     for (kind, settings) in entries(&sync["destination"]) {
-        for (name, value) in entries(settings).filter(|(name, _)| {
-            connectors.credentials().all(|credential| credential.setting != *name)
-        }) {
-            refuse_in(value, &config_path.at("destination").at(kind).at(name), variables)?;
+        for (name, value) in entries(settings) {
+            let takes_credential =
+                connectors.credentials().any(|credential| credential.setting == name);
+            if !takes_credential {
+                refuse_in(value, &config_path.at("destination").at(kind).at(name), variables)?;
+            }
         }
     }
     Ok(())
@@ -69,7 +71,5 @@ fn refuse_in(tree: &Value, config_path: &ConfigPath, variables: &Variables) -> R
     let error = config_path.error(format!(
         "${{{name}}} looks like a credential, and here it would go into plans and the journal"
     ));
-    Err(error.hint(
-        "take it out; if it is no secret, give it a variable of another name, or write it out",
-    ))
+    Err(error.hint("remove it; if it is not a secret, rename the variable or write its value here"))
 }

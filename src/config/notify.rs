@@ -9,10 +9,10 @@ use crate::settings::shapes::names;
 #[serde(deny_unknown_fields, expecting = "settings: `email`, `webhook` or `heartbeat`")]
 pub struct Notify {
     pub email: Option<Email>,
-    /// Whoever knows it can post.
+    /// A secret, because anyone who knows the URL can post to it.
     #[schemars(with = "Option<String>")]
     pub webhook: Option<SecretString>,
-    /// It is requested after each pass that did not fail, so that a service can notice when none comes.
+    /// A URL that is requested after each pass that did not fail, so that a monitor can notice if passes stop.
     #[schemars(with = "Option<String>")]
     pub heartbeat: Option<SecretString>,
 }

@@ -32,7 +32,7 @@ fn one_of_kinds<T: ?Sized>(connectors: &[Connector<T>], generator: &mut SchemaGe
 
 /// Every scalar is read as text, so a name can be a number, and a number or a flag can be `${NAME}`.
 fn loosen(schema: &mut Schema) {
-    // These are in the form of the program, not of the config.
+    // These describe the Rust types, and would mislead someone who edits a config.
     for key in ["default", "format", "description"] {
         schema.remove(key);
     }
@@ -45,7 +45,7 @@ fn loosen(schema: &mut Schema) {
             schema.insert("pattern".to_owned(), r"\$\{|^(\d+|yes|no|on|off)$".into());
         }
         Some("string") => {
-            _ = schema.insert("type".to_owned(), json!(["string", "number", "boolean"]))
+            schema.insert("type".to_owned(), json!(["string", "number", "boolean"]));
         }
         _ => {}
     }

@@ -35,7 +35,8 @@ impl ConfigText for Text {
 }
 
 impl Text {
-    /// With `hides_paths`, as under `notify`, where a URL's path is its secret.
+    /// The line at `offset`, rendered for an error message with its secrets masked. `hides_paths` also masks the
+    /// paths of URLs, which under `notify` are secrets.
     pub fn line_at(&self, offset: usize, hides_paths: bool) -> Option<String> {
         let before = self.text.get(..offset.min(self.text.trim_end().len()))?;
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
@@ -53,8 +54,8 @@ impl Text {
     }
 }
 
-/// Each pattern has what stays in group 1 and the secret in group 2. They allow for a misspelt
-/// setting, because that is when its line is shown.
+/// In each pattern, group 1 is text to keep and group 2 is the secret. The patterns also match misspelt
+/// settings, because a misspelling is a common reason to show a line.
 static SECRET_SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let name = r"[[:word:]]*(?:t[oken]{2,5}(?-u:\b)|token|secret|passw|[-_?&]key|key_id|apikey|cookie|web_?hook|auth|bearer|(?-u:\b)pat(?-u:\b))[[:word:]]*";
     Regex::new(&format!(r#"(?i)({name}["']?\s*[:= ]\s*["']?)([^\s,}}$"'][^,}}"']*)"#)).ok()
@@ -64,7 +65,7 @@ static URL_PATH: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(/)(\S+
 static TOKEN_SHAPE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?-u:\b)(pat)([[:word:]]{8,}\.[[:word:]]+)").ok());
 
-/// Stars out secrets byte for byte, so that columns stay where they were.
+/// Replaces each byte of a secret with `*`, so that the rest of the line keeps its columns.
 fn mask(text: &str, pattern: &Option<Regex>) -> String {
     let Some(pattern) = pattern else { return String::new() };
     let starred = pattern.replace_all(text, |found: &Captures<'_>| {
@@ -73,6 +74,7 @@ fn mask(text: &str, pattern: &Option<Regex>) -> String {
     starred.into_owned()
 }
 
+/// Reads a text file of at most 1 MB.
 pub(super) fn read_small(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;

@@ -72,12 +72,11 @@ impl Variables {
         match tree {
             Value::String(text) => *text = self.expand(text, config_path)?,
             Value::Array(items) => {
-                Error::gather(
-                    items
-                        .iter_mut()
-                        .enumerate()
-                        .map(|(index, item)| self.expand_tree(item, &config_path.at(index))),
-                )?;
+                let expanded = items
+                    .iter_mut()
+                    .enumerate()
+                    .map(|(index, item)| self.expand_tree(item, &config_path.at(index)));
+                Error::gather(expanded)?;
             }
             Value::Object(entries) => {
                 let entry = |(key, mut value): (String, Value)| {

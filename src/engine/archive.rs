@@ -23,14 +23,14 @@ pub enum Stored {
 }
 
 impl Engine {
-    /// The newest `most` runs, newest first, without their entries and their tables' fields.
+    /// The newest `limit` runs, newest first, without their entries and their tables' fields.
     /// Those of other configs that share the journal are left out.
-    pub fn history(&self, most: usize) -> Result<Vec<Run>> {
-        self.store().history.runs(&self.own_numbers()?, most)
+    pub fn history(&self, limit: usize) -> Result<Vec<Run>> {
+        self.store().history.runs(&self.own_numbers()?, limit)
     }
 
     /// Removes the runs that started more than `age` ago, and the saved files that only they needed.
-    /// They can no longer be reverted. A run with writes that are not yet settled stays.
+    /// They can no longer be reverted. A run with uncertain writes is kept.
     pub fn prune(&self, age: Duration) -> Result<Pruned> {
         self.store().journal.prune(
             Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN),
@@ -58,7 +58,7 @@ impl Engine {
     }
 
     /// Writes the plan's document to a file that only its owner can read: it holds the table's data.
-    /// Replaces no file but an earlier plan.
+    /// An existing file is replaced only if it is a plan.
     pub fn save_plan(&self, plan: &Plan, path: &Path) -> Result<()> {
         let mut start = Vec::new();
         if path.is_file() {
@@ -92,14 +92,14 @@ impl Engine {
         Ok(self.workspace.stored_syncs()?.iter().map(|sync| sync.number).collect())
     }
 
-    /// `last` is the config's last run that wrote, but never one that a sync made under another
-    /// destination, such as a staging base. `tables` has the id of each sync's table where that is
-    /// known, so that a table that was renamed does not count as another.
+    /// Resolves a run's name to its id. `last` is the config's last run that wrote. Runs that a sync made with
+    /// another destination, such as a staging base, are ignored. `tables` has the id of each sync's table, if known,
+    /// so that a renamed table is not mistaken for another destination.
     pub(super) fn run_id(&self, name: &str, tables: &HashMap<&str, TableId>) -> Result<RunId> {
         if name != "last" {
             return Ok(name.into());
         }
-        let counts = |stored: &&StoredSync| {
+        let is_candidate = |stored: &&StoredSync| {
             let has_address = |sync: &SyncConfig| sync.address() == stored.address();
             match self.workspace.syncs().find(|sync| sync.name == stored.name) {
                 Some(sync) if self.workspace.number(sync) == stored.number => true,
@@ -107,7 +107,7 @@ impl Engine {
                     let last_table = stored.last_table.as_ref().map(|(id, _)| id);
                     has_address(sync) && tables.get(sync.name.as_str()) == last_table
                 }
-                // It was renamed, or taken out of the config.
+                // The sync was renamed, or removed from the config.
                 None => {
                     let mut tables =
                         self.workspace.syncs().filter_map(|sync| sync.id.destination.as_ref());
@@ -115,8 +115,13 @@ impl Engine {
                 }
             }
         };
-        let numbers: Vec<_> =
-            self.workspace.stored_syncs()?.iter().filter(counts).map(|sync| sync.number).collect();
+        let numbers: Vec<_> = self
+            .workspace
+            .stored_syncs()?
+            .iter()
+            .filter(is_candidate)
+            .map(|sync| sync.number)
+            .collect();
         self.store().history.last_run_that_wrote(&numbers)?.ok_or_else(|| {
             Error::new("no run of this config has written anything to its destinations")
                 .hint("check `-c` and `--state`, or give a run's id, which `history` lists")

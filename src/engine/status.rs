@@ -1,4 +1,4 @@
-//! What waits for a person, and pausing by hand.
+//! The `status`, `pause` and `resume` commands.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::{Condition, Run, RunId, SyncHealth};
 use crate::text::moment;
 
-/// How late a pass may be before its scheduler is taken for dead.
+/// How late a pass may be before it is reported as overdue.
 const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, Serialize)]
@@ -25,62 +25,77 @@ pub struct SyncStatus {
     /// When `schedule` runs it next, if that is running.
     pub next_run: Option<Timestamp>,
     pub under_way: Option<PassUnderWay>,
-    /// What to type next, unless all is well.
+    /// The command to run next. `None` if the state is `Ok`.
     pub command: Option<String>,
     pub unsent_alerts: usize,
-    /// The calls to the destination that this journal has seen in this month of UTC.
+    /// The calls to the destination that this journal has seen in this calendar month (UTC).
     pub api_calls_this_month: usize,
 }
 
 impl Engine {
-    /// Makes no call.
+    /// The status of each selected sync. It makes no API call.
     pub fn status(&self) -> Result<Vec<SyncStatus>> {
-        let (store, now) = (self.store(), Timestamp::now());
-        let mut all = Vec::new();
-        for sync in self.workspace.syncs() {
-            let (name, number) = (sync.name.clone(), self.workspace.number(sync));
-            let mut standing = store.health.get(number)?;
-            let (state, detail) =
-                match (store.health.pause_of(number)?, &sync.parsed, standing.state) {
-                    (Some(reason), ..) => (Condition::Paused, reason),
-                    (None, Err(error), _) => (Condition::Failing, error.message.clone()),
-                    (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
-                    (None, _, Condition::Held) if standing.plan.is_none() => {
-                        (Condition::Ok, "no longer held".to_owned())
-                    }
-                    (None, _, state) => (state, standing.detail),
-                };
-            (standing.state, standing.detail) = (state, detail);
-            if !matches!(state, Condition::Paused | Condition::Failing)
-                && let Some(due) = self.overdue_since(sync, now)?
-            {
-                let before = format!("; the last one ended as {}", state.name());
-                standing.state = Condition::Overdue;
-                standing.detail = format!(
-                    "its pass of {} has not begun, so the scheduler may have stopped",
-                    moment(due)
-                );
-                standing.detail.extend((state != Condition::Ok).then_some(before));
-            }
-            let settings = sync.settings().filter(|_| state != Condition::Paused);
-            all.push(SyncStatus {
-                last_run: store.history.runs(&[number], 1)?.pop(),
-                next_run: settings
-                    .and_then(|it| it.due(standing.last_pass, now))
-                    .map(|due| due.max(now)),
-                under_way: self.pass_under_way(sync),
-                command: (standing.state != Condition::Ok)
-                    .then(|| self.next_command(&name, &standing, None)),
-                unsent_alerts: store.health.unsent_alerts(number)?,
-                api_calls_this_month: store.health.calls_this_month(number)?,
-                name,
-                standing,
-            });
-        }
-        Ok(all)
+        let now = Timestamp::now();
+        self.workspace.syncs().map(|sync| self.status_of(sync, now)).collect()
     }
 
-    /// A sync has to wait for any pass in its base, so none of them may be under way.
+    fn status_of(&self, sync: &SyncConfig, now: Timestamp) -> Result<SyncStatus> {
+        let store = self.store();
+        let number = self.workspace.number(sync);
+        let health = self.current_health(sync, now)?;
+        let next_run = match sync.settings() {
+            Some(settings) if health.state != Condition::Paused => {
+                settings.due(health.last_pass, now)
+            }
+            _ => None,
+        };
+        Ok(SyncStatus {
+            name: sync.name.clone(),
+            last_run: store.history.runs(&[number], 1)?.pop(),
+            next_run: next_run.map(|due| due.max(now)),
+            under_way: self.pass_under_way(sync),
+            command: (health.state != Condition::Ok)
+                .then(|| self.next_command(&sync.name, &health, None)),
+            unsent_alerts: store.health.unsent_alerts(number)?,
+            api_calls_this_month: store.health.calls_this_month(number)?,
+            standing: health,
+        })
+    }
+
+    /// What the last pass found, corrected for what has happened since: a pause, a resume, an approval, a
+    /// mistake in the config, or a pass that did not run.
+    fn current_health(&self, sync: &SyncConfig, now: Timestamp) -> Result<SyncHealth> {
+        let number = self.workspace.number(sync);
+        let mut health = self.store().health.get(number)?;
+        let pause = self.store().health.pause_of(number)?;
+        let (state, detail) = match (pause, &sync.parsed, health.state) {
+            (Some(reason), ..) => (Condition::Paused, reason),
+            (None, Err(error), _) => (Condition::Failing, error.message.clone()),
+            (None, _, Condition::Paused) => (Condition::Ok, "resumed".to_owned()),
+            (None, _, Condition::Held) if health.plan.is_none() => {
+                (Condition::Ok, "no longer held".to_owned())
+            }
+            (None, _, state) => (state, health.detail),
+        };
+        health.state = state;
+        health.detail = detail;
+        if !matches!(state, Condition::Paused | Condition::Failing)
+            && let Some(due) = self.overdue_since(sync, now)?
+        {
+            health.state = Condition::Overdue;
+            health.detail = format!(
+                "its pass of {} has not begun, so the scheduler may have stopped",
+                moment(due)
+            );
+            if state != Condition::Ok {
+                health.detail += &format!("; the last one ended as {}", state.name());
+            }
+        }
+        Ok(health)
+    }
+
+    /// When the pass was due, if it is overdue. A sync waits for every other pass in its base, so it is not
+    /// overdue while one of those is under way.
     fn overdue_since(&self, sync: &SyncConfig, now: Timestamp) -> Result<Option<Timestamp>> {
         let from = self.store().health.scheduled_from(self.workspace.number(sync))?;
         let due = from.and_then(|from| sync.settings()?.due(Some(from), now));
@@ -90,7 +105,7 @@ impl Engine {
         Ok(in_base.all(|other| self.pass_under_way(other).is_none()).then_some(due))
     }
 
-    /// Tells the journal that a scheduler runs the selected syncs that have a schedule.
+    /// Records in the journal that a scheduler runs the selected syncs that have a schedule.
     pub(crate) fn note_scheduled(&self) -> Result<()> {
         let is_scheduled = |sync: &&Arc<SyncConfig>| {
             sync.settings().is_some_and(|settings| settings.schedule.is_some())
@@ -105,18 +120,15 @@ impl Engine {
     /// way stops after the batches that it has in flight.
     pub fn pause(&self) -> Result<Vec<String>> {
         let reason = format!("by hand, at {:.0}", Timestamp::now());
-        self.workspace
-            .syncs()
-            .map(|sync| {
-                self.store()
-                    .health
-                    .pause(self.workspace.number(sync), &reason)
-                    .map(|()| sync.name.clone())
-            })
-            .collect()
+        let mut paused = Vec::new();
+        for sync in self.workspace.syncs() {
+            self.store().health.pause(self.workspace.number(sync), &reason)?;
+            paused.push(sync.name.clone());
+        }
+        Ok(paused)
     }
 
-    /// Returns the names of the selected syncs that were paused.
+    /// Resumes the selected syncs, and returns the names of those that had been paused.
     pub fn resume(&self) -> Result<Vec<String>> {
         let mut resumed = Vec::new();
         for sync in self.workspace.syncs() {
@@ -127,15 +139,15 @@ impl Engine {
         Ok(resumed)
     }
 
-    /// A command that works from any folder.
+    /// The command that a person should run next for a sync in this state. It works from any folder.
     pub(super) fn next_command(
         &self,
         sync: &str,
-        standing: &SyncHealth,
+        health: &SyncHealth,
         run: Option<&RunId>,
     ) -> String {
         let only = format!("--sync {}", shlex::try_quote(sync).unwrap_or_default());
-        let words = match (standing.state, &standing.plan, run) {
+        let words = match (health.state, &health.plan, run) {
             (Condition::Held, Some(plan), _) => format!("apply {plan} --approve"),
             (Condition::Paused, ..) => format!("resume {only}"),
             (Condition::Ok, ..) => format!("status {only}"),

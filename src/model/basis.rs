@@ -1,4 +1,4 @@
-//! What guardrails go by, beside a plan's changes.
+//! The counts and findings that guardrails need in addition to a plan's changes.
 
 use std::collections::BTreeMap;
 
@@ -7,21 +7,22 @@ use serde::{Deserialize, Serialize};
 use super::FieldId;
 use crate::error::Error;
 
-/// It is kept in the plan, so that a saved plan can be judged by the config of the day it is applied.
+/// The counts that guardrails compare a plan's changes with. They are stored in the plan, so that a saved plan
+/// can be checked against the guardrails that the config has when the plan is applied.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Basis {
-    /// The records that the sync was allowed to delete, or to mark as missing. Those of a large
-    /// view are counted only until the guardrails are met.
+    /// How many records the sync was allowed to delete, or to mark as missing. In a large view, counting
+    /// stops as soon as there are enough for the plan to pass its guardrails.
     pub deletable: usize,
-    /// The missing records that have the mark already, in a sync that marks them and has no view.
+    /// How many missing records are already marked. Set only for a sync with `mark_missing` and no view.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marked: Option<usize>,
-    /// The records that a row names and may update.
+    /// How many records matched a row and may be updated.
     pub matched: usize,
-    /// In how many of those each field is emptied.
+    /// For each field, the number of matched records in which the plan clears it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cleared: BTreeMap<FieldId, usize>,
-    /// In how many of those each field of `cleared` is filled now.
+    /// For each field in `cleared`, the number of matched records in which it has a value now.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub filled: BTreeMap<FieldId, usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,7 +49,7 @@ pub struct Suspicion {
 }
 
 impl Check {
-    /// As `guardrails.allow` spells it.
+    /// The check's name in `guardrails.allow`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Unrecoverable => "unrecoverable",

@@ -38,7 +38,7 @@ pub trait Dialect: Debug + Send + Sync {
         false
     }
 
-    /// Whether it is the id of an attachment whose URL changes with each read.
+    /// Whether `text` is the id of an attachment whose URL changes with each read.
     fn is_attachment_id(&self, _text: &str) -> bool {
         false
     }
@@ -48,7 +48,7 @@ pub trait Dialect: Debug + Send + Sync {
         text.into()
     }
 
-    /// Whether `stored` is what a rich text field makes of `sent`.
+    /// Whether a rich text field that is sent `sent` stores it as `stored`.
     fn is_same_rich_text(&self, sent: &str, stored: &str) -> bool {
         sent == stored
     }
@@ -69,7 +69,7 @@ impl Dialect for PlainDialect {}
 pub enum Select<'a> {
     All,
     Ids(&'a [RecordId]),
-    /// The records whose key fields hold one of the keys, in any letter case. Others may come too.
+    /// The records whose key fields hold one of the keys, in any letter case. The result may include other records too.
     Keys(&'a [FieldId], &'a [Key]),
     CreatedSince(Timestamp),
 }

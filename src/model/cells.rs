@@ -13,7 +13,7 @@ use super::{FieldId, RecordId, Ref, Value};
 /// a write leaves the first alone and clears the second.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Cells {
-    /// Shared by the records that have the same fields, so that a cell takes only its value's room.
+    /// Records with the same fields share this list, so each cell needs memory only for its value.
     fields: Arc<[FieldId]>,
     values: Box<[Value]>,
 }
@@ -23,7 +23,7 @@ pub struct Cells {
 pub struct Record {
     pub id: RecordId,
     pub cells: Cells,
-    /// How many comments it has, if that was asked for and told.
+    /// How many comments it has, if the count was requested and the server returned it.
     pub comments: Option<u32>,
 }
 
@@ -34,17 +34,17 @@ impl Cells {
     }
 
     pub fn get(&self, field: FieldId) -> Option<&Value> {
-        self.position(field).map(|at| &self.values[at])
+        self.position(field).map(|index| &self.values[index])
     }
 
-    /// The value of `field`, taking an absent one as empty, which is what it means in a record that was read.
+    /// The value of `field`, or `Empty` if it is absent. A record that was read leaves out its empty cells.
     pub fn value(&self, field: FieldId) -> &Value {
         self.get(field).unwrap_or(&Value::Empty)
     }
 
     pub fn set(&mut self, field: FieldId, value: Value) {
         match self.position(field) {
-            Some(at) => self.values[at] = value,
+            Some(index) => self.values[index] = value,
             None => {
                 let Self { fields, values } = std::mem::take(self);
                 *self = fields.iter().copied().zip(values).chain([(field, value)]).collect();
@@ -82,20 +82,22 @@ impl Cells {
         fields.into_iter().map(|field| (field, self.value(field).clone())).collect()
     }
 
-    /// Gives each field the id that `to` says.
-    pub fn rename(&mut self, to: impl Fn(FieldId) -> FieldId) {
-        self.fields = shared(&self.fields().map(to).collect::<Vec<_>>());
+    /// Replaces each field's id with `new_id(id)`.
+    pub fn rename(&mut self, new_id: impl Fn(FieldId) -> FieldId) {
+        self.fields = shared(&self.fields().map(new_id).collect::<Vec<_>>());
     }
 
     #[must_use]
     pub fn filter(self, mut keep: impl FnMut(FieldId, &Value) -> bool) -> Cells {
-        let (mut values, mut all) = (self.values.into_vec(), self.fields.iter());
+        let mut values = self.values.into_vec();
+        let mut all_fields = self.fields.iter();
         let mut fields = Vec::with_capacity(values.len());
-        values.retain(|value| {
-            all.next()
-                .filter(|field| keep(**field, value))
-                .map(|field| fields.push(*field))
-                .is_some()
+        values.retain(|value| match all_fields.next() {
+            Some(&field) if keep(field, value) => {
+                fields.push(field);
+                true
+            }
+            _ => false,
         });
         Self { fields: shared(&fields), values: values.into() }
     }
@@ -104,25 +106,27 @@ impl Cells {
 impl FromIterator<(FieldId, Value)> for Cells {
     fn from_iter<I: IntoIterator<Item = (FieldId, Value)>>(cells: I) -> Self {
         let cells = cells.into_iter();
-        let room = cells.size_hint().1.unwrap_or_default();
-        let mut columns = (Vec::with_capacity(room), Vec::with_capacity(room));
+        let capacity = cells.size_hint().1.unwrap_or_default();
+        let mut columns = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
         columns.extend(cells);
         Self { fields: shared(&columns.0), values: columns.1.into() }
     }
 }
 
+/// `fields` as a list that is shared with other records of this thread that have the same fields.
 fn shared(fields: &[FieldId]) -> Arc<[FieldId]> {
-    const MOST_KEPT: usize = 4096;
-    thread_local!(static KEPT: RefCell<HashSet<Arc<[FieldId]>>> = RefCell::default());
-    KEPT.with_borrow_mut(|kept| {
-        kept.get(fields).cloned().unwrap_or_else(|| {
-            if kept.len() == MOST_KEPT {
-                kept.clear();
-            }
-            let new = Arc::from(fields);
-            kept.insert(Arc::clone(&new));
-            new
-        })
+    const MAX_CACHED: usize = 4096;
+    thread_local!(static CACHE: RefCell<HashSet<Arc<[FieldId]>>> = RefCell::default());
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(cached) = cache.get(fields) {
+            return Arc::clone(cached);
+        }
+        if cache.len() == MAX_CACHED {
+            cache.clear();
+        }
+        let new = Arc::from(fields);
+        cache.insert(Arc::clone(&new));
+        new
     })
 }
 

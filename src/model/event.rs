@@ -18,11 +18,11 @@ pub enum Event {
     Fetching { rows: usize },
     /// `done` of the requests of `for_each` have ended.
     Asking { done: usize, total: usize },
-    /// `done` of the sync's changes have been written, refused or left alone.
+    /// `done` of the sync's changes have been written, rejected or skipped.
     Applying { sync: String, done: usize, total: usize },
     /// The work has moved on to this phase.
     Phase(Phase),
-    /// Nothing will happen for `time` or, if that is `None`, until someone else is done.
+    /// The engine waits for `time`. If that is `None`, it waits until another run has finished.
     Waiting { reason: String, time: Option<Duration> },
 }
 
@@ -30,7 +30,7 @@ pub enum Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
-    /// No lock is held meanwhile.
+    /// No lock is held during this phase.
     ReadingSource,
     ReadingTable,
 }

@@ -1,4 +1,4 @@
-//! Geometry and street addresses. A server may round coordinates, turn rings and add to an address.
+//! Geometry and street addresses. A server may round coordinates, reverse a polygon's rings and add to an address.
 
 use std::fmt;
 
@@ -49,13 +49,13 @@ impl Shape {
         self.geometry().map(paths).unwrap_or_default()
     }
 
-    /// A polygon's ring may start anywhere, and run either way.
+    /// Whether the shapes are the same within [`TOLERANCE`]. A polygon's ring may start at any corner, and run either way.
     pub(super) fn is_near(&self, other: &Self) -> bool {
         let is_near = |a: &Coord, b: &Coord| (a.x - b.x).abs().max((a.y - b.y).abs()) < TOLERANCE;
         let is_same_path = |(a, b): (&Vec<Coord>, &Vec<Coord>)| {
             let corners = a.len().saturating_sub(1);
             let follows = |start: usize, step: usize| {
-                (0..corners).all(|at| is_near(&a[at], &b[(start + at * step) % corners]))
+                (0..corners).all(|index| is_near(&a[index], &b[(start + index * step) % corners]))
             };
             let is_same_ring =
                 || (0..corners).any(|start| follows(start, 1) || follows(start, corners - 1));
@@ -68,8 +68,11 @@ impl Shape {
     }
 
     pub(super) fn likeness(&self) -> String {
-        let corners =
-            self.paths().into_iter().flatten().map(|at| format!("{:.6} {:.6};", at.x, at.y));
+        let corners = self
+            .paths()
+            .into_iter()
+            .flatten()
+            .map(|corner| format!("{:.6} {:.6};", corner.x, corner.y));
         corners.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 }
@@ -81,9 +84,9 @@ fn paths(geometry: Geometry) -> Vec<Vec<Coord>> {
     }
     match geometry {
         Geometry::Point(point) => vec![vec![point.0]],
-        Geometry::MultiPoint(points) => points.into_iter().map(|it| vec![it.0]).collect(),
+        Geometry::MultiPoint(points) => points.into_iter().map(|point| vec![point.0]).collect(),
         Geometry::LineString(line) => vec![line.0],
-        Geometry::MultiLineString(lines) => lines.into_iter().map(|it| it.0).collect(),
+        Geometry::MultiLineString(lines) => lines.into_iter().map(|line| line.0).collect(),
         Geometry::Polygon(polygon) => rings(polygon).collect(),
         Geometry::MultiPolygon(polygons) => polygons.into_iter().flat_map(rings).collect(),
         _ => Vec::new(),
@@ -101,30 +104,32 @@ impl Location {
             && (wanted.postal.is_none() || self.letters() == wanted.letters())
     }
 
-    /// The address, however it is divided into parts.
+    /// The address without spaces and commas, so that it does not matter how it is divided into parts.
     fn letters(&self) -> String {
         self.postal
             .iter()
             .flat_map(Postal::parts)
             .flat_map(str::chars)
-            .filter(|it| !it.is_whitespace() && *it != ',')
+            .filter(|character| !character.is_whitespace() && *character != ',')
             .collect()
     }
 
     pub(super) fn likeness(&self) -> String {
-        let point =
-            || self.point.map(|[lat, lon]| format!("{lat:.6} {lon:.6}")).unwrap_or_default();
-        Some(self.letters()).filter(|it| !it.is_empty()).unwrap_or_else(point)
+        let address = self.letters();
+        if !address.is_empty() {
+            return address;
+        }
+        self.point.map(|[lat, lon]| format!("{lat:.6} {lon:.6}")).unwrap_or_default()
     }
 }
 
 impl Postal {
-    /// Those that are not blank.
+    /// The parts that are not blank.
     pub fn parts(&self) -> impl Iterator<Item = &str> {
         [&self.address, &self.city, &self.state, &self.zip]
             .into_iter()
-            .map(|it| it.trim())
-            .filter(|it| !it.is_empty())
+            .map(|part| part.trim())
+            .filter(|part| !part.is_empty())
     }
 }
 

@@ -16,9 +16,9 @@ pub enum Condition {
     /// Some rows were not written.
     Partial,
     Paused,
-    /// Nothing went wrong, but the source looks as if something had.
+    /// The pass succeeded, but something about the source looks wrong.
     Warning,
-    /// Its scheduled pass has not come. Only `status` can find this.
+    /// A scheduled pass did not run. Only `status` reports this state.
     Overdue,
 }
 
@@ -26,18 +26,18 @@ pub enum Condition {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct SyncHealth {
     pub state: Condition,
-    /// What happened, for a person.
+    /// What happened, in words.
     pub detail: String,
-    /// When the last pass began that was not paused.
+    /// When the last pass began. Passes during a pause do not count.
     pub last_pass: Option<Timestamp>,
     /// How many passes in a row have failed.
     pub failures: u32,
-    /// The plan that waits.
+    /// The plan that waits for approval.
     pub plan: Option<PlanId>,
     /// The plan that the last alert named, while it may still be approved.
     #[serde(skip)]
     pub announced: Option<PlanId>,
-    /// What alerts have reported beside the state, and is still so.
+    /// The warnings that alerts have already reported and that still hold. They are not sent again.
     #[serde(skip)]
     pub(crate) reported: Vec<String>,
 }
@@ -51,7 +51,7 @@ pub struct Alert {
     pub sync: String,
     pub state: Condition,
     pub detail: String,
-    /// What to type next.
+    /// The command that the reader should run next.
     pub command: String,
 }
 

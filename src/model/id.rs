@@ -36,7 +36,8 @@ macro_rules! id {
 }
 
 id! {
-    /// Interned, so that a cell names its field in one word and outlives a rename or a reorder.
+    /// Cells refer to fields by id, so renaming or reordering fields does no harm. The id is interned,
+    /// which makes it the size of a pointer.
     #[derive(Copy)]
     FieldId(Ustr)
 }
@@ -52,7 +53,7 @@ id!(RecordId(CompactString));
 id!(PlanId(CompactString));
 id!(RunId(CompactString));
 
-/// Tells apart the ops of one sync's plan.
+/// Identifies an op within one sync's plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct OpId(pub u32);
 
@@ -64,14 +65,14 @@ pub enum Ref {
     New(NewRecord),
 }
 
-/// The create that makes a record.
+/// A record that does not exist yet, identified by the op that creates it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NewRecord {
     pub sync: CompactString,
     pub op: OpId,
 }
 
-/// Starts what stands in for the id of a table or a field that a plan creates.
+/// The prefix of the placeholder id of a table or a field that a plan creates.
 const PLANNED: &str = "new:";
 
 impl TableId {
@@ -89,6 +90,7 @@ impl FieldId {
     pub(crate) fn interned(self) -> Ustr {
         self.0
     }
+
     pub fn planned(table: &str, name: &str) -> Self {
         format!("{PLANNED}{}/{}", fold(table), fold(name)).as_str().into()
     }

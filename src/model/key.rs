@@ -1,4 +1,4 @@
-//! What makes a row and a record the same thing.
+//! Keys, by which a row is matched to a record.
 
 use std::fmt;
 
@@ -14,9 +14,9 @@ pub struct Key(Box<[Value]>);
 /// How the records of a table are told apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
-    /// None where records have no key.
+    /// The key fields. Empty if records have no key.
     pub fields: Vec<FieldId>,
-    /// Unset, a match but for letter case or spacing is neither match nor difference: it blocks.
+    /// If this is unset, two keys that differ only in letter case or spacing block the plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<KeyCase>,
 }
@@ -69,7 +69,7 @@ impl Key {
         self.0.is_empty() || self.0.iter().any(Value::is_empty)
     }
 
-    /// With its text in one letter case and spacing.
+    /// The key with its text in lower case and with single spaces.
     pub fn folded(&self) -> Key {
         let part = |part: &Value| match part {
             Value::Text(text) => Value::text(&fold(text)),

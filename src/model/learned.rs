@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Convention, FieldId};
 
-/// How each field's dates or numbers are written, after the column that showed it. `None` if the
-/// column has been written both ways.
+/// For each field: the name of its source column, and the convention in which that column writes dates or
+/// numbers. The convention is `None` if the column has used both.
 pub type Formats = BTreeMap<FieldId, (String, Option<Convention>)>;
 
-/// It is stored when a plan is applied, and never by planning alone.
+/// Facts about a sync's source. They are stored when a plan is applied, and never by planning alone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Learned {
@@ -24,19 +24,20 @@ pub struct Learned {
     pub mapped_by_name: Vec<FieldId>,
     /// The percent fields whose columns had `%` signs.
     pub with_percent_sign: Vec<FieldId>,
-    /// Whether most rows had what `where` and `explode` need and, if they only update, a record.
+    /// Whether most rows were usable: they had the values that `where` and `explode` need and, in a sync that
+    /// only updates, they matched a record.
     pub used_most_rows: bool,
 }
 
 impl Learned {
-    /// Gives each field the id that `to` says.
-    pub fn rename(&mut self, to: impl Fn(FieldId) -> FieldId) {
+    /// Replaces each field's id with `new_id(id)`.
+    pub fn rename(&mut self, new_id: impl Fn(FieldId) -> FieldId) {
         let formats = std::mem::take(&mut self.formats).into_iter();
-        self.formats = formats.map(|(field, format)| (to(field), format)).collect();
+        self.formats = formats.map(|(field, format)| (new_id(field), format)).collect();
         let lists =
             self.key.iter_mut().chain([&mut self.mapped_by_name, &mut self.with_percent_sign]);
         for field in lists.flatten() {
-            *field = to(*field);
+            *field = new_id(*field);
         }
     }
 }

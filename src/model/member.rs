@@ -1,13 +1,9 @@
-//! What a cell can hold besides text and numbers: sets, links, files and barcodes.
-
-use std::cmp::Ordering;
-use std::hash::{Hash, Hasher};
+//! What a cell can hold besides text and numbers: links, files and barcodes.
 
 use compact_str::CompactString;
-use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Ref, Value};
+use super::Ref;
 
 /// Compares, orders and hashes a type by its `identity()` alone.
 macro_rules! by_identity {
@@ -21,30 +17,27 @@ macro_rules! by_identity {
         impl Eq for $name {}
 
         impl PartialOrd for $name {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+            fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
                 Some(self.cmp(other))
             }
         }
 
         impl Ord for $name {
-            fn cmp(&self, other: &Self) -> Ordering {
+            fn cmp(&self, other: &Self) -> std::cmp::Ordering {
                 self.identity().cmp(&other.identity())
             }
         }
 
-        impl Hash for $name {
-            fn hash<H: Hasher>(&self, state: &mut H) {
-                self.identity().hash(state);
+        impl std::hash::Hash for $name {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+                std::hash::Hash::hash(&self.identity(), state);
             }
         }
     };
 }
+pub(super) use by_identity;
 
-/// Values without repeats. They are written in their order, but compare as a set.
-#[derive(Debug, Clone)]
-pub struct Members(Box<[Value]>);
-
-/// A link is the record that it leads to.
+/// A link to a record. Two links are equal if they lead to the same record; `name` is only for display.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Link {
     pub to: Ref,
@@ -52,7 +45,8 @@ pub struct Link {
     pub name: CompactString,
 }
 
-/// A file in a cell is its id; one that is still to be sent is its name and its source.
+/// An attachment. A file that the server has is compared by its id. A file that is still to be sent has no id,
+/// and is compared by its name and source.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
@@ -62,7 +56,7 @@ pub struct File {
     pub size: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<FileSource>,
-    /// Where the server offers the bytes. It expires, so it is never compared or stored.
+    /// The URL from which the bytes can be downloaded. It expires, so it is never compared or stored.
     #[serde(skip)]
     pub download: Option<String>,
 }
@@ -70,9 +64,9 @@ pub struct File {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileSource {
-    /// The server fetches it.
+    /// The server fetches the file from this URL.
     Url(String),
-    /// Likewise, from a URL that changes with each read of the attachment `id` of another table.
+    /// The attachment `id` of another table. The server fetches it from `url`, which changes with each read.
     Expiring { url: String, id: String },
     /// Under the field's `files_dir`, with the blake3 hash of its bytes.
     Local { path: String, hash: String },
@@ -94,34 +88,8 @@ pub struct WebLink {
     pub description: Option<String>,
 }
 
-by_identity!(Members);
 by_identity!(Link);
 by_identity!(File);
-
-impl Members {
-    /// `None` if there is nothing but empty values.
-    pub(super) fn new(items: impl IntoIterator<Item = Value>) -> Option<Self> {
-        let mut items: Vec<Value> = items.into_iter().filter(|item| !item.is_empty()).collect();
-        if items.len() > 1 {
-            items = items.into_iter().collect::<IndexSet<_>>().into_iter().collect();
-        }
-        (!items.is_empty()).then(|| Self(items.into()))
-    }
-
-    fn identity(&self) -> Vec<&Value> {
-        let mut sorted: Vec<&Value> = self.0.iter().collect();
-        sorted.sort_unstable();
-        sorted
-    }
-}
-
-impl std::ops::Deref for Members {
-    type Target = [Value];
-
-    fn deref(&self) -> &[Value] {
-        &self.0
-    }
-}
 
 impl Link {
     fn identity(&self) -> &Ref {
@@ -134,7 +102,7 @@ impl File {
         self.id.as_deref().ok_or((&self.name, self.source.as_ref()))
     }
 
-    /// Whether the two have one name and, as far as it is known, one size.
+    /// Whether the two files have the same name and, if both sizes are known, the same size.
     pub fn resembles(&self, other: &File) -> bool {
         self.name == other.name && self.size.zip(other.size).is_none_or(|(a, b)| a == b)
     }
@@ -159,12 +127,6 @@ impl File {
     }
 }
 
-impl From<File> for Value {
-    fn from(file: File) -> Self {
-        Self::File(Box::new(file))
-    }
-}
-
 impl FileSource {
     pub fn url(&self) -> Option<&str> {
         match self {
@@ -173,7 +135,7 @@ impl FileSource {
         }
     }
 
-    /// Changes when the source does.
+    /// A text that changes whenever the file at the source is a different one.
     pub fn fingerprint(&self) -> &str {
         match self {
             Self::Url(text)

@@ -1,4 +1,4 @@
-//! What earlier runs have shown, which planning needs in order to converge.
+//! Facts from earlier runs that the planner needs so that it does not plan the same write again.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{FieldId, File, RecordId, Value};
 
-/// One of a pair of conventions: a decimal point or a comma; the day first or the month.
+/// One of two ways to write a value. For numbers, `First` is a decimal point and `Second` a decimal comma.
+/// For dates, `First` puts the day first and `Second` the month.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Convention {
@@ -17,7 +18,7 @@ pub enum Convention {
 
 #[derive(Debug, Default)]
 pub struct Memory {
-    /// What the server stored, by the [`Memory::hash`] of what it was sent, where the two differ.
+    /// The values that the server stored differently from how they were sent, by the [`Memory::hash`] of the sent value.
     pub rewrites: HashMap<FieldId, HashMap<String, Value>>,
     /// The fingerprint of the source of each file, by its id.
     pub origins: HashMap<CompactString, String>,
@@ -33,7 +34,7 @@ pub struct Memory {
 pub struct Fetch {
     pub field: FieldId,
     pub record: RecordId,
-    /// Of its source.
+    /// The fingerprint of the file's source.
     pub fingerprint: String,
 }
 
@@ -59,7 +60,7 @@ impl Memory {
 /// A record that one sync deleted and that another sync then created again.
 #[derive(Debug)]
 pub struct Recreated {
-    /// What a person knows the record by.
+    /// The record's name in messages.
     pub label: String,
     /// The name of the sync that created it, and that of its config if it is known.
     pub sync: String,

@@ -14,10 +14,10 @@ pub struct Position {
     pub cursor: u64,
 }
 
-/// What has been touched in a base. It never says what a record holds.
+/// The records that have changed in a base. It holds no values: those are read from the table.
 #[derive(Debug, Default)]
 pub struct Touched {
-    /// With the field, or with none for a record that came or went.
+    /// Each record with the field that changed, or with `None` if the record was created or deleted.
     pub records: HashMap<TableId, HashSet<(RecordId, Option<FieldId>)>>,
     pub deleted: HashSet<RecordId>,
     /// The tables that have to be read whole, and why.
@@ -27,13 +27,13 @@ pub struct Touched {
 /// How a journal follows one base.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FeedState {
-    /// Up to here, the feed's news is in the mirrors' `stale` records.
+    /// Changes that the feed reported up to this position are marked in the mirrors' `stale` records.
     pub position: Option<Position>,
-    /// Likewise for the journal's own entries, which a lagging feed has not reported yet.
+    /// The journal's writes up to this entry are marked there too, since the feed may report them late.
     pub entry: i64,
     /// Whether the feed was found stopped.
     pub has_ended: bool,
-    /// When a feed was last asked for in vain.
+    /// When the server last refused to create a feed.
     pub refused_at: Option<Timestamp>,
     /// The syncs that use the feed. It is removed when the last one has turned it off.
     pub syncs: BTreeSet<String>,
@@ -52,7 +52,7 @@ pub struct Mirror {
     pub size: usize,
     /// The records to read again.
     pub stale: BTreeSet<RecordId>,
-    /// Records of any table that are gone, so that those which link to them are stale too.
+    /// Deleted records of any table. Records that link to one of them are stale too.
     pub unlinked: BTreeSet<RecordId>,
     /// Why the whole table has to be read again.
     pub doubt: Option<String>,

@@ -1,4 +1,4 @@
-//! Plans and runs, and all that they are made of. Data only.
+//! The data types of plans, runs, schemas and values. Nothing here does I/O.
 //!
 //! A [`Plan`] has a [`SyncPlan`] of [`Op`]s for each sync; applying it leaves a [`Run`] with an
 //! [`Entry`] for each op.
@@ -12,6 +12,7 @@ mod health;
 mod id;
 mod key;
 mod learned;
+mod limits;
 mod member;
 mod memory;
 mod mirror;
@@ -36,7 +37,8 @@ pub use health::{Condition, Standing, SyncHealth};
 pub use id::{FieldId, NewRecord, OpId, PlanId, RecordId, Ref, RunId, TableId, ViewId};
 pub use key::{Identity, Key, KeyCase};
 pub(crate) use learned::{Formats, Learned};
-pub use member::{Barcode, File, FileSource, Link, Members, WebLink};
+pub(crate) use limits::Limits;
+pub use member::{Barcode, File, FileSource, Link, WebLink};
 pub(crate) use memory::{Convention, Fetch, FileObservations, Memory, Recreated};
 pub(crate) use mirror::{FeedState, Mirror, Position, Touched};
 pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
@@ -45,9 +47,9 @@ pub use plan::{
 };
 pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Field, Kind, Table, View};
-pub(crate) use schema::{Details, Limits, Linked, Schema};
+pub(crate) use schema::{Details, Linked, Schema};
 pub(crate) use sheet::{Datum, Defect, Ending, Row, Sheet};
 pub use step::{NewField, Step};
 pub(crate) use step::{Sample, TableCreation};
 pub(crate) use sync_id::{SyncId, TableAddress};
-pub use value::Value;
+pub use value::{Members, Value};

@@ -3,16 +3,16 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cells, FieldId, Key, Kind, NewRecord, OpId, RecordId, Ref, Table, TableId, Value};
+use super::{Cells, FieldId, Key, Kind, NewRecord, OpId, RecordId, Ref, Table, TableId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Op {
     pub id: OpId,
     pub table: TableId,
-    /// Has no parts where the sync has no key.
+    /// Has no parts if the sync has no key.
     pub key: Key,
     pub origin: Origin,
-    /// The row of the source that asks for it, or that `where` has dropped.
+    /// The number of the source row that causes the op. For a delete, the row that `where` dropped, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row: Option<u32>,
     /// Why a record is deleted or marked, in words.
@@ -21,10 +21,11 @@ pub struct Op {
     /// The cells that do not fit their fields as they are, and are cast to fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<FieldId>,
-    /// How many comments a record had when a revert planned to delete it. One more keeps it.
+    /// How many comments a record had when a revert planned to delete it. If it has more by the time of
+    /// the delete, it is kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comments_seen: Option<u32>,
-    /// The members of lists that a revert could not bring back. A later one tries again.
+    /// The links, files and other list members that a revert could not restore. Reverting again retries them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrestored: Option<Box<Cells>>,
     #[serde(flatten)]
@@ -36,18 +37,18 @@ pub struct Op {
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     Row,
-    /// No row names the record.
+    /// No row matches the record.
     Missing,
-    /// A link names a record that is not there.
+    /// The op creates a record that a link names and that does not exist.
     Link,
-    /// It completes a record that the plan creates, with what the create cannot carry.
+    /// The op adds to a record that the plan creates: links, files or comments that a create cannot include.
     FollowUp,
-    /// It removes the files that new ones replace, once those have arrived.
+    /// The op removes old files, after the new files that replace them have arrived.
     Replaced,
     Revert,
 }
 
-/// An update or a delete cannot be built without what it replaces.
+/// What an op does. An update or a delete always holds the values that it replaces, so that it can be reverted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Change {
@@ -82,12 +83,12 @@ pub enum Change {
     },
 }
 
-/// What goes with a deleted record, beside its cells.
+/// What is lost with a deleted record, apart from its cells.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Belongings {
     /// Oldest first.
     pub comments: Vec<Comment>,
-    /// The links to it that have no inverse field to show them.
+    /// The cells of other records that link to it through a field with no inverse.
     pub inbound: Vec<Inbound>,
 }
 
@@ -107,7 +108,7 @@ pub struct Inbound {
     pub record: RecordId,
 }
 
-/// The steps of a run, in their order. The last two take something away.
+/// The kinds of write, in the order in which a run sends them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -136,8 +137,9 @@ impl Action {
         Self::Delete,
     ];
 
+    /// Whether the action deletes a record or marks it as missing.
     pub fn removes(self) -> bool {
-        self >= Self::Mark
+        matches!(self, Self::Mark | Self::Delete)
     }
 }
 
@@ -178,24 +180,25 @@ impl Op {
         })
     }
 
-    /// The records that have to be created before this op can go.
+    /// The records that have to be created before this op can be sent.
     pub fn new_records(&self) -> impl Iterator<Item = &NewRecord> {
         self.change.record().into_iter().chain(self.change.cells().links()).filter_map(Ref::as_new)
     }
 
-    /// Leads every reference to a record to where `to` says, if it says anything.
-    pub fn relink(&mut self, to: &impl Fn(&Ref) -> Option<Ref>) {
+    /// Points each reference to a record at `new_target(record)`. One for which that is `None` stays as it is.
+    pub fn relink(&mut self, new_target: &impl Fn(&Ref) -> Option<Ref>) {
         let (record, cells) = self.change.parts_mut();
-        if let Some((record, moved)) =
-            record.and_then(|record| to(record).map(|moved| (record, moved)))
+        if let Some(record) = record
+            && let Some(target) = new_target(record)
         {
-            *record = moved;
+            *record = target;
         }
-        let values = cells.flat_map(Cells::values_mut).chain(self.key.parts_mut());
-        values.for_each(|value: &mut Value| value.relink(to));
+        for value in cells.flat_map(Cells::values_mut).chain(self.key.parts_mut()) {
+            value.relink(new_target);
+        }
     }
 
-    /// What a person knows the record by.
+    /// The record's name in messages: its key, or else its id or its row.
     pub fn label(&self) -> String {
         match (self.key.parts().is_empty(), self.change.record().and_then(Ref::id), self.row) {
             (false, ..) => self.key.to_string(),

@@ -18,10 +18,10 @@ pub struct Plan {
     pub format_version: u32,
     /// A hash of the destinations, the changes and the runs that they follow.
     pub id: PlanId,
-    /// A hash of what else decides whether the plan is held. Plans of version 0.1.0 have none.
+    /// A hash of the counts and findings that decide whether the plan is held. Plans of version 0.1.0 have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checksum: Option<String>,
-    /// The run that this plan takes back.
+    /// The run that this plan reverts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverts: Option<RunId>,
     pub syncs: Vec<SyncPlan>,
@@ -76,7 +76,7 @@ pub struct NewOption {
     pub name: String,
 }
 
-/// What applying is expected to take, with the reads that guard the writes.
+/// The estimated cost of applying the plan, including the reads before each write.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cost {
     pub api_calls: usize,
@@ -120,11 +120,11 @@ pub enum Severity {
     Skip,
     /// A row is left out because something in it is wrong.
     Invalid,
-    /// A record is left, or some of its cells are, although they were meant to change.
+    /// A record, or some of its cells, should change but will be kept as they are.
     Kept,
-    /// Holds the plan, which is past one of the config's `guardrails`.
+    /// Holds the plan, which exceeds one of the config's `guardrails`.
     Guardrail,
-    /// Holds the plan, whose deletes may rest on a misread source.
+    /// Holds the plan, because its deletes may be caused by a misread source.
     Doubt,
     /// Blocks the plan.
     Error,
@@ -160,7 +160,8 @@ impl Target {
         self.tables.iter().find(|target| target.table.id == id)
     }
 
-    /// With each table as `schema` has it. One that is gone, or has lost a key field, is left out.
+    /// A copy with each table's current definition from `schema`. A table that is gone, or has lost a key
+    /// field, is left out.
     #[must_use]
     pub(crate) fn refreshed(&self, schema: &Schema) -> Target {
         let refresh = |old: &TargetTable| {
@@ -207,7 +208,7 @@ impl SyncPlan {
         self.changes.iter().filter(|op| op.action().removes()).count()
     }
 
-    /// Whether it deletes or marks a record because no row names it.
+    /// Whether it deletes or marks a record because no row matches it.
     pub(crate) fn removes_missing(&self) -> bool {
         self.changes.iter().any(|op| op.origin == Origin::Missing)
     }
@@ -216,36 +217,49 @@ impl SyncPlan {
         !self.changes.is_empty() || !self.steps.is_empty()
     }
 
-    /// Puts the ids of `table`, which the steps have made or added to, in the place of the planned ones.
+    /// Replaces the placeholder ids of planned fields, and of a planned table, with the real ids in `table`.
+    /// Call it after the plan's steps have created them.
     pub(crate) fn bind(&mut self, table: &Table) -> Result<(), Error> {
-        let Some(own) = self.destination.as_mut().and_then(|it| it.tables.first_mut()) else {
+        let Some(own) = self.destination.as_mut().and_then(|target| target.tables.first_mut())
+        else {
             return Ok(());
         };
         let mut ids = HashMap::new();
         for planned in own.table.fields.iter().filter(|field| field.id.is_planned()) {
             let made = table.field_named(&planned.name).filter(|made| made.kind == planned.kind);
-            let other = || {
+            let mismatch = || {
                 Error::new(format!("the field {} is not as it was planned", planned.name))
                     .hint("plan again")
             };
-            ids.insert(planned.id, made.ok_or_else(other)?.id);
+            ids.insert(planned.id, made.ok_or_else(mismatch)?.id);
         }
-        let (to, old) = (|id: FieldId| ids.get(&id).copied().unwrap_or(id), own.table.id);
+        let real_id = |id: FieldId| ids.get(&id).copied().unwrap_or(id);
+        let planned_table = own.table.id;
         own.table = table.clone();
-        own.key.fields.iter_mut().for_each(|id| *id = to(*id));
-        if let Some(learned) = &mut self.learned {
-            learned.rename(to);
+        for id in &mut own.key.fields {
+            *id = real_id(*id);
         }
-        for op in self.changes.iter_mut().filter(|op| op.table == old) {
+        if let Some(learned) = &mut self.learned {
+            learned.rename(real_id);
+        }
+        for op in self.changes.iter_mut().filter(|op| op.table == planned_table) {
             op.table = table.id;
-            op.casts.iter_mut().for_each(|id| *id = to(*id));
-            op.change.parts_mut().1.for_each(|cells| cells.rename(to));
+            for id in &mut op.casts {
+                *id = real_id(*id);
+            }
+            let (_, all_cells) = op.change.parts_mut();
+            for cells in all_cells {
+                cells.rename(real_id);
+            }
         }
         Ok(())
     }
 
     pub fn problems_of(&self, severity: Severity) -> impl Iterator<Item = &Error> {
-        self.problems.iter().filter(move |it| it.severity == severity).map(|it| &it.detail)
+        self.problems
+            .iter()
+            .filter(move |problem| problem.severity == severity)
+            .map(|problem| &problem.detail)
     }
 
     /// How many rows or records are left out although they were meant to be written.
@@ -259,10 +273,13 @@ impl SyncPlan {
         new.map(|new| new.sync.as_str()).filter(|sync| *sync != self.name).collect()
     }
 
-    /// Brings `status` and `summary` in line with the changes and problems. A blocked plan has no changes.
+    /// Computes `status` and `summary` from the changes and problems. If the plan is blocked, removes its changes.
     pub fn recount(&mut self) {
         if self.problems_of(Severity::Error).next().is_some() {
-            (self.steps, self.changes, self.new_options, self.cost) = Default::default();
+            self.steps = Vec::new();
+            self.changes = Vec::new();
+            self.new_options = Vec::new();
+            self.cost = Cost::default();
         }
         let count = |action| self.changes.iter().filter(|op| op.action() == action).count();
         let edits = self

@@ -47,14 +47,16 @@ impl Plan {
     }
 }
 
-/// The format that the `start` of a document states. The rest of another format may not parse.
+/// The format version at the `start` of a document. It is read first, because a document of another
+/// version may not parse.
 fn stated_version(start: &[u8]) -> Option<u32> {
     let start = String::from_utf8_lossy(start);
     let (_, rest) = start.split_once("\"format_version\"")?;
     rest.split([',', '}']).next()?.trim_start().strip_prefix(':')?.trim().parse().ok()
 }
 
-/// Kept apart from the id, which has to stay the same while a held plan's table grows.
+/// Hashes the counts that guardrails use. They are not part of the plan's id, because a held plan must keep
+/// its id while people add records to the table.
 fn checksum_of(syncs: &[SyncPlan]) -> Result<String> {
     let mut hasher = blake3::Hasher::new();
     for sync in syncs {
@@ -67,7 +69,7 @@ fn checksum_of(syncs: &[SyncPlan]) -> Result<String> {
     Ok(hasher.finalize().to_hex()[..16].to_owned())
 }
 
-/// Leaves out names of fields and numbers of rows, which can move while the changes stay the same.
+/// Hashes the changes. Field names and row numbers are left out, because they can change while the changes do not.
 fn id_of(syncs: &[SyncPlan], reverts: Option<&RunId>) -> Result<PlanId> {
     let hash = || -> io::Result<blake3::Hash> {
         let mut out = BufWriter::with_capacity(1 << 16, blake3::Hasher::new());
@@ -76,9 +78,9 @@ fn id_of(syncs: &[SyncPlan], reverts: Option<&RunId>) -> Result<PlanId> {
             serde_json::to_writer(&mut out, &(&sync.name, &sync.follows, &sync.steps))?;
             if let Some(target) = &sync.destination {
                 serde_json::to_writer(&mut out, &target.address)?;
-                for it in &target.tables {
-                    let view = it.view.as_ref().map(|view| view.id);
-                    serde_json::to_writer(&mut out, &(it.table.id, &it.key, view))?;
+                for table in &target.tables {
+                    let view = table.view.as_ref().map(|view| view.id);
+                    serde_json::to_writer(&mut out, &(table.table.id, &table.key, view))?;
                 }
             }
             for op in &sync.changes {

@@ -12,7 +12,7 @@ pub struct Run {
     pub plan: PlanId,
     pub reverts: Option<RunId>,
     pub started_at: Timestamp,
-    /// `None` while the run goes on, and for good if it was killed.
+    /// `None` while the run goes on, and stays `None` if the run was killed.
     pub finished_at: Option<Timestamp>,
     pub syncs: Vec<RunSync>,
 }
@@ -28,7 +28,7 @@ pub struct RunSync {
     /// What was done to the table itself, in words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<String>,
-    /// Row by row. Filled only where one run was asked for.
+    /// One for each op. Empty in a list of runs; filled if a single run was requested.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub entries: Vec<Entry>,
 }
@@ -54,7 +54,7 @@ pub struct Entry {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// Journalled, and about to be sent or on its way.
+    /// Journaled, and about to be sent or on its way.
     Sending,
     Done,
     /// The table was already as the op wanted it, so this run did not write it.
@@ -62,7 +62,7 @@ pub enum State {
     /// Someone changed the record after the plan was made; it was left.
     Conflict,
     Rejected,
-    /// Sent, with no clear answer.
+    /// Sent, but no response showed whether it was written.
     Uncertain,
     /// Certainly not written.
     Unsent,
@@ -119,7 +119,7 @@ impl Entry {
 
 impl Tally {
     pub fn add(&mut self, state: State, action: Action, number: usize) {
-        *match (state, action) {
+        let counter = match (state, action) {
             (State::Done, Action::Create) => &mut self.created,
             (State::Done, Action::Update | Action::Mark) => &mut self.updated,
             (State::Done, Action::Link) => &mut self.linked,
@@ -132,7 +132,8 @@ impl Tally {
             (State::Rejected, _) => &mut self.rejected,
             (State::Sending | State::Uncertain, _) => &mut self.uncertain,
             (State::Unsent, _) => &mut self.unsent,
-        } += number;
+        };
+        *counter += number;
     }
 
     /// Whether the table was, or may have been, written to.

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Cells, FieldId, TableId, Value, ViewId};
+use super::{Cells, FieldId, TableId, Value, ViewId};
 use crate::text::find_named;
 
 /// One base on one server, or a server that has no bases: the unit of locking and of rate limiting.
@@ -14,7 +13,7 @@ use crate::text::find_named;
 pub struct Address {
     /// The URL of the API, or `sandbox` for the embedded one.
     pub server: String,
-    /// Empty where there are none.
+    /// Empty if the server has no bases.
     pub base: String,
 }
 
@@ -32,24 +31,6 @@ impl fmt::Display for Address {
             write!(f, "base {} at {}", self.base, self.server)
         }
     }
-}
-
-/// How much one call carries, and how calls follow one another.
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    pub creates_per_call: usize,
-    /// For updates and deletes, and for creates where the server refuses more.
-    pub writes_per_call: usize,
-    pub ids_per_read: usize,
-    pub keys_per_read: usize,
-    pub calls_in_flight: usize,
-    /// In bytes.
-    pub largest_upload: u64,
-    pub interval: Duration,
-    /// How often a write that certainly did not happen is tried again.
-    pub retries: u32,
-    /// How long after its response was lost a write can still land.
-    pub settle: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -87,13 +68,13 @@ pub struct Field {
     pub(crate) details: Details,
 }
 
-/// What a field's type leaves open. All but `option_ids` is known from a live schema only.
+/// A field's settings beyond its type. Only `option_ids` is stored in plans; the rest comes from a live schema.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
     /// The names that a select takes.
     #[serde(skip)]
     pub options: Vec<String>,
-    /// The id of each of those, by its name. A revert follows an option that was renamed by its id.
+    /// The id of each option, by its name. A revert follows an option that was renamed by its id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub option_ids: BTreeMap<String, String>,
     #[serde(skip)]
@@ -101,7 +82,7 @@ pub struct Details {
     /// The kind of value that a computed field gives.
     #[serde(skip)]
     pub result: Option<Kind>,
-    /// Where a time with no offset is.
+    /// The time zone of a time that is written with no offset.
     #[serde(skip)]
     pub zone: Option<String>,
     /// The highest rating.
@@ -110,12 +91,13 @@ pub struct Details {
     /// Whether a duration is shown in hours and minutes only.
     #[serde(skip)]
     pub in_minutes: bool,
-    /// What the API calls the field, where that is not its name. A source may do so too.
+    /// The field's name in the API, if that differs from `name`. A source's column may have either name.
     #[serde(skip)]
     pub api_name: Option<String>,
-    /// Whether a location may be an address alone, for the server to find.
+    /// Whether a location may be an address alone, whose coordinates the server looks up.
     #[serde(skip)]
     pub is_geocoded: bool,
+    /// Whether the server removes NUL characters from text.
     #[serde(skip)]
     pub drops_nul: bool,
 }
@@ -153,7 +135,7 @@ pub enum Kind {
     Attachments,
     /// A number of any precision.
     Decimal,
-    /// A checkbox for which no differs from no value.
+    /// A checkbox with three states: true, false and empty.
     Boolean,
     /// A date and time in no zone.
     LocalTime,
@@ -236,36 +218,6 @@ impl fmt::Display for Kind {
     }
 }
 
-impl Limits {
-    /// About how many calls it takes to read a table of `size` records.
-    pub fn reads_of_table(&self, size: usize) -> usize {
-        // A long one is read in parts, each with a last page that is not full.
-        match size.div_ceil(self.ids_per_read) {
-            pages @ ..=5 => pages.max(1),
-            pages => pages + 2,
-        }
-    }
-
-    /// How many ops of this action go in one write.
-    pub fn per_write(&self, action: Action) -> usize {
-        match action {
-            Action::Create => self.creates_per_call,
-            Action::Attach | Action::Comment => 1,
-            _ => self.writes_per_call,
-        }
-    }
-
-    /// How many ops of this action one read checks.
-    pub fn per_read(&self, action: Action) -> usize {
-        match action {
-            Action::Create => self.keys_per_read,
-            // At one a call, more would be stale before their turn came.
-            Action::Attach | Action::Comment => self.ids_per_read / 4,
-            _ => self.ids_per_read,
-        }
-    }
-}
-
 impl Field {
     /// The kind of value that the field holds, also if it is computed.
     pub fn holds(&self) -> Kind {
@@ -279,19 +231,20 @@ impl Field {
     /// The names in `value` that this select does not offer.
     pub fn unknown_options<'a>(&'a self, value: &'a Value) -> impl Iterator<Item = &'a str> {
         let is_select = matches!(self.kind, Kind::Select | Kind::MultiSelect);
-        let names = value.items().iter().filter(move |_| is_select).filter_map(Value::as_text);
+        let items = if is_select { value.items() } else { &[] };
+        let names = items.iter().filter_map(Value::as_text);
         names.filter(|name| !self.details.options.iter().any(|option| option == name))
     }
 }
 
 impl Schema {
-    /// The table with this id or name; with none given, the only one.
+    /// The table with this id or name. If `name` is `None`, the first table.
     pub fn table_named(&self, name: Option<&str>) -> Option<&Table> {
         let Some(name) = name else { return self.tables.first() };
         self.tables
             .iter()
-            .find(|it| it.id.as_str() == name)
-            .or_else(|| find_named(&self.tables, name, |it| &it.name))
+            .find(|table| table.id.as_str() == name)
+            .or_else(|| find_named(&self.tables, name, |table| &table.name))
     }
 
     pub fn table(&self, id: TableId) -> Option<&Table> {
@@ -307,9 +260,11 @@ impl Table {
 
     /// The field with this id, name or name in the API.
     pub fn field_named(&self, name: &str) -> Option<&Field> {
-        let by_id = self.fields.iter().find(|it| it.id.as_str() == name);
-        by_id.or_else(|| find_named(&self.fields, name, |it| &it.name)).or_else(|| {
-            find_named(&self.fields, name, |it| it.details.api_name.as_ref().unwrap_or(&it.name))
+        let by_id = self.fields.iter().find(|field| field.id.as_str() == name);
+        by_id.or_else(|| find_named(&self.fields, name, |field| &field.name)).or_else(|| {
+            find_named(&self.fields, name, |field| {
+                field.details.api_name.as_ref().unwrap_or(&field.name)
+            })
         })
     }
 
@@ -329,7 +284,10 @@ impl Table {
     /// The link fields that lead to `table` and have no inverse there.
     pub fn one_way_links_to(&self, table: TableId) -> Vec<FieldId> {
         let is_one_way = |field: &&Field| {
-            field.details.linked.is_some_and(|it| it.table == table && it.inverse.is_none())
+            field
+                .details
+                .linked
+                .is_some_and(|linked| linked.table == table && linked.inverse.is_none())
         };
         self.fields.iter().filter(is_one_way).map(|field| field.id).collect()
     }
@@ -338,7 +296,7 @@ impl Table {
         self.fields.iter().filter(|field| field.kind != Kind::Computed)
     }
 
-    /// What tells a record with no key from the others: its writable cells that hold one value, each
+    /// The content by which a record with no key is recognised: its writable cells that hold one value, each
     /// in a form that the server's rounding does not change.
     pub(crate) fn content_of(&self, cells: &Cells) -> Vec<Value> {
         let values =

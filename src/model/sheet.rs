@@ -11,20 +11,22 @@ pub struct Sheet {
     /// The source's other columns, whose data is not kept.
     pub other_columns: Vec<String>,
     pub rows: Vec<Row>,
-    /// Whether the format speaks for a decimal point, as JSON does, or a comma between cells.
+    /// Whether the format suggests that numbers have a decimal point. JSON does, and so does a CSV whose
+    /// separator is a comma.
     pub has_decimal_point: bool,
-    /// Of rows that come in batches, only the last batch tells it.
+    /// If the rows come in batches, this is set only in the last batch.
     pub ending: Ending,
 }
 
 /// How a source's bytes end.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ending {
-    /// It is not a CSV, so it would not parse if it were cut.
+    /// The source is not a CSV, so it would not parse if its end were cut off.
     #[default]
     Closed,
-    /// It holds nothing but white space.
+    /// The source holds nothing but white space.
     Blank,
+    /// A CSV with a line end after its last row.
     LineEnd,
     /// A CSV with no line end after its last row, which may therefore be cut.
     Open,
@@ -32,7 +34,7 @@ pub enum Ending {
 
 #[derive(Debug, Clone)]
 pub struct Row {
-    /// The line of the file on which the row starts; in a JSON list, its place from 1.
+    /// The line of the file on which the row starts; in a JSON list, its position, counted from 1.
     pub number: u32,
     /// By column. May end early: the remaining columns are absent.
     pub data: Box<[Datum]>,

@@ -1,4 +1,4 @@
-//! Changes to a table itself, as opposed to its records. No revert takes one back.
+//! Changes to a table itself, as opposed to its records. They cannot be reverted.
 
 use std::fmt;
 
@@ -13,7 +13,8 @@ use super::{FieldId, Kind, TableId};
 pub enum Step {
     Table {
         name: String,
-        /// When it was asked for before with no answer. A plan allows one more try, and no other.
+        /// When an earlier attempt to create the table got no response. The plan allows one retry of that
+        /// attempt only.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tried_at: Option<Timestamp>,
     },
@@ -30,10 +31,10 @@ pub enum Step {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NewField {
-    /// Stands in for its id in the plan.
+    /// A placeholder, used in the plan until the field has a real id.
     pub id: FieldId,
     pub name: String,
-    /// In the server's words, as are its options.
+    /// The type as the server's API names it. `options` is in the API's form too.
     #[serde(rename = "type")]
     pub kind: String,
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]

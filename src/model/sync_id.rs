@@ -2,13 +2,13 @@
 
 use super::Address;
 
-/// It is made from the config alone, so that `status` needs no call.
+/// Identifies a sync. It is made from the config alone, so that `status` needs no API call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SyncId {
     /// The file's name without its folder, so that a project can be moved or checked out elsewhere.
     pub config_file: String,
     pub name: String,
-    /// `None` while a mistake in the config hides it.
+    /// `None` if the sync's destination has a mistake in the config.
     pub destination: Option<TableAddress>,
 }
 

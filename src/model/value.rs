@@ -3,12 +3,14 @@
 use std::fmt;
 
 use compact_str::CompactString;
+use indexmap::IndexSet;
 use ordered_float::OrderedFloat;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Barcode, File, Link, Location, Members, Ref, Shape, WebLink};
+use super::member::by_identity;
+use super::{Barcode, File, Link, Location, Ref, Shape, WebLink};
 
 /// A cell in the form that the destination stores, so that equal content is `==`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,7 +21,7 @@ pub enum Value {
     Checked,
     Number(OrderedFloat<f64>),
     /// Also an option's name, a collaborator's address, a date or a time in ISO 8601, an exact
-    /// decimal, and `true` or `false` where the latter differs from no value.
+    /// decimal, and `true` or `false` in a field for which false is not the same as empty.
     Text(CompactString),
     /// Options, collaborators, links or files. Never empty.
     Set(Members),
@@ -29,6 +31,44 @@ pub enum Value {
     Url(Box<WebLink>),
     Shape(Shape),
     Location(Box<Location>),
+}
+
+/// The members of a set: values without repeats. They keep their order when they are written, but order
+/// does not count when two sets are compared.
+#[derive(Debug, Clone)]
+pub struct Members(Box<[Value]>);
+
+by_identity!(Members);
+
+impl Members {
+    /// `None` if there is nothing but empty values.
+    fn new(items: impl IntoIterator<Item = Value>) -> Option<Self> {
+        let mut items: Vec<Value> = items.into_iter().filter(|item| !item.is_empty()).collect();
+        if items.len() > 1 {
+            items = items.into_iter().collect::<IndexSet<_>>().into_iter().collect();
+        }
+        (!items.is_empty()).then(|| Self(items.into()))
+    }
+
+    fn identity(&self) -> Vec<&Value> {
+        let mut sorted: Vec<&Value> = self.0.iter().collect();
+        sorted.sort_unstable();
+        sorted
+    }
+}
+
+impl std::ops::Deref for Members {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+impl From<File> for Value {
+    fn from(file: File) -> Self {
+        Self::File(Box::new(file))
+    }
 }
 
 impl Value {
@@ -49,7 +89,7 @@ impl Value {
         Members::new(items).map_or(Self::Empty, Self::Set)
     }
 
-    /// `name` is only for showing.
+    /// `name` is only for display.
     pub fn link(to: Ref, name: &str) -> Self {
         Self::Link(Box::new(Link { to, name: name.into() }))
     }
@@ -103,21 +143,24 @@ impl Value {
         self.items().iter().filter(move |item| !other.contains(item))
     }
 
-    /// The set with each link led to where `to` says, if it says anything.
-    pub fn relink(&mut self, to: &impl Fn(&Ref) -> Option<Ref>) {
-        let relink = |item: &Value| match item {
-            Self::Link(link) => {
-                to(&link.to).map_or_else(|| item.clone(), |to| Self::link(to, &link.name))
+    /// Points each link at `new_target(record)`. A link for which that is `None` stays as it is.
+    pub fn relink(&mut self, new_target: &impl Fn(&Ref) -> Option<Ref>) {
+        let relink = |item: &Value| {
+            if let Self::Link(link) = item
+                && let Some(target) = new_target(&link.to)
+            {
+                Self::link(target, &link.name)
+            } else {
+                item.clone()
             }
-            other => other.clone(),
         };
         if self.links().next().is_some() {
             *self = Self::set(self.items().iter().map(relink));
         }
     }
 
-    /// Whether this stored value is what writing `wanted` leads to, as far as can be seen: a file
-    /// has got its id since, and a barcode that was given no type may have any.
+    /// Whether this stored value can be the result of writing `wanted`. The server may add to a value: a file
+    /// gets an id, a barcode with no type may get one, and coordinates are rounded.
     pub fn fulfils(&self, wanted: &Value) -> bool {
         match (self, wanted) {
             _ if self == wanted => true,
@@ -125,9 +168,9 @@ impl Value {
                 wanted.symbology.is_none() && now.text == wanted.text
             }
             (Self::Url(now), Self::Url(wanted)) => {
-                let [described, asked] =
-                    [now, wanted].map(|it| it.description.as_deref().unwrap_or_default());
-                now.url == wanted.url && (wanted.description.is_none() || described == asked)
+                let description = now.description.as_deref().unwrap_or_default();
+                now.url == wanted.url
+                    && wanted.description.as_deref().is_none_or(|wanted| wanted == description)
             }
             (Self::Shape(now), Self::Shape(wanted)) => now.is_near(wanted),
             (Self::Location(now), Self::Location(wanted)) => now.fulfils(wanted),
@@ -141,7 +184,7 @@ impl Value {
         }
     }
 
-    /// For a value that the server may round or add to, what is likely to stay the same.
+    /// For a value that the server may round or add to: a text that is likely to be the same before and after.
     pub(crate) fn likeness(&self) -> Option<String> {
         match self {
             Self::Url(link) => Some(link.url.clone()),
@@ -164,7 +207,7 @@ impl fmt::Display for Value {
             Self::Link(link) if link.name.is_empty() => link.to.fmt(f),
             Self::Link(link) => f.write_str(&link.name),
             Self::File(file) => f.write_str(&file.name),
-            Self::Url(link) => match link.description.as_deref().filter(|it| !it.is_empty()) {
+            Self::Url(link) => match link.description.as_deref().filter(|text| !text.is_empty()) {
                 Some(description) => write!(f, "{description} ({})", link.url),
                 None => f.write_str(&link.url),
             },
@@ -174,14 +217,18 @@ impl fmt::Display for Value {
     }
 }
 
-pub(super) fn write_joined(f: &mut fmt::Formatter<'_>, items: &[Value], gap: &str) -> fmt::Result {
+pub(super) fn write_joined(
+    f: &mut fmt::Formatter<'_>,
+    items: &[Value],
+    separator: &str,
+) -> fmt::Result {
     for (index, item) in items.iter().enumerate() {
-        write!(f, "{}{item}", if index == 0 { "" } else { gap })?;
+        write!(f, "{}{item}", if index == 0 { "" } else { separator })?;
     }
     Ok(())
 }
 
-/// The values that JSON has no shape for, written as an object with one key.
+/// The values that have no JSON type of their own. Each is written as an object with one key.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Tagged {

@@ -1,4 +1,5 @@
-//! One writer per base for a user on a machine. The lock is the system's, so it dies with its process.
+//! File locks, which allow one writer per base for each user of a machine. The operating system releases a
+//! lock when its process ends.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Seek, Write};
@@ -9,14 +10,15 @@ use crate::error::{Error, Result};
 use crate::model::{Address, Event, Events};
 use crate::private;
 
-/// A locked file, whose text tells others about its holder.
+/// A locked file. Its content describes the holder, for those who wait.
 pub struct Lock {
     file: File,
     pub was_waited_for: bool,
 }
 
 impl Lock {
-    /// Waits for the base's lock, saying for whom. A base that is not `shared` exists in `state` alone.
+    /// Takes the base's lock. While another process holds it, reports that process and waits. A base that is
+    /// not `shared` exists only in the `state` folder, so its lock file is there too.
     pub async fn of_base(
         address: &Address,
         shared: bool,
@@ -29,7 +31,8 @@ impl Lock {
             &blake3::hash(address.server.as_bytes()).to_hex()[..8],
             address.base
         );
-        let path = user_folder().filter(|_| shared).unwrap_or_else(|| state.to_owned()).join(name);
+        let folder = if shared { user_folder() } else { None };
+        let path = folder.unwrap_or_else(|| state.to_owned()).join(name);
         let lock = Self::take(&path, |holder| {
             let holder = if holder.is_empty() { "another rowplan" } else { holder };
             events(Event::Waiting {
@@ -40,7 +43,8 @@ impl Lock {
         .await?;
 
         let state = std::path::absolute(state).unwrap_or_else(|_| state.to_owned());
-        let (process, now) = (std::process::id(), jiff::Timestamp::now());
+        let process = std::process::id();
+        let now = jiff::Timestamp::now();
         let holder = format!(
             "`{command}` in process {process}, since {now:.0}, with state in {}",
             state.display()
@@ -49,7 +53,7 @@ impl Lock {
         Ok(lock)
     }
 
-    /// If it has to wait, it calls `waiting` once, with the holder's text.
+    /// Locks the file at `path`. If that takes a wait, calls `waiting` once, with the holder's description.
     pub async fn take(path: &Path, waiting: impl Fn(&str)) -> Result<Self> {
         let mut lock = Self { file: private::open(path)?, was_waited_for: false };
         loop {
@@ -67,14 +71,14 @@ impl Lock {
         }
     }
 
-    /// The text of the lock at `path`, if anyone holds it.
+    /// The description of the holder of the lock at `path`. `None` if nobody holds it.
     pub fn holder(path: &Path) -> Option<String> {
         let file = File::open(path).ok()?;
         let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         is_held.then(|| io::read_to_string(file).unwrap_or_default())
     }
 
-    /// Replaces the text.
+    /// Replaces the holder's description.
     pub fn describe(&self, text: &str) -> io::Result<()> {
         let mut file = &self.file;
         file.rewind()?;
@@ -83,8 +87,8 @@ impl Lock {
     }
 }
 
-/// Under the home folder, which unlike the XDG variables is the same in a shell and under cron.
-/// `None` where there is no home to write to, as in a container that runs one job.
+/// The folder for files that all of a user's configs share. It is under the home folder, because the XDG
+/// variables can differ between a shell and cron. `None` if there is no writable home, as in some containers.
 pub fn user_folder() -> Option<PathBuf> {
     let folder = std::env::home_dir()?.join(".local/state/rowplan");
     private::folder(&folder).ok().map(|()| folder)

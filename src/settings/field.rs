@@ -29,7 +29,7 @@ pub struct FieldSettings {
     pub files_dir: Option<PathBuf>,
     #[serde(deserialize_with = "some_flag")]
     pub remove_mentions: Option<bool>,
-    /// Of a field that is created.
+    /// The type to give the field if the plan creates it.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     /// Instead of `from`, for a point or a location.

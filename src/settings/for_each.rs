@@ -18,8 +18,8 @@ pub struct ForEach {
     #[serde(default = "thirty_days", deserialize_with = "span")]
     #[schemars(with = "String")]
     pub retry_after: Duration,
-    /// The settings that shape the request and the use of its response, as text. If they change, earlier
-    /// requests say nothing about the next.
+    /// The settings that determine the request and how its response is used, as text. If they change, a record
+    /// whose earlier request found nothing is requested again without waiting for `retry_after`.
     #[serde(skip)]
     pub recipe: String,
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::text::parse_span;
 
 /// Completes "`schedule` …".
-pub const VALID_SCHEDULE: &str = "must be an interval from 1s up, such as 15m, or a cron line that comes true, such as \"0 6 * * 1-5\"";
+pub const VALID_SCHEDULE: &str = "must be an interval from 1s up, such as 15m, or a cron line that matches some date, such as \"0 6 * * 1-5\"";
 
 #[derive(Debug, Clone)]
 pub enum Schedule {
@@ -19,15 +19,15 @@ pub enum Schedule {
 }
 
 impl Schedule {
-    /// When a sync is due that last began at `last`. That is in the past if a tick was missed, so
-    /// however many were, one run makes up for them.
+    /// When the next pass is due, if the last one began at `last`. The result is in the past if a pass was
+    /// missed. One pass makes up for any number of missed ones.
     pub fn due(
         &self,
         zone: &TimeZone,
         last: Option<Timestamp>,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        // A clock that was set back must not put the next run off.
+        // A clock that was set back must not delay the next pass.
         match (self, last.map(|last| last.min(now))) {
             (Self::Every(_), None) => Some(now),
             (Self::Every(interval), Some(last)) => last.checked_add(*interval).ok(),
@@ -101,7 +101,8 @@ mod tests {
     #[test]
     fn missed_ticks_collapse_into_one() {
         let schedule: Schedule = serde_json::from_value("*/5 * * * *".into()).unwrap();
-        let [last, now] = ["2027-01-01T00:00Z", "2027-01-02T00:01Z"].map(|it| it.parse().unwrap());
+        let [last, now] =
+            ["2027-01-01T00:00Z", "2027-01-02T00:01Z"].map(|time| time.parse().unwrap());
         assert!(schedule.due(&utc(), Some(last), now).unwrap() <= now);
         assert_eq!(schedule.due(&utc(), Some(now), now), "2027-01-02T00:05Z".parse().ok());
     }

@@ -101,7 +101,7 @@ impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for Short<T> {
     }
 }
 
-/// A value that stands in the config, to be read as a source's would be.
+/// A value that is written in the config. It is converted to its field's type like a value from the source.
 #[derive(Debug, Clone)]
 pub struct Constant(pub Datum);
 
@@ -124,7 +124,7 @@ impl<'de> Deserialize<'de> for Constant {
     }
 }
 
-/// Tells `value: null` from no `value`.
+/// Reads `value: null` as `Some`, so that it differs from a missing `value`.
 pub fn some_constant<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Constant>, D::Error> {
@@ -155,6 +155,7 @@ pub fn some_deadline<'de, D: Deserializer<'de>>(
         .ok_or_else(|| de::Error::custom("must be a length of time, such as 30s, 10m or 2h"))
 }
 
+/// A default for `#[serde(default = "…")]`, which takes a function. So are `number` and `yes`.
 pub fn ms<const MILLIS: u64>() -> Duration {
     Duration::from_millis(MILLIS)
 }
@@ -167,7 +168,7 @@ pub fn yes() -> bool {
     true
 }
 
-/// Stands for a setting that is one name or a list of them.
+/// The JSON Schema of a setting that [`names`] reads.
 pub struct Names;
 
 impl JsonSchema for Names {

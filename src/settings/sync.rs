@@ -19,7 +19,7 @@ pub const DEFAULT_PAUSE_AFTER_FAILURES: u32 = 3;
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings: `source`, `destination` and `key`")]
 pub struct SyncSettings {
-    /// `config` gives these two to their connectors. They are listed so that they are known and required.
+    /// `source` and `destination` are parsed by their connectors. They are listed here so that serde accepts and requires them.
     #[serde(rename = "source")]
     #[schemars(with = "serde_json::Value")]
     _source: IgnoredAny,
@@ -35,7 +35,7 @@ pub struct SyncSettings {
     #[serde(default, deserialize_with = "id_column")]
     #[schemars(with = "Option<String>")]
     pub record_id: Option<IdColumn>,
-    /// By field. `None` sends every column to the field of its name.
+    /// By field name. If this is `None`, every column goes to the field with the same name.
     pub fields: Option<IndexMap<String, Short<FieldSettings>>>,
     #[serde(default)]
     pub unlisted_fields: Unlisted,
@@ -59,7 +59,7 @@ pub struct SyncSettings {
     #[serde(default = "schedule::utc", deserialize_with = "schedule::zone")]
     #[schemars(with = "String")]
     timezone: TimeZone,
-    /// 0 is never.
+    /// 0 means that the sync is never paused.
     #[serde(default = "number::<DEFAULT_PAUSE_AFTER_FAILURES>", deserialize_with = "whole")]
     pub pause_after_failures: u32,
 }
@@ -197,8 +197,9 @@ impl SyncSettings {
         match (&self.for_each, source.record_fields.is_empty()) {
             (None, true) => return Ok(()),
             (None, false) => {
-                let error =
-                    config_path.at("source").error("the source reads `record`, and there is none");
+                let error = config_path
+                    .at("source")
+                    .error("the source uses `record`, but the sync has no `for_each`");
                 return Err(error.hint("add `for_each: {}` to send one request for each record"));
             }
             (Some(_), true) => {
@@ -210,7 +211,7 @@ impl SyncSettings {
             }
             (Some(_), false) => {}
         }
-        let misfits = [
+        let incompatible = [
             ("mode", !matches!(self.mode, Mode::Upsert | Mode::Update)),
             ("record_id", self.record_id.is_some()),
             ("delete_missing", self.delete_missing),
@@ -220,12 +221,13 @@ impl SyncSettings {
             ("explode", self.explode.is_some()),
             ("paginate", source.is_paged),
         ];
-        misfits.into_iter().find(|(_, is_set)| *is_set).map_or(Ok(()), |(setting, _)| {
-            let message = format!(
-                "`{setting}` does not go with `for_each`, which writes one response to each record"
-            );
-            Err(config_path.at(setting).error(message).hint("remove one of the two"))
-        })
+        let Some((setting, _)) = incompatible.into_iter().find(|(_, is_set)| *is_set) else {
+            return Ok(());
+        };
+        let message = format!(
+            "`{setting}` does not go with `for_each`, which writes one response to each record"
+        );
+        Err(config_path.at(setting).error(message).hint("remove one of the two"))
     }
 
     /// Checks that `mode` fits the other settings. If the table has an identifier of its own, that serves as `key`.
@@ -233,9 +235,10 @@ impl SyncSettings {
         if self.for_each.is_some() {
             return Ok(());
         }
-        let (has_key, has_id) = (!self.key.is_empty() || has_identifier, self.record_id.is_some());
+        let has_key = !self.key.is_empty() || has_identifier;
+        let has_id = self.record_id.is_some();
         let missing = if self.delete_missing { "delete_missing" } else { "mark_missing" };
-        let minds_missing = self.delete_missing || self.mark_missing.is_some();
+        let removes_missing = self.delete_missing || self.mark_missing.is_some();
         let (setting, message, hint) = match self.mode {
             _ if self.key.len() > 3 => ("key", "`key` names more than 3 fields", "name 1 to 3"),
             _ if has_key && has_id => {
@@ -257,19 +260,19 @@ impl SyncSettings {
                 "name the 1 to 3 fields that identify a record, as in `key: [SKU]`",
             ),
             Mode::Truncate if has_id => {
-                ("record_id", "`truncate` does not go by record ids", "use `key`, or neither")
+                ("record_id", "`truncate` cannot match by record ids", "use `key`, or neither")
             }
             Mode::Truncate if self.mark_missing.is_some() => (
                 missing,
                 "`truncate` deletes the missing records",
                 "use `mode: upsert` to mark them instead",
             ),
-            Mode::Delete | Mode::PerRow if minds_missing => (
+            Mode::Delete | Mode::PerRow if removes_missing => (
                 missing,
                 "in this mode the rows name only some records, so none is missing",
                 "remove this setting",
             ),
-            Mode::Create if minds_missing && !has_key => {
+            Mode::Create if removes_missing && !has_key => {
                 (missing, "with no `key`, every record would be missing", "add a `key`")
             }
             _ => return Ok(()),

@@ -45,6 +45,7 @@ impl PassMarker {
         Ok(marker)
     }
 
+    /// Updates the activity that `status` shows.
     pub fn note(&self, event: &Event) {
         match event {
             Event::Phase(Phase::ReadingSource) | Event::Fetching { .. } | Event::Asking { .. } => {
@@ -67,7 +68,7 @@ impl PassMarker {
         activity.clone_into(&mut shown.activity);
         let text = serde_json::to_string(&*shown).unwrap_or_default();
         for lock in &self.locks {
-            // The text only informs, and is no reason to stop a pass.
+            // The description is only for `status`, so failing to write it does not stop the pass.
             _ = lock.describe(&text);
         }
     }
@@ -76,7 +77,7 @@ impl PassMarker {
 impl Engine {
     pub(in crate::engine) fn pass_under_way(&self, sync: &SyncConfig) -> Option<PassUnderWay> {
         let text = Lock::holder(&path_of(&self.workspace, sync))?;
-        // The text may be read while it is replaced.
+        // The description does not parse if it is read while the pass rewrites it.
         let unknown = |_| PassUnderWay { since: Timestamp::now(), activity: "at work".to_owned() };
         Some(serde_json::from_str(&text).unwrap_or_else(unknown))
     }

@@ -1,6 +1,7 @@
-//! Alerts for passes that cannot use their config or their journal, and so can neither queue an alert nor remember one.
+//! Alerts for an outage: a pass that cannot use its config or its journal.
 //!
-//! An empty file outside the state folder says that the alert went out. It needs no room on a full disk.
+//! Such a pass cannot record in the journal that it has sent an alert. Instead it creates an empty marker file
+//! outside the state folder, which works even on a full disk.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use crate::model::{Alert, Channel, Condition};
 use crate::session::{Options, user_folder};
 use crate::{notify, private};
 
-/// For an engine that could not be opened. Returns why alerts were not sent.
+/// Reports an outage if `error` kept the engine from opening. Returns the errors of alerts that could not be sent.
 pub async fn report_unopened(options: &Options, error: &Error) -> Vec<Error> {
     let is_outage = error.kind == ErrorKind::Journal || options.load_config().is_err();
     match ConfigFile::load(&options.config)
@@ -22,7 +23,8 @@ pub async fn report_unopened(options: &Options, error: &Error) -> Vec<Error> {
     }
 }
 
-/// Sends one alert on each channel, for those of the selected syncs that have had none.
+/// Sends one alert on each channel, naming the selected syncs whose outage has not been reported yet.
+/// Returns the errors of alerts that could not be sent.
 pub async fn report(config: &Config, options: &Options, error: &Error) -> Vec<Error> {
     let Ok(settings) = &config.notify else { return Vec::new() };
     let mut unsent = Vec::new();
@@ -44,20 +46,22 @@ pub async fn report(config: &Config, options: &Options, error: &Error) -> Vec<Er
         let marked = sent.and_then(|()| {
             syncs.iter().try_for_each(|sync| private::touch(&marker(config, sync, channel)))
         });
-        unsent.extend(marked.err());
+        if let Err(error) = marked {
+            unsent.push(error);
+        }
     }
     unsent
 }
 
-/// Whether the last that was heard of the sync is an outage.
+/// Whether the last alert for the sync reported an outage.
 pub fn was_reported(config: &Config, sync: &SyncConfig) -> bool {
     Channel::ALL.iter().any(|channel| marker(config, sync, *channel).exists())
 }
 
-/// The sync's journal works again.
+/// Removes the markers. Call it when the sync's journal works again.
 pub fn forget(config: &Config, sync: &SyncConfig) {
     for channel in Channel::ALL {
-        // Mostly there is none.
+        // Usually there is no marker to remove.
         _ = std::fs::remove_file(marker(config, sync, channel));
     }
 }
