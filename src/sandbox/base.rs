@@ -7,8 +7,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::documents::Documents;
 use super::failure::{Failure, Outcome};
-use super::formula::Formula;
-use super::webhooks::News;
+use super::formula::{Formula, Inputs};
+use super::ids::random_id;
 
 pub struct Base {
     pub id: String,
@@ -24,7 +24,19 @@ pub struct Base {
     /// Worked out when a delete needs it, and dropped when a link is written.
     pub one_way: Option<OneWayLinks>,
     pub documents: Documents,
-    pub news: News,
+    /// What the current call has changed, by the index of the table. The webhooks publish it when the call ends.
+    pub changes: BTreeMap<usize, TableChanges>,
+}
+
+/// What one call has changed in one table.
+#[derive(Default)]
+pub struct TableChanges {
+    pub created: BTreeSet<String>,
+    /// The ids of the fields that were written, by record id.
+    pub changed: BTreeMap<String, BTreeSet<String>>,
+    pub destroyed: Vec<String>,
+    /// The ids of the fields that were added or redefined.
+    pub fields: Vec<String>,
 }
 
 /// For each record, the table, record and field of each link to it that has no inverse.
@@ -86,9 +98,33 @@ pub struct Record {
     pub comments: Vec<Json>,
 }
 
-/// An id such as `rec` and 14 letters and digits, drawn from `random`.
-pub fn new_id(prefix: &str, random: &mut fastrand::Rng) -> String {
-    prefix.chars().chain((0..14).map(|_| random.alphanumeric())).collect()
+/// A record as a formula reads it.
+struct RecordInputs<'a> {
+    table: &'a Table,
+    record: &'a Record,
+}
+
+impl Inputs for RecordInputs<'_> {
+    fn record_id(&self) -> &str {
+        &self.record.id
+    }
+
+    fn created_time(&self) -> &str {
+        &self.record.created
+    }
+
+    fn cell(&self, field_index: usize) -> Option<Json> {
+        self.table.cell(self.record, &self.table.fields[field_index])
+    }
+}
+
+/// Parses a formula that may name each of `fields` by its id, or by its name in any case.
+pub fn parse_formula(text: &str, fields: &[Field]) -> Result<Formula, String> {
+    Formula::parse(text, &|name| {
+        fields
+            .iter()
+            .position(|field| field.id == name || field.name.to_lowercase() == name.to_lowercase())
+    })
 }
 
 impl Base {
@@ -167,18 +203,22 @@ impl Table {
         match field.kind.as_str() {
             "autoNumber" => Some(record.number.into()),
             "createdTime" => Some(record.created.as_str().into()),
-            "formula" => field.formula.as_ref()?.cell(self, record),
+            "formula" => field.formula.as_ref()?.cell(&RecordInputs { table: self, record }),
             "count" => {
                 let links =
                     field.options["recordLinkFieldId"].as_str().and_then(|id| record.cells.get(id));
                 Some(links.and_then(Json::as_array).map_or(0, Vec::len).into())
             }
-            "multipleAttachments" => record
-                .cells
-                .get(&field.id)
-                .map(|cell| super::files::with_urls(cell, record, &self.origin)),
+            "multipleAttachments" => {
+                record.cells.get(&field.id).map(|cell| with_urls(cell, record, &self.origin))
+            }
             _ => record.cells.get(&field.id).cloned(),
         }
+    }
+
+    /// Whether the record passes the filter.
+    pub fn passes(&self, record: &Record, filter: &Formula) -> bool {
+        filter.passes(&RecordInputs { table: self, record })
     }
 
     /// A record as the API gives it, with `only` these fields if any are named.
@@ -203,8 +243,22 @@ impl Field {
             return;
         };
         if choices.iter().all(|choice| choice["name"] != name) {
-            choices.push(json!({ "id": new_id("sel", &mut fastrand::Rng::new()), "name": name }));
+            choices.push(json!({ "id": random_id("sel"), "name": name }));
             self.added.push(name.to_owned());
         }
     }
+}
+
+/// Gives each stored file of an attachment cell a URL, which is different on every read.
+fn with_urls(cell: &Json, record: &Record, origin: &str) -> Json {
+    let with_url = |file: &Json| {
+        let mut file = file.clone();
+        if let (None, Some(id)) = (file.get("url"), file["id"].as_str()) {
+            let signature = fastrand::u32(..);
+            file["url"] =
+                format!("{origin}/sandbox/files/{}/{id}?signature={signature}", record.id).into();
+        }
+        file
+    };
+    cell.as_array().into_iter().flatten().map(with_url).collect()
 }

@@ -7,8 +7,10 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value as Json, json};
 
-use super::base::{Base, Field, new_id};
+use super::base::{Base, Field};
 use super::failure::{Failure, Outcome};
+use super::ids::{id_or_derived, random_id};
+use super::number;
 
 /// Cells by field id, ready to store. `null` clears one.
 pub type Checked = Vec<(String, Json)>;
@@ -53,7 +55,7 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: b
         "singleLineText" | "email" | "url" | "phoneNumber" => text.map(Json::from),
         "multilineText" => text.map(|text| text.trim_end().into()),
         "richText" => text.map(|text| rich_text(text).into()),
-        "number" | "currency" | "percent" | "duration" => value.as_f64().map(number),
+        "number" | "currency" | "percent" | "duration" => value.as_f64().map(number::to_json),
         "rating" => {
             let most = field.options["max"].as_u64().unwrap_or(5);
             value.as_u64().filter(|stars| (1..=most).contains(stars)).map(Json::from)
@@ -106,15 +108,6 @@ pub const WRITABLE: [&str; 21] = [
     "multipleRecordLinks",
     "multipleAttachments",
 ];
-
-/// Airtable has one kind of number, which it writes without a fraction where it can.
-pub fn number(number: f64) -> Json {
-    if number.fract() == 0.0 && number.abs() < 1e15 {
-        (number as i64).into()
-    } else {
-        number.into()
-    }
-}
 
 /// Airtable's own Markdown: `-` for bullets, `**` for bold and `_` for italics, and a final newline.
 fn rich_text(text: &str) -> String {
@@ -173,9 +166,7 @@ fn person(base: &Base, who: &Json, typecast: bool) -> Option<Json> {
         return base.collaborators.iter().find(is_named).cloned();
     }
     match who["email"].as_str() {
-        Some(email) => {
-            Some(json!({ "id": super::seed::id_or_derived(None, "usr", &[email]), "email": email }))
-        }
+        Some(email) => Some(json!({ "id": id_or_derived(None, "usr", &[email]), "email": email })),
         None => Some(json!({ "id": who["id"].as_str().filter(|id| id.starts_with("usr"))? })),
     }
 }
@@ -199,9 +190,7 @@ fn attachment(field: &Field, file: &Json, old: &Json) -> Outcome {
         (Some(id), _) => old.as_array().into_iter().flatten().find(|old| old["id"] == *id).cloned(),
         (None, Some(url)) => {
             let name = file["filename"].as_str().or(url.rsplit('/').next());
-            Some(
-                json!({ "id": new_id("att", &mut fastrand::Rng::new()), "url": url, "filename": name }),
-            )
+            Some(json!({ "id": random_id("att"), "url": url, "filename": name }))
         }
         (None, None) => None,
     };

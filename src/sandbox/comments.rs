@@ -2,8 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::base::{Base, new_id};
+use super::base::Base;
 use super::failure::{Failure, Outcome};
+use super::ids::random_id;
 use super::request::Request;
 
 /// Newest first. Unlike a list of records, the last page has a null offset.
@@ -30,7 +31,7 @@ pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcom
     let user =
         json!({ "id": "usrSandboxToken01", "email": "token@example.com", "name": "Sandbox token" });
     let mut comment = json!({
-        "id": new_id("com", &mut fastrand::Rng::new()),
+        "id": random_id("com"),
         "author": body.get("author").unwrap_or(&user),
         "text": text,
         "createdTime": format!("{:.3}", jiff::Timestamp::now()),

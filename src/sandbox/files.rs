@@ -1,11 +1,12 @@
-//! Attachments: uploads, the fetching of URLs, and addresses that change with every read.
+//! Attachments: uploads, downloads, and files that are given by URL.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value as Json, json};
 
-use super::base::{Base, Record, new_id};
+use super::base::{Base, Record};
 use super::failure::{Failure, Outcome};
+use super::ids::random_id;
 use super::request::Request;
 
 const MAX_UPLOAD: usize = 5 << 20;
@@ -26,7 +27,7 @@ pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Outc
         Failure::bad_request("an upload needs `contentType`, `filename` and a `file` of up to 5 MB")
     })?;
 
-    let file = new_id("att", &mut fastrand::Rng::new());
+    let file = random_id("att");
     let record = base.tables[table].records.get_mut(id).ok_or_else(Failure::no_model)?;
     let entry = json!({ "id": file, "filename": body["filename"], "size": bytes.len(), "type": body["contentType"] });
     record
@@ -97,22 +98,6 @@ fn fetch_unless(base: &mut Base, table: usize, id: &str, waits: fn(&str) -> bool
             record.cells.remove(&field.id);
         }
     }
-}
-
-pub fn with_urls(cell: &Json, record: &Record, origin: &str) -> Json {
-    let with_url = |file: &Json| {
-        let mut file = file.clone();
-        if let (None, Some(id)) = (file.get("url"), file["id"].as_str()) {
-            file["url"] = format!(
-                "{origin}/sandbox/files/{}/{id}?signature={}",
-                record.id,
-                fastrand::u32(..)
-            )
-            .into();
-        }
-        file
-    };
-    cell.as_array().into_iter().flatten().map(with_url).collect()
 }
 
 pub fn bytes(base: &Base, request: &Request) -> Option<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 
 use serde_json::{Value as Json, json};
 
-use super::base::{Field, Record, Table};
+use super::base::{Field, Record, Table, parse_formula};
 use super::failure::{Failure, Outcome};
 use super::formula::Formula;
 use super::request::Request;
@@ -31,7 +31,7 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
     });
     let view = view.transpose()?.and_then(|view| view.filter.as_ref());
     let formula = request.text("filterByFormula").filter(|text| !text.is_empty()).map(|text| {
-        Formula::parse(&text, &table.fields).map_err(|cause| {
+        parse_formula(&text, &table.fields).map_err(|cause| {
             Failure::invalid(
                 "INVALID_FILTER_BY_FORMULA",
                 format!("The formula for filtering records is invalid: {cause}"),
@@ -43,7 +43,7 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
     let offset = request.text("offset");
     let (given, after) = offset.as_deref().map_or(Ok((0, Bound::Unbounded)), parse_offset)?;
     let passes = |record: &&Record| {
-        [view, formula.as_ref()].into_iter().flatten().all(|it| it.passes(table, record))
+        [view, formula.as_ref()].into_iter().flatten().all(|filter| table.passes(record, filter))
     };
     let left = number("maxRecords").unwrap_or(usize::MAX).saturating_sub(given);
     let range = (after, Bound::Unbounded);

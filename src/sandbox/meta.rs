@@ -2,9 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
-use super::base::{Base, new_id};
+use super::base::Base;
 use super::cells::WRITABLE;
 use super::failure::{Failure, Outcome};
+use super::ids::random_id;
 use super::request::Request;
 use super::seed::SeedTable;
 
@@ -35,7 +36,7 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
                     "That cannot be the primary field",
                 ));
             }
-            let id = new_id("tbl", &mut fastrand::Rng::new());
+            let id = random_id("tbl");
             define(
                 base,
                 json!({ "id": id, "name": name, "fields": fields.iter().map(field).collect::<Outcome>()? }),
@@ -128,7 +129,7 @@ fn field(definition: &Json) -> Outcome {
         ));
     }
     let mut definition = definition.clone();
-    definition["id"] = new_id("fld", &mut fastrand::Rng::new()).into();
+    definition["id"] = random_id("fld").into();
     Ok(definition)
 }
 

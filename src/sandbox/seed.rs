@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use super::base::{Base, Field, Table, View, new_id};
-use super::formula::Formula;
+use super::base::{Base, Field, Table, View, parse_formula};
+use super::ids::id_or_derived;
 use super::{cells, files, socrata, write};
 use crate::error::{Error, Result};
 
@@ -81,7 +81,7 @@ impl Seed {
             dirty: <_>::default(),
             one_way: None,
             documents: <_>::default(),
-            news: <_>::default(),
+            changes: <_>::default(),
         };
         resolve_links(&mut base)?;
         Ok(base)
@@ -139,7 +139,7 @@ impl SeedTable {
         };
         let mut fields: Vec<Field> = self.fields.iter().map(field).collect();
         let parse = |text: &str, fields: &[Field]| {
-            Formula::parse(text, fields).map_err(|cause| invalid(&cause))
+            parse_formula(text, fields).map_err(|cause| invalid(&cause))
         };
         for index in 0..fields.len() {
             let text = fields[index].options["formula"].as_str();
@@ -196,14 +196,6 @@ fn resolve_links(base: &mut Base) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(super) fn id_or_derived(id: Option<&String>, prefix: &str, names: &[&str]) -> String {
-    id.cloned().unwrap_or_else(|| {
-        let hash = blake3::hash(names.join("\0").as_bytes());
-        let seed = hash.as_bytes().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
-        new_id(prefix, &mut fastrand::Rng::with_seed(seed))
-    })
 }
 
 fn invalid(cause: &dyn std::fmt::Display) -> Error {

@@ -1,13 +1,14 @@
 //! Webhooks with no URL, as change feeds, and what can go wrong with them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use super::base::{Base, new_id};
+use super::base::{Base, TableChanges};
 use super::failure::{Failure, Outcome};
+use super::ids::random_id;
 use super::request::Request;
 
 const MAX_HOOKS: usize = 10;
@@ -31,24 +32,11 @@ pub enum FeedFault {
     Delete,
 }
 
-/// What the call that is being answered has changed, by table.
-#[derive(Default)]
-pub struct News(BTreeMap<usize, TableNews>);
-
-#[derive(Default)]
-pub struct TableNews {
-    pub created: BTreeSet<String>,
-    /// The fields of each record.
-    pub changed: BTreeMap<String, BTreeSet<String>>,
-    pub destroyed: Vec<String>,
-    pub fields: Vec<String>,
-}
-
 impl Base {
     /// Notes a change, if any webhook listens.
-    pub fn report(&mut self, table: usize, note: impl FnOnce(&mut TableNews)) {
+    pub fn report(&mut self, table: usize, note: impl FnOnce(&mut TableChanges)) {
         if hooks(self).next().is_some() {
-            note(self.news.0.entry(table).or_default());
+            note(self.changes.entry(table).or_default());
         }
     }
 
@@ -109,7 +97,7 @@ fn create(base: &mut Base, body: &Json) -> Outcome {
     if hooks(base).count() >= MAX_HOOKS {
         return Err(Failure::invalid("TOO_MANY_WEBHOOKS", "The base has all of its webhooks"));
     }
-    let (id, expires) = (new_id("ach", &mut fastrand::Rng::new()), in_a_week());
+    let (id, expires) = (random_id("ach"), in_a_week());
     let hook = json!({
         "id": id, "isHookEnabled": true, "cursorForNextPayload": 1, "expirationTime": expires,
         "notificationUrl": body["notificationUrl"], "specification": body["specification"],
@@ -148,8 +136,8 @@ fn poll(base: &mut Base, mut hook: Json, request: &Request) -> Json {
 
 /// Turns what a call has changed into a payload. Cells are in the REST API's form, unlike Airtable's.
 pub fn publish(base: &mut Base) {
-    let News(news) = std::mem::take(&mut base.news);
-    let table = |(index, news): (usize, TableNews)| {
+    let news = std::mem::take(&mut base.changes);
+    let table = |(index, news): (usize, TableChanges)| {
         let table = &base.tables[index];
         let cells = |id: &String, fields: &BTreeSet<String>| -> Map<String, Json> {
             let cell =

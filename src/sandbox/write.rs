@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::base::{Base, Record, new_id};
+use super::base::{Base, Record};
 use super::cells::{self, Checked};
 use super::failure::{Failure, Outcome};
+use super::ids::random_id;
 use super::request::Request;
 
 const MAX_RECORDS: usize = 10;
@@ -90,7 +91,7 @@ pub fn delete(base: &mut Base, table: usize, request: &Request) -> Outcome {
 }
 
 pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
-    let news = std::mem::take(&mut base.news);
+    let news = std::mem::take(&mut base.changes);
     let cleared =
         base.tables[table].fields.iter().map(|field| (field.id.clone(), Json::Null)).collect();
     store(base, table, id, cleared);
@@ -98,7 +99,7 @@ pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
         set_link(base, other, &holder, &field, id, false);
     }
     // Whether Airtable reports the links that go with a record is not known, so the sandbox does not.
-    base.news = news;
+    base.changes = news;
     base.report(table, |news| news.destroyed.push(id.to_owned()));
     base.tables[table].records.remove(id);
     base.deleted.insert(id.to_owned());
@@ -267,7 +268,7 @@ fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) 
     let mut ids = Vec::new();
     for (id, cells) in writes {
         let id = id.unwrap_or_else(|| {
-            let id = new_id("rec", &mut fastrand::Rng::new());
+            let id = random_id("rec");
             insert(base, table, id.clone(), request.time);
             id
         });

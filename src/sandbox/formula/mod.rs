@@ -7,8 +7,17 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value as Json;
 
-use super::base::{Field, Record, Table};
-use super::cells::number;
+use super::number;
+
+/// What a formula can read from the record that it is evaluated for.
+pub trait Inputs {
+    fn record_id(&self) -> &str;
+    fn created_time(&self) -> &str;
+    fn cell(&self, field_index: usize) -> Option<Json>;
+}
+
+/// Finds the index of the field that a formula names.
+type FindField<'a> = &'a dyn Fn(&str) -> Option<usize>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Formula {
@@ -42,18 +51,18 @@ pub enum Term {
 struct Failed;
 
 impl Formula {
-    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, String> {
-        parse::parse(text, fields)
+    pub fn parse(text: &str, find_field: FindField) -> Result<Self, String> {
+        parse::parse(text, find_field)
     }
 
-    pub fn passes(&self, table: &Table, record: &Record) -> bool {
-        self.evaluate(table, record).is_ok_and(|term| term.is_true())
+    pub fn passes(&self, record: &impl Inputs) -> bool {
+        self.evaluate(record).is_ok_and(|term| term.is_true())
     }
 
-    pub fn cell(&self, table: &Table, record: &Record) -> Option<Json> {
-        match self.evaluate(table, record) {
+    pub fn cell(&self, record: &impl Inputs) -> Option<Json> {
+        match self.evaluate(record) {
             Ok(Term::Blank) => None,
-            Ok(Term::Number(value)) => Some(number(value)),
+            Ok(Term::Number(value)) => Some(number::to_json(value)),
             Ok(Term::Text(text)) => (!text.is_empty()).then(|| text.into()),
             Err(Failed) => Some(serde_json::json!({ "error": "#ERROR!" })),
         }
@@ -77,14 +86,12 @@ impl Formula {
         }
     }
 
-    fn evaluate(&self, table: &Table, record: &Record) -> Result<Term, Failed> {
+    fn evaluate(&self, record: &impl Inputs) -> Result<Term, Failed> {
         Ok(match self {
             Self::Constant(term) => term.clone(),
-            Self::Field(index) => {
-                table.cell(record, &table.fields[*index]).map_or(Term::Blank, Term::from)
-            }
+            Self::Field(index) => record.cell(*index).map_or(Term::Blank, Term::from),
             Self::Compare(left, operator, right) => {
-                let order = left.evaluate(table, record)?.compare(&right.evaluate(table, record)?);
+                let order = left.evaluate(record)?.compare(&right.evaluate(record)?);
                 Term::truth(match order {
                     Ordering::Less => operator.starts_with(['<', '!']),
                     Ordering::Equal => operator.ends_with('=') && *operator != "!=",
@@ -92,17 +99,17 @@ impl Formula {
                 })
             }
             Self::AnyOf(subject, texts) => {
-                Term::truth(texts.contains(&subject.evaluate(table, record)?.text()))
+                Term::truth(texts.contains(&subject.evaluate(record)?.text()))
             }
             Self::Matches(subject, Pattern(pattern)) => {
-                Term::truth(pattern.is_match(&subject.evaluate(table, record)?.text()))
+                Term::truth(pattern.is_match(&subject.evaluate(record)?.text()))
             }
-            Self::Call("RECORD_ID", _) => Term::Text(record.id.clone()),
-            Self::Call("CREATED_TIME", _) => Term::Text(record.created.clone()),
+            Self::Call("RECORD_ID", _) => Term::Text(record.record_id().to_owned()),
+            Self::Call("CREATED_TIME", _) => Term::Text(record.created_time().to_owned()),
             Self::Call(name, arguments) => {
                 let terms = arguments
                     .iter()
-                    .map(|it| it.evaluate(table, record))
+                    .map(|it| it.evaluate(record))
                     .collect::<Result<Vec<_>, _>>()?;
                 call(name, &terms)?
             }

@@ -1,6 +1,6 @@
 //! Formula text to a tree.
 
-use super::{Field, Formula, Pattern, Term, call};
+use super::{FindField, Formula, Pattern, Term, call};
 
 const FUNCTIONS: [&str; 16] = [
     "REGEX_MATCH",
@@ -26,18 +26,18 @@ const MAX_DEPTH: usize = 50;
 
 type Parsed = Result<Formula, String>;
 
-pub fn parse(text: &str, fields: &[Field]) -> Parsed {
+pub fn parse(text: &str, find_field: FindField) -> Parsed {
     if text.chars().count() > MAX_LENGTH {
         return Err(format!("it is longer than {MAX_LENGTH} characters"));
     }
-    let mut parser = Parser { rest: text, fields, depth: 0 };
+    let mut parser = Parser { rest: text, find_field, depth: 0 };
     let formula = parser.comparison()?;
     if parser.rest.trim().is_empty() { Ok(formula) } else { Err(parser.unexpected()) }
 }
 
 struct Parser<'a> {
     rest: &'a str,
-    fields: &'a [Field],
+    find_field: FindField<'a>,
     depth: usize,
 }
 
@@ -134,11 +134,9 @@ impl<'a> Parser<'a> {
     }
 
     fn field(&self, name: &str) -> Parsed {
-        let index = self
-            .fields
-            .iter()
-            .position(|it| it.id == name || it.name.to_lowercase() == name.to_lowercase());
-        index.map(Formula::Field).ok_or_else(|| format!("Unknown field names: {name}"))
+        (self.find_field)(name)
+            .map(Formula::Field)
+            .ok_or_else(|| format!("Unknown field names: {name}"))
     }
 
     fn take_while(&mut self, test: impl Fn(char) -> bool) -> &'a str {
