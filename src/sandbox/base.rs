@@ -15,13 +15,13 @@ pub struct Base {
     /// The server's own address.
     pub origin: String,
     pub tables: Vec<Table>,
-    /// The people who can be named in a cell; none means anybody.
+    /// The people who can be named in a cell; if the list is empty, anybody can.
     pub collaborators: Vec<Json>,
-    /// A deleted record is answered differently from one that never was.
+    /// The ids of deleted records. A request for one gets a different error than an id that never existed.
     pub deleted: HashSet<String>,
-    /// The records to save, by the index of their table.
+    /// The records that the store has yet to save, as the index of the table and the record's id.
     pub dirty: BTreeSet<(usize, String)>,
-    /// Worked out when a delete needs it, and dropped when a link is written.
+    /// A cache, which is built when a delete needs it and dropped when a link is written.
     pub one_way: Option<OneWayLinks>,
     pub documents: Documents,
     /// What the current call has changed, by the index of the table. The webhooks publish it when the call ends.
@@ -39,7 +39,8 @@ pub struct TableChanges {
     pub fields: Vec<String>,
 }
 
-/// For each record, the table, record and field of each link to it that has no inverse.
+/// The links that have no inverse field, by the id of the record that they point to. Each is given
+/// as the table index, record id and field id of the cell that holds the link.
 type OneWayLinks = HashMap<String, Vec<(usize, String, String)>>;
 
 #[derive(Serialize)]
@@ -70,7 +71,7 @@ pub struct Field {
     pub options: Json,
     #[serde(skip)]
     pub formula: Option<Formula>,
-    /// The options that `typecast` has added.
+    /// The select options that `typecast` has added and the store has yet to save.
     #[serde(skip)]
     pub added: Vec<String>,
 }
@@ -88,9 +89,10 @@ pub struct View {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub id: String,
+    /// Counts the table's records in the order of their creation. An `autoNumber` field shows it.
     pub number: u64,
     pub created: String,
-    /// By field id, with no empty cell.
+    /// By field id. Empty cells are left out.
     pub cells: Map<String, Json>,
     /// The bytes of its attachments in base64, by id.
     pub files: BTreeMap<String, String>,
@@ -118,6 +120,27 @@ impl Inputs for RecordInputs<'_> {
     }
 }
 
+fn find_one_way_links(tables: &[Table]) -> OneWayLinks {
+    let is_one_way = |field: &&Field| {
+        field.options["linkedTableId"].is_string() && field.options["inverseLinkFieldId"].is_null()
+    };
+    let mut links = OneWayLinks::new();
+    for (index, table) in tables.iter().enumerate() {
+        for field in table.fields.iter().filter(is_one_way) {
+            for record in table.records.values() {
+                let Some(targets) = record.cells.get(&field.id).and_then(Json::as_array) else {
+                    continue;
+                };
+                for target in targets.iter().filter_map(Json::as_str) {
+                    let cell = (index, record.id.clone(), field.id.clone());
+                    links.entry(target.to_owned()).or_default().push(cell);
+                }
+            }
+        }
+    }
+    links
+}
+
 /// Parses a formula that may name each of `fields` by its id, or by its name in any case.
 pub fn parse_formula(text: &str, fields: &[Field]) -> Result<Formula, String> {
     Formula::parse(text, &|name| {
@@ -134,44 +157,15 @@ impl Base {
     }
 
     /// The index of the table that holds the record.
-    pub fn holder(&self, record: &str) -> Option<usize> {
+    pub fn table_of(&self, record: &str) -> Option<usize> {
         self.tables.iter().position(|table| table.records.contains_key(record))
     }
 
     pub fn one_way_links(&mut self) -> &mut OneWayLinks {
-        self.one_way.get_or_insert_with(|| {
-            let mut links = OneWayLinks::new();
-            for (index, table) in self.tables.iter().enumerate() {
-                let is_one_way = |it: &&Field| {
-                    it.options["linkedTableId"].is_string()
-                        && it.options["inverseLinkFieldId"].is_null()
-                };
-                for (field, record) in table
-                    .fields
-                    .iter()
-                    .filter(is_one_way)
-                    .flat_map(|field| table.records.values().map(move |it| (field, it)))
-                {
-                    for to in record
-                        .cells
-                        .get(&field.id)
-                        .and_then(Json::as_array)
-                        .into_iter()
-                        .flatten()
-                        .filter_map(Json::as_str)
-                    {
-                        links.entry(to.to_owned()).or_default().push((
-                            index,
-                            record.id.clone(),
-                            field.id.clone(),
-                        ));
-                    }
-                }
-            }
-            links
-        })
+        self.one_way.get_or_insert_with(|| find_one_way_links(&self.tables))
     }
 
+    /// Every table and dataset with its records, as [`super::Sandbox::tables`] returns them.
     pub fn dump(&self) -> Json {
         let table = |table: &Table| {
             let mut records: Vec<&Record> = table.records.values().collect();
@@ -221,7 +215,8 @@ impl Table {
         filter.passes(&RecordInputs { table: self, record })
     }
 
-    /// A record as the API gives it, with `only` these fields if any are named.
+    /// A record as the API returns it. If `only` is given, other fields are left out. If `by_id` is
+    /// true, cells are keyed by field id instead of field name.
     pub fn show(&self, record: &Record, only: Option<&[&Field]>, by_id: bool) -> Json {
         let entry = |field: &Field| {
             Some((if by_id { &field.id } else { &field.name }.clone(), self.cell(record, field)?))

@@ -12,10 +12,11 @@ use super::failure::{Failure, Outcome};
 use super::ids::{id_or_derived, random_id};
 use super::number;
 
-/// Cells by field id, ready to store. `null` clears one.
+/// Cells by field id, ready to store. `null` clears a cell.
 pub type Checked = Vec<(String, Json)>;
 
-/// `record` is the one that is being updated, if any.
+/// Checks the values in `fields`, and puts each in the form in which it is stored. For an update,
+/// `record` is the id of the record.
 pub fn check(
     base: &Base,
     table: usize,
@@ -38,12 +39,12 @@ pub fn check(
 }
 
 fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: bool) -> Outcome {
-    let refuse = |why: &str| {
-        Failure::invalid("INVALID_VALUE_FOR_COLUMN", format!("Field \"{}\" {why}", field.name))
+    let refuse = |reason: &str| {
+        Failure::invalid("INVALID_VALUE_FOR_COLUMN", format!("Field \"{}\" {reason}", field.name))
     };
-    let unfit = || refuse("cannot accept the provided value");
+    let invalid_value = || refuse("cannot accept the provided value");
     let each = |item: &dyn Fn(&Json) -> Outcome| -> Outcome {
-        value.as_array().ok_or_else(unfit)?.iter().map(item).collect()
+        value.as_array().ok_or_else(invalid_value)?.iter().map(item).collect()
     };
     let text = value.as_str().filter(|text| text.encode_utf16().count() <= 100_000);
     let stored = match field.kind.as_str() {
@@ -57,8 +58,8 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: b
         "richText" => text.map(|text| rich_text(text).into()),
         "number" | "currency" | "percent" | "duration" => value.as_f64().map(number::to_json),
         "rating" => {
-            let most = field.options["max"].as_u64().unwrap_or(5);
-            value.as_u64().filter(|stars| (1..=most).contains(stars)).map(Json::from)
+            let max_stars = field.options["max"].as_u64().unwrap_or(5);
+            value.as_u64().filter(|stars| (1..=max_stars).contains(stars)).map(Json::from)
         }
         "checkbox" => value.as_bool().map(Json::from),
         "date" => text
@@ -69,22 +70,25 @@ fn stored_form(base: &Base, field: &Field, value: &Json, old: &Json, typecast: b
         "multipleSelects" => {
             // Airtable does not keep the order in which they were sent.
             let mut names = each(&|name| choice(field, name, typecast))?;
-            names.as_array_mut().into_iter().for_each(|names| {
-                names.sort_by_key(|name| Reverse(choices(field).position(|it| it["name"] == *name)))
-            });
+            if let Some(names) = names.as_array_mut() {
+                names.sort_by_key(|name| {
+                    Reverse(choices(field).position(|choice| choice["name"] == *name))
+                });
+            }
             Some(names)
         }
         "singleCollaborator" => person(base, value, typecast),
         "multipleCollaborators" => {
-            Some(each(&|who| person(base, who, typecast).ok_or_else(unfit))?)
+            Some(each(&|wanted| person(base, wanted, typecast).ok_or_else(invalid_value))?)
         }
         "barcode" => value["text"].is_string().then(|| value.clone()),
         "multipleRecordLinks" => Some(each(&|id| link(base, field, id))?),
         _ => Some(each(&|file| attachment(field, file, old))?),
     };
-    stored.ok_or_else(unfit)
+    stored.ok_or_else(invalid_value)
 }
 
+/// The field types that accept a value. All others are computed.
 pub const WRITABLE: [&str; 21] = [
     "singleLineText",
     "multilineText",
@@ -109,13 +113,13 @@ pub const WRITABLE: [&str; 21] = [
     "multipleAttachments",
 ];
 
-/// Airtable's own Markdown: `-` for bullets, `**` for bold and `_` for italics, and a final newline.
+/// Rewrites Markdown as Airtable does: `-` for bullets, `**` for bold and `_` for italics, and a final newline.
 fn rich_text(text: &str) -> String {
     let word = |word: &str| {
         let wrapped = |mark: &str| {
             word.strip_prefix(mark)?
                 .strip_suffix(mark)
-                .filter(|it| !it.is_empty() && !it.starts_with(['*', '_']))
+                .filter(|inner| !inner.is_empty() && !inner.starts_with(['*', '_']))
         };
         wrapped("__")
             .map(|bold| format!("**{bold}**"))
@@ -143,31 +147,32 @@ fn choices(field: &Field) -> impl Iterator<Item = &Json> {
     field.options["choices"].as_array().into_iter().flatten()
 }
 
-/// With `typecast`, an unknown name passes, and becomes an option when it is stored.
+/// The name of the option that `wanted` gives by name or id. With `typecast`, an unknown name is
+/// accepted, and becomes an option when the cell is stored.
 fn choice(field: &Field, wanted: &Json, typecast: bool) -> Outcome {
     let found = choices(field).find(|choice| choice["name"] == *wanted || choice["id"] == *wanted);
-    found
-        .map(|choice| &choice["name"])
-        .or(Some(wanted).filter(|name| typecast && name.is_string()))
-        .cloned()
-        .ok_or_else(|| {
+    match found {
+        Some(choice) => Ok(choice["name"].clone()),
+        None if typecast && wanted.is_string() => Ok(wanted.clone()),
+        None => {
             let message =
                 format!("Insufficient permissions to create new select option \"{wanted}\"");
-            Failure::invalid("INVALID_MULTIPLE_CHOICE_OPTIONS", message)
-        })
+            Err(Failure::invalid("INVALID_MULTIPLE_CHOICE_OPTIONS", message))
+        }
+    }
 }
 
-fn person(base: &Base, who: &Json, typecast: bool) -> Option<Json> {
+fn person(base: &Base, wanted: &Json, typecast: bool) -> Option<Json> {
     if !base.collaborators.is_empty() {
         let is_named = |known: &&Json| {
-            ["id", "email"].iter().any(|key| who.get(key).is_some() && known[key] == who[key])
-                || (typecast && known["name"] == *who)
+            ["id", "email"].iter().any(|key| wanted.get(key).is_some() && known[key] == wanted[key])
+                || (typecast && known["name"] == *wanted)
         };
         return base.collaborators.iter().find(is_named).cloned();
     }
-    match who["email"].as_str() {
+    match wanted["email"].as_str() {
         Some(email) => Some(json!({ "id": id_or_derived(None, "usr", &[email]), "email": email })),
-        None => Some(json!({ "id": who["id"].as_str().filter(|id| id.starts_with("usr"))? })),
+        None => Some(json!({ "id": wanted["id"].as_str().filter(|id| id.starts_with("usr"))? })),
     }
 }
 
@@ -176,15 +181,16 @@ fn link(base: &Base, field: &Field, id: &Json) -> Outcome {
         id.as_str().filter(|id| id.starts_with("rec") && id.len() == 17).ok_or_else(|| {
             Failure::invalid("INVALID_RECORD_ID", format!("Value {id} is not a valid record ID."))
         })?;
-    let holder = base.holder(text).ok_or_else(|| Failure::no_row(text))?;
-    if field.options["linkedTableId"] != base.tables[holder].id {
+    let linked_table = base.table_of(text).ok_or_else(|| Failure::no_row(text))?;
+    if field.options["linkedTableId"] != base.tables[linked_table].id {
         let message = format!("Record ID {text} belongs to another table than the field links to");
         return Err(Failure::invalid("ROW_TABLE_DOES_NOT_MATCH_LINKED_TABLE", message));
     }
     Ok(id.clone())
 }
 
-/// A file is kept by its id, which has to be in the cell still, or added by its URL.
+/// A write keeps a file by giving its id, which must still be in the `old` cell, or adds a file by
+/// giving its URL.
 fn attachment(field: &Field, file: &Json, old: &Json) -> Outcome {
     let stored = match (file.get("id"), file["url"].as_str()) {
         (Some(id), _) => old.as_array().into_iter().flatten().find(|old| old["id"] == *id).cloned(),

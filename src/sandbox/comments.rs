@@ -11,17 +11,16 @@ use super::request::Request;
 pub fn list(base: &Base, table: usize, id: &str, request: &Request) -> Outcome {
     let comments = &base.tables[table].records.get(id).ok_or_else(Failure::no_model)?.comments;
     let number = |name| request.text(name).and_then(|text| text.parse::<usize>().ok());
-    let (given, size) =
-        (number("offset").unwrap_or(0), number("pageSize").unwrap_or(100).clamp(1, 100));
-    let offset = Some(given.saturating_add(size))
-        .filter(|next| *next < comments.len())
-        .map(|next| next.to_string());
+    let skipped = number("offset").unwrap_or(0);
+    let size = number("pageSize").unwrap_or(100).clamp(1, 100);
+    let next = skipped.saturating_add(size);
+    let offset = (next < comments.len()).then(|| next.to_string());
     Ok(
-        json!({ "comments": comments.iter().rev().skip(given).take(size).collect::<Vec<_>>(), "offset": offset }),
+        json!({ "comments": comments.iter().rev().skip(skipped).take(size).collect::<Vec<_>>(), "offset": offset }),
     )
 }
 
-/// The author is the token's user, unless the body names one, which only the sandbox allows.
+/// The author is the token's user, unless the body names an `author`. Only the sandbox allows that.
 pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcome {
     let body = request.body()?;
     let text = body["text"]
@@ -38,17 +37,16 @@ pub fn add(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcom
         "lastUpdatedTime": null,
     });
     let mentions =
-        text.split("@[").skip(1).filter_map(|rest| rest.split_once(']')).map(|(who, _)| {
+        text.split("@[").skip(1).filter_map(|rest| rest.split_once(']')).map(|(user_id, _)| {
             let name = base
                 .collaborators
                 .iter()
-                .find(|it| it["id"] == who)
-                .map_or(&Json::Null, |it| &it["name"]);
-            (who, json!({ "id": who, "type": "user", "displayName": name }))
+                .find(|person| person["id"] == user_id)
+                .map_or(&Json::Null, |person| &person["name"]);
+            (user_id, json!({ "id": user_id, "type": "user", "displayName": name }))
         });
-    if let mentioned @ Json::Object(_) = mentions.collect::<Json>()
-        && mentioned != json!({})
-    {
+    let mentioned: Json = mentions.collect();
+    if mentioned != json!({}) {
         comment["mentioned"] = mentioned;
     }
     base.tables[table]

@@ -1,4 +1,4 @@
-//! All that a sandbox keeps beside Airtable's records, as JSON documents under paths.
+//! Everything that a sandbox keeps besides Airtable's records, as JSON documents under paths.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 #[derive(Default)]
 pub struct Documents {
     pub all: BTreeMap<String, Json>,
-    /// The paths to save.
+    /// The paths of the documents that were set or removed since the store last saved.
     pub dirty: BTreeSet<String>,
 }
 
@@ -17,9 +17,9 @@ impl Documents {
         self.all.get(path)
     }
 
-    pub fn set(&mut self, path: String, paper: Json) {
+    pub fn set(&mut self, path: String, document: Json) {
         self.dirty.insert(path.clone());
-        self.all.insert(path, paper);
+        self.all.insert(path, document);
     }
 
     pub fn remove(&mut self, path: &str) -> Option<Json> {
@@ -27,7 +27,7 @@ impl Documents {
         self.all.remove(path)
     }
 
-    /// Those whose path starts with `folder` and is not before `folder` and `from`, in order.
+    /// The documents whose path starts with `folder`, in order of path, beginning at the path `{folder}{from}`.
     pub fn under<'a>(
         &'a self,
         folder: &str,
@@ -39,6 +39,7 @@ impl Documents {
             .take_while(move |(path, _)| path.starts_with(&folder))
     }
 
+    /// Removes and returns the documents whose path starts with `folder`.
     pub fn take(&mut self, folder: &str) -> Vec<Json> {
         let paths: Vec<String> = self.under(folder, "").map(|(path, _)| path.clone()).collect();
         paths.iter().filter_map(|path| self.remove(path)).collect()

@@ -1,7 +1,8 @@
-//! Error replies, in Airtable's shapes and words.
+//! Error responses, in Airtable's shapes and words.
 
 use serde_json::{Value as Json, json};
 
+/// The result of handling a call: by default the body of a 200, or else any other response.
 pub type Outcome<T = Json> = Result<T, Failure>;
 
 #[derive(Debug)]
@@ -43,7 +44,7 @@ impl Failure {
         Self::invalid("ROW_DOES_NOT_EXIST", format!("Record ID {id} does not exist"))
     }
 
-    /// A 429 alone has a list of errors.
+    /// Unlike every other error, a 429 has a list of errors in its body.
     pub fn too_many_calls(kind: &str, message: &str) -> Self {
         Self { status: 429, body: json!({ "errors": [{ "error": kind, "message": message }] }) }
     }

@@ -11,9 +11,10 @@ use super::request::Request;
 
 const MAX_UPLOAD: usize = 5 << 20;
 
-/// Appends the file, so a repeated call doubles it.
+/// Appends the file to the cell, so a repeated call attaches it twice.
 pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Outcome {
-    let (body, table) = (request.body()?, base.holder(id).ok_or_else(Failure::no_model)?);
+    let body = request.body()?;
+    let table = base.table_of(id).ok_or_else(Failure::no_model)?;
     let field =
         base.tables[table].field(field).ok().filter(|field| field.kind == "multipleAttachments");
     let field = field
@@ -21,22 +22,22 @@ pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Outc
         .id
         .clone();
     let bytes = body["file"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let is_whole = body["filename"].is_string() && body["contentType"].is_string();
-    let bytes = bytes.filter(|bytes| is_whole && bytes.len() <= MAX_UPLOAD);
-    let bytes = bytes.ok_or_else(|| {
-        Failure::bad_request("an upload needs `contentType`, `filename` and a `file` of up to 5 MB")
-    })?;
+    let has_metadata = body["filename"].is_string() && body["contentType"].is_string();
+    let bytes = match bytes {
+        Some(bytes) if has_metadata && bytes.len() <= MAX_UPLOAD => bytes,
+        _ => {
+            return Err(Failure::bad_request(
+                "an upload needs `contentType`, `filename` and a `file` of up to 5 MB",
+            ));
+        }
+    };
 
     let file = random_id("att");
     let record = base.tables[table].records.get_mut(id).ok_or_else(Failure::no_model)?;
     let entry = json!({ "id": file, "filename": body["filename"], "size": bytes.len(), "type": body["contentType"] });
-    record
-        .cells
-        .entry(&field)
-        .or_insert(json!([]))
-        .as_array_mut()
-        .into_iter()
-        .for_each(|files| files.push(entry.clone()));
+    if let Some(files) = record.cells.entry(&field).or_insert(json!([])).as_array_mut() {
+        files.push(entry);
+    }
     record.files.insert(file, BASE64_STANDARD.encode(bytes));
     base.dirty.insert((table, id.to_owned()));
     base.report_cell(table, id, &field);
@@ -44,13 +45,16 @@ pub fn upload(base: &mut Base, id: &str, field: &str, request: &Request) -> Outc
     Ok(table.show(&table.records[id], Some(&[table.field(&field)?]), true))
 }
 
-/// Stands in for Airtable's fetching of URLs, with no network: a file's bytes are its URL. One
-/// whose URL holds `404` vanishes, one with `huge` is too large to upload, and one with `slow` waits
-/// for [`fetch_slow`]. The bytes of files that were removed are dropped.
+/// Imitates Airtable's fetching of a record's new files, with no network: a file's bytes are its URL.
+///
+/// A file whose URL contains `404` vanishes. If the URL contains `huge`, the file is too large to
+/// upload, and if it contains `slow`, the file waits for [`fetch_slow`]. The bytes of files that were
+/// removed from the record are dropped.
 pub fn fetch(base: &mut Base, table: usize, id: &str) {
     fetch_unless(base, table, id, |url| url.contains("slow"));
 }
 
+/// Fetches every file that is still waiting.
 pub fn fetch_slow(base: &mut Base) {
     for table in 0..base.tables.len() {
         let is_waiting = |record: &&Record| {
@@ -74,7 +78,7 @@ pub fn fetch_slow(base: &mut Base) {
     }
 }
 
-fn fetch_unless(base: &mut Base, table: usize, id: &str, waits: fn(&str) -> bool) {
+fn fetch_unless(base: &mut Base, table: usize, id: &str, is_delayed: fn(&str) -> bool) {
     let table = &mut base.tables[table];
     let Some(record) = table.records.get_mut(id) else { return };
     let mut old = std::mem::take(&mut record.files);
@@ -83,9 +87,9 @@ fn fetch_unless(base: &mut Base, table: usize, id: &str, waits: fn(&str) -> bool
             continue;
         };
         files.retain(|file| {
-            !file["url"].as_str().is_some_and(|url| url.contains("404") && !waits(url))
+            !file["url"].as_str().is_some_and(|url| url.contains("404") && !is_delayed(url))
         });
-        for file in files.iter_mut().filter(|file| !file["url"].as_str().is_some_and(waits)) {
+        for file in files.iter_mut().filter(|file| !file["url"].as_str().is_some_and(is_delayed)) {
             let id = file["id"].as_str().unwrap_or_default().to_owned();
             let url = file.as_object_mut().and_then(|file| file.remove("url"));
             if let Some(url) = url.as_ref().and_then(Json::as_str) {
@@ -100,7 +104,10 @@ fn fetch_unless(base: &mut Base, table: usize, id: &str, waits: fn(&str) -> bool
     }
 }
 
+/// The content of the file at `/sandbox/files/RECORD/FILE`.
 pub fn bytes(base: &Base, request: &Request) -> Option<Vec<u8>> {
     let [_, _, record, file] = request.segments.as_slice() else { return None };
-    BASE64_STANDARD.decode(base.tables[base.holder(record)?].records[record].files.get(file)?).ok()
+    BASE64_STANDARD
+        .decode(base.tables[base.table_of(record)?].records[record].files.get(file)?)
+        .ok()
 }

@@ -1,4 +1,4 @@
-//! What a call meets before it reaches the base: the rate limit and injected faults.
+//! The checks that a call passes before it reaches the base: the rate limit and injected faults.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -14,15 +14,16 @@ use super::request::Request;
 #[derive(Debug, Clone, Serialize)]
 pub struct Call {
     pub operation: Operation,
-    /// 0 until it has been answered.
+    /// The HTTP status of the response, or 0 until there is a response.
     pub status: u16,
-    /// Of its URL, its body and its reply.
+    /// The combined size of the URL, the request's body and the response's body.
     pub bytes: usize,
     /// Kept for the first thousand calls only, so that a long run does not fill the memory.
     #[serde(skip)]
     pub body: Json,
 }
 
+/// The kind of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
@@ -38,11 +39,12 @@ pub enum Operation {
     ReadComments,
     /// Listing webhooks, or their payloads.
     ReadFeed,
-    /// Making or removing one.
+    /// Creating or deleting a webhook.
     Webhook,
 }
 
 impl Operation {
+    /// The scope that an Airtable token needs for this operation.
     pub(super) fn scope(self) -> &'static str {
         match self {
             Self::Schema => "schema.bases:read",
@@ -63,25 +65,27 @@ impl Operation {
     }
 }
 
-/// Something to go wrong with calls of one kind.
+/// A fault to inject into calls of one kind.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
     pub on: Operation,
-    /// How many such calls pass first.
+    /// How many such calls are let through before the fault begins.
     #[serde(default)]
     pub skip: usize,
+    /// How many calls the fault affects.
     pub times: usize,
     pub effect: Effect,
 }
 
+/// What a fault does to a call.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     RateLimited,
     QuotaSpent,
     OffsetExpired,
-    /// This status and type of error, with nothing done.
+    /// The call fails with this status and type of error, and no work is done.
     Refuse(u16, String),
     /// The work is done, and then the call fails with this status.
     FailAfter(u16),
@@ -89,13 +93,13 @@ pub enum Effect {
     Hold,
     /// The work is done, and the connection then breaks.
     HangUp,
-    /// The reply is a 200 that says that only a part of the work was done. Socrata skips the last row.
+    /// The response is a 200 that says that only a part of the work was done. Socrata skips the last row.
     Partial,
-    /// The work is done, and the reply is Socrata's 202.
+    /// The work is done, and the response is Socrata's 202.
     Accepted,
-    /// The work is done, and the reply is Socrata's error "Row data was saved".
+    /// The work is done, and the response is Socrata's error "Row data was saved".
     Saved,
-    /// The work and the reply are so many milliseconds late, even if the caller has gone.
+    /// The work and the response are this many milliseconds late, even if the caller has gone.
     Delay(u64),
 }
 
@@ -103,21 +107,24 @@ pub enum Effect {
 pub struct Gate {
     pub calls: Vec<Call>,
     pub faults: Vec<Fault>,
+    /// The requests that [`Effect::Hold`] has held back.
     pub held: Vec<Request>,
     arrivals: VecDeque<Instant>,
     locked_until: Option<Instant>,
 }
 
 impl Gate {
-    /// Logs the call and returns its place in the log.
+    /// Logs the call and returns its index in the log.
     pub fn log(&mut self, operation: Operation, body: Option<&Json>, bytes: usize) -> usize {
-        let body = body.filter(|_| self.calls.len() < 1000).cloned().unwrap_or_default();
+        let body =
+            if self.calls.len() < 1000 { body.cloned().unwrap_or_default() } else { Json::Null };
         self.calls.push(Call { operation, status: 0, bytes, body });
         self.calls.len() - 1
     }
 
-    /// Refuses the call, or lets it in, perhaps with an effect that is still to come.
-    pub fn meet(
+    /// Refuses the call or lets it in. A call that is let in may come with an effect, which the caller
+    /// has to apply. The rate limit is enforced only if `limits` is given.
+    pub fn admit(
         &mut self,
         operation: Operation,
         limits: Option<&Options>,
@@ -145,7 +152,7 @@ impl Gate {
         })
     }
 
-    /// A call during the lockout starts it again, which is the worst that Airtable may do.
+    /// A call during the lockout restarts the lockout, which is the worst that Airtable may do.
     fn is_too_fast(&mut self, options: &Options) -> bool {
         let Some(limit) = options.rate_limit else { return false };
         let now = Instant::now();

@@ -22,7 +22,7 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
         ));
     }
     let fields: Vec<&Field> =
-        request.list("fields").into_iter().map(|it| table.field(it)).collect::<Outcome<_>>()?;
+        request.list("fields").into_iter().map(|name| table.field(name)).collect::<Outcome<_>>()?;
     let view = request.text("view").map(|name| {
         let view = table.views.iter().find(|view| view.id == name || view.name == name);
         view.ok_or_else(|| {
@@ -41,11 +41,12 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
     let formula = formula.transpose()?;
 
     let offset = request.text("offset");
-    let (given, after) = offset.as_deref().map_or(Ok((0, Bound::Unbounded)), parse_offset)?;
+    let (already_listed, after) =
+        offset.as_deref().map_or(Ok((0, Bound::Unbounded)), parse_offset)?;
     let passes = |record: &&Record| {
         [view, formula.as_ref()].into_iter().flatten().all(|filter| table.passes(record, filter))
     };
-    let left = number("maxRecords").unwrap_or(usize::MAX).saturating_sub(given);
+    let remaining = number("maxRecords").unwrap_or(usize::MAX).saturating_sub(already_listed);
     let range = (after, Bound::Unbounded);
     let records: Box<dyn Iterator<Item = &Record>> = match formula.as_ref().and_then(Formula::ids) {
         Some(ids) => Box::new(
@@ -55,12 +56,12 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
         ),
         None => Box::new(table.records.range::<str, _>(range).map(|(_, record)| record)),
     };
-    let mut records = records.filter(passes).take(left);
+    let mut records = records.filter(passes).take(remaining);
     let page: Vec<&Record> = records.by_ref().take(page_size).collect();
 
     let by_id = matches!(request.text("returnFieldsByFieldId").as_deref(), Some("true" | "1"));
-    let only = Some(fields.as_slice()).filter(|fields| !fields.is_empty());
-    let mut reply = json!({});
+    let only = if fields.is_empty() { None } else { Some(fields.as_slice()) };
+    let mut response = json!({});
     let counts_comments = request.list("recordMetadata").contains(&"commentCount");
     let show = |record: &&Record| {
         let mut shown = table.show(record, only, by_id);
@@ -69,22 +70,24 @@ pub fn list(table: &Table, request: &Request) -> Outcome {
         }
         shown
     };
-    reply["records"] = page.iter().map(show).collect::<Json>();
+    response["records"] = page.iter().map(show).collect::<Json>();
     if let (Some(last), Some(_)) = (page.last(), records.next()) {
-        reply["offset"] = format!("itr{:014}/{}", given + page.len(), last.id).into();
+        response["offset"] = format!("itr{:014}/{}", already_listed + page.len(), last.id).into();
     }
-    Ok(reply)
+    Ok(response)
 }
 
-/// How many records the walk has given, and the last one's id.
+/// Returns how many records the earlier pages had, and the id after which the next page starts.
 fn parse_offset(offset: &str) -> Outcome<(usize, Bound<&str>)> {
     let parts = offset.strip_prefix("itr").and_then(|rest| rest.split_once('/'));
-    parts.and_then(|(given, last)| Some((given.parse().ok()?, Bound::Excluded(last)))).ok_or_else(
-        || {
+    parts
+        .and_then(|(already_listed, last)| {
+            Some((already_listed.parse().ok()?, Bound::Excluded(last)))
+        })
+        .ok_or_else(|| {
             Failure::invalid(
                 "INVALID_OFFSET_VALUE",
                 format!("The value of offset {offset} is invalid"),
             )
-        },
-    )
+        })
 }

@@ -17,20 +17,21 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
     let body = request.body()?;
     let name = body["name"]
         .as_str()
-        .filter(|it| !it.is_empty())
+        .filter(|name| !name.is_empty())
         .ok_or_else(|| Failure::bad_request("`name` is missing"))?;
     match (request.method.as_str(), rest) {
-        ("POST", []) if base.tables.iter().any(|it| it.name.eq_ignore_ascii_case(name)) => {
+        ("POST", []) if base.tables.iter().any(|table| table.name.eq_ignore_ascii_case(name)) => {
             Err(Failure::invalid("DUPLICATE_TABLE_NAME", "A table has that name"))
         }
         ("POST", []) => {
             let fields = body["fields"]
                 .as_array()
                 .ok_or_else(|| Failure::bad_request("`fields` is missing"))?;
-            if fields.first().is_none_or(|it| {
-                it["type"] == "checkbox"
-                    || it["type"].as_str().is_some_and(|it| it.starts_with("multiple"))
-            }) {
+            let cannot_be_primary = |field: &Json| {
+                field["type"] == "checkbox"
+                    || field["type"].as_str().is_some_and(|kind| kind.starts_with("multiple"))
+            };
+            if fields.first().is_none_or(cannot_be_primary) {
                 return Err(Failure::invalid(
                     "UNSUPPORTED_FIELD_TYPE_FOR_CREATE",
                     "That cannot be the primary field",
@@ -39,23 +40,26 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
             let id = random_id("tbl");
             define(
                 base,
-                json!({ "id": id, "name": name, "fields": fields.iter().map(field).collect::<Outcome>()? }),
+                json!({ "id": id, "name": name, "fields": fields.iter().map(new_field).collect::<Outcome>()? }),
             )?;
             Ok(json!(base.tables.last()))
         }
         ("POST", [table, "fields"]) => {
-            let (index, new) = (base.table_index(table)?, field(body)?);
-            if base.tables[index].fields.iter().any(|it| it.name.eq_ignore_ascii_case(name)) {
+            let index = base.table_index(table)?;
+            let new = new_field(body)?;
+            if base.tables[index].fields.iter().any(|field| field.name.eq_ignore_ascii_case(name)) {
                 return Err(Failure::invalid(
                     "DUPLICATE_OR_EMPTY_FIELD_NAME",
                     "A field has that name",
                 ));
             }
-            base.report(index, |news| news.fields.extend(new["id"].as_str().map(str::to_owned)));
+            base.report(index, |changes| {
+                changes.fields.extend(new["id"].as_str().map(str::to_owned))
+            });
             define(base, json!({ "id": base.tables[index].id, "name": table, "fields": [new] }))?;
             Ok(json!(base.tables[index].fields.last()))
         }
-        // A new name lasts for as long as the server runs.
+        // A new name is not saved, so it lasts only for as long as the server runs.
         ("PATCH", [table]) => {
             let index = base.table_index(table)?;
             name.clone_into(&mut base.tables[index].name);
@@ -63,11 +67,11 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
         }
         ("PATCH", [table, "fields", id]) => {
             let table = base.table_index(table)?;
-            base.report(table, |news| news.fields.push((*id).to_owned()));
+            base.report(table, |changes| changes.fields.push((*id).to_owned()));
             let field = base.tables[table]
                 .fields
                 .iter_mut()
-                .find(|it| it.id == *id)
+                .find(|field| field.id == *id)
                 .ok_or_else(Failure::no_model)?;
             name.clone_into(&mut field.name);
             Ok(json!(field))
@@ -76,10 +80,11 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
     }
 }
 
+/// See [`super::Sandbox::redefine`].
 pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) -> Outcome<()> {
     let index = base.table_index(table)?;
     let id = base.tables[index].field(field)?.id.clone();
-    base.report(index, |news| news.fields.push(id.clone()));
+    base.report(index, |changes| changes.fields.push(id.clone()));
     let table = &mut base.tables[index];
     let field =
         table.fields.iter_mut().find(|field| field.id == id).ok_or_else(Failure::no_model)?;
@@ -91,7 +96,7 @@ pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) ->
     let choice = |options: &Json, key: &str, value: &Json| {
         options["choices"].as_array()?.iter().find(|choice| choice[key] == *value).cloned()
     };
-    let follow = |name: &mut Json| {
+    let rename_choice = |name: &mut Json| {
         let new =
             choice(&old, "name", name).and_then(|old| choice(&field.options, "id", &old["id"]));
         if let Some(new) = new {
@@ -100,15 +105,15 @@ pub fn redefine(base: &mut Base, table: &str, field: &str, definition: &Json) ->
     };
     for cell in table.records.values_mut().filter_map(|record| record.cells.get_mut(&id)) {
         match cell {
-            Json::Array(names) => names.iter_mut().for_each(follow),
-            name => follow(name),
+            Json::Array(names) => names.iter_mut().for_each(rename_choice),
+            name => rename_choice(name),
         }
     }
     Ok(())
 }
 
-/// The definition with an id, if it has the options that its type must have.
-fn field(definition: &Json) -> Outcome {
+/// Checks that a field's definition has the options that its type needs, and returns it with a new id.
+fn new_field(definition: &Json) -> Outcome {
     let kind = definition["type"].as_str().filter(|kind| WRITABLE.contains(kind));
     let needed: &[&str] =
         match kind.ok_or_else(|| Failure::bad_request("the sandbox cannot create that type"))? {
@@ -133,6 +138,7 @@ fn field(definition: &Json) -> Outcome {
     Ok(definition)
 }
 
+/// Adds the table or its new fields, and saves the definition so that other processes add them too.
 fn define(base: &mut Base, table: Json) -> Outcome<()> {
     add(base, &table)?;
     base.documents.set(format!("schema/{:06}", base.documents.under("schema/", "").count()), table);
@@ -146,7 +152,7 @@ pub fn catch_up(base: &mut Base) -> crate::error::Result<()> {
     tables.iter().try_for_each(|table| add(base, table))
 }
 
-/// Adds the table, or those of its fields that are missing.
+/// Adds the table or, if the base already has it, the fields that it lacks.
 fn add(base: &mut Base, table: &Json) -> crate::error::Result<()> {
     let mut new = SeedTable::from_json(table)?.build(&base.origin)?;
     match base.tables.iter_mut().find(|old| old.id == new.id) {

@@ -1,6 +1,6 @@
-//! A server on loopback that answers as Airtable and Socrata do, for trials, tests and benchmarks.
+//! A server on loopback that responds as Airtable and Socrata do, for trying rowplan out, tests and benchmarks.
 //!
-//! It shares no code with the client, so that one can catch the other's mistakes.
+//! It shares no code with the connectors, so that each can catch the other's mistakes.
 
 mod base;
 mod cells;
@@ -45,21 +45,21 @@ use store::Store;
 pub struct Options {
     /// 0 takes any free port.
     pub port: u16,
-    /// The only token, or secret of Socrata's API key, that is taken; `None` takes any.
+    /// The only Airtable token, or secret of a Socrata API key, that is accepted. `None` accepts any.
     pub token: Option<String>,
     /// The scopes of Airtable that the token lacks.
     pub lacks: Vec<&'static str>,
-    /// The only app token of Socrata that is taken; `None` takes any.
+    /// The only Socrata app token that is accepted. `None` accepts any.
     pub app_token: Option<String>,
-    /// How many reads of a dataset after each write give the rows from before it.
+    /// How many reads of a dataset after each write still return the rows as they were before the write.
     pub stale_reads: u64,
-    /// Whether those reads say that they are stale, or leave that to `replication.json`.
+    /// Whether a stale read says so in its headers. If not, only `replication.json` shows the lag.
     pub has_lag_headers: bool,
-    /// How many reads of a new dataset answer 503.
+    /// How many reads of a new dataset fail with status 503.
     pub unavailable_reads: u64,
-    /// For how many calls on a dataset its addresses wait for their coordinates.
+    /// How many calls on a dataset go by before a newly written address gets its coordinates.
     pub geocoding_calls: u64,
-    /// How long each call takes. The work is done halfway, and calls overlap freely.
+    /// How long each call takes. Its work is done halfway through that time, and calls overlap freely.
     pub latency: Duration,
     /// Calls allowed in any one second; `None` is no limit.
     pub rate_limit: Option<usize>,
@@ -99,6 +99,7 @@ pub struct Sandbox {
     task: tokio::task::JoinHandle<()>,
 }
 
+/// The state that the server's tasks and the [`Sandbox`] handle share.
 struct Shared {
     options: Options,
     gate: Mutex<Gate>,
@@ -108,14 +109,14 @@ struct Shared {
 impl Sandbox {
     /// Serves the base on the current Tokio runtime.
     pub async fn start(seed: &Seed, options: Options) -> Result<Self> {
-        let unbound = |cause| {
+        let cannot_listen = |cause| {
             Error::new(format!("the sandbox cannot listen on port {}: {cause}", options.port))
                 .hint("choose another with `--port`")
         };
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
             .await
-            .map_err(unbound)?;
-        let address = listener.local_addr().map_err(unbound)?;
+            .map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
         let mut base = seed.empty_base(&format!("http://{address}"))?;
         let store = Store::open(options.state.as_deref(), &mut base, seed)?;
         let shared =
@@ -138,15 +139,18 @@ impl Sandbox {
         lock(&self.shared.gate).calls.clone()
     }
 
+    /// Makes future calls go wrong as `fault` describes.
     pub fn inject(&self, fault: Fault) {
         lock(&self.shared.gate).faults.push(fault);
     }
 
+    /// Applies the fault to every webhook of the base.
     pub fn disturb(&self, fault: FeedFault) {
         self.shared.disturb(fault);
     }
 
-    /// Does what an API call would, as a person at the table does: at once, and uncounted.
+    /// Does the work of an API call as if a person had done it in the table: it takes effect at once,
+    /// and is not counted as a call.
     pub fn act(&self, method: &str, path_and_query: &str, body: Json) -> Result<Json> {
         self.act_at(Timestamp::now(), method, path_and_query, body)
     }
@@ -164,8 +168,8 @@ impl Sandbox {
         self.shared.respond(&request).map_err(|failure| Error::new(failure.body.to_string()))
     }
 
-    /// Changes a field's `type` or `options`, as a person can and no API call. Cells follow a renamed
-    /// option, and are otherwise left as they are.
+    /// Changes a field's `type` or `options`, which a person can do but the API cannot. Cells that hold
+    /// a renamed option get its new name. All other cells are left as they are.
     pub fn redefine(&self, table: &str, field: &str, definition: &Json) -> Result<()> {
         meta::redefine(&mut lock(&self.shared.data).0, table, field, definition)
             .map_err(|failure| Error::new(failure.body.to_string()))
@@ -184,7 +188,7 @@ impl Sandbox {
         self.shared.release();
     }
 
-    /// Takes away the faults that have not yet happened.
+    /// Removes the injected faults that have not yet happened.
     pub fn heal(&self) {
         lock(&self.shared.gate).faults.clear();
     }

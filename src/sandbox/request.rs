@@ -1,4 +1,4 @@
-//! A call, apart from HTTP.
+//! A request, in a form that does not depend on the HTTP server.
 
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
@@ -13,7 +13,7 @@ pub struct Request {
     query: Vec<(String, String)>,
     /// `None` if what was sent is not JSON.
     pub json: Option<Json>,
-    /// The created time of the records that it adds.
+    /// The created time of the records that the request adds.
     pub time: Timestamp,
 }
 
@@ -24,7 +24,7 @@ impl Request {
         Self {
             method: method.to_owned(),
             segments: segments
-                .map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned())
+                .map(|segment| percent_decode_str(segment).decode_utf8_lossy().into_owned())
                 .collect(),
             query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             json,
@@ -58,6 +58,7 @@ impl Request {
         named.map(|(_, value)| value.as_str()).collect()
     }
 
+    /// Whether the request has the parameter, either plain or as `name[…]` in its query.
     pub fn mentions(&self, name: &str) -> bool {
         self.text(name).is_some()
             || self.query.iter().any(|(key, _)| key.starts_with(&format!("{name}[")))

@@ -1,4 +1,4 @@
-//! From HTTP to the base and back.
+//! The HTTP server: it admits each request, passes it to its handler, and sends the response.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,12 +51,13 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .fallback(api)
         .layer(DefaultBodyLimit::max(MAX_SOCRATA_BODY))
         .with_state(shared);
-    // Without this, small replies wait for an acknowledgement and skew every timing.
+    // Without this, small responses wait for an acknowledgement and skew every timing.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    // Serving ends only when its task is dropped: axum waits out errors of the listener.
+    // Serving ends only when its task is dropped: after an error of the listener, axum waits and tries again.
     let _ = axum::serve(listener, router).await;
 }
 
+/// Handles every call to Airtable's or Socrata's API.
 async fn api(
     State(shared): State<Arc<Shared>>,
     method: Method,
@@ -74,9 +75,9 @@ async fn api(
     } else {
         operation(&request)
     };
-    let (place, admitted) = {
+    let (call_index, admitted) = {
         let mut gate = lock(&shared.gate);
-        let place = gate.log(operation, request.json.as_ref(), url.len() + body.len());
+        let call_index = gate.log(operation, request.json.as_ref(), url.len() + body.len());
         let admitted = match (is_socrata, url.len(), body.len()) {
             (true, socrata::MAX_URL.., _) | (false, MAX_URL.., _) => {
                 Err(Failure::new(414, "URI_TOO_LONG", "The URL is too long"))
@@ -85,30 +86,31 @@ async fn api(
                 Err(Failure::new(413, "REQUEST_TOO_LARGE", "The body is too large"))
             }
             (true, ..) => {
-                socrata::admit(&headers, &shared.options).and_then(|()| gate.meet(operation, None))
+                socrata::admit(&headers, &shared.options).and_then(|()| gate.admit(operation, None))
             }
             (false, ..) if shared.options.lacks.contains(&operation.scope()) => {
                 Err(Failure::no_model())
             }
             (false, ..) => admit(&headers, &shared.options)
-                .and_then(|()| gate.meet(operation, Some(&shared.options))),
+                .and_then(|()| gate.admit(operation, Some(&shared.options))),
         };
-        (place, admitted)
+        (call_index, admitted)
     };
     let hangs_up = matches!(admitted, Ok(Some(Effect::HangUp)));
-    // A task of its own, because a server finishes its work even if the caller hangs up.
+    // The work runs in a task of its own, because a server finishes its work even if the caller hangs up.
     let work = tokio::spawn(async move {
         let delay = if let Ok(Some(Effect::Delay(millis))) = admitted { millis } else { 0 };
         let start = arrived + Duration::from_millis(delay);
         wait_until(start + shared.options.latency / 2).await;
-        let respond = admitted.and_then(|effect| shared.answer_with(request, effect));
+        let outcome = admitted.and_then(|effect| shared.respond_with_effect(request, effect));
         let (status, mut body) =
-            respond.map_or_else(|failure| (failure.status, failure.body), |body| (200, body));
+            outcome.map_or_else(|failure| (failure.status, failure.body), |body| (200, body));
         let headers = if is_socrata { socrata::take_headers(&mut body) } else { HeaderMap::new() };
         let body = serde_json::to_vec(&body).unwrap_or_default();
         {
-            let call = &mut lock(&shared.gate).calls[place];
-            (call.status, call.bytes) = (status, call.bytes + body.len());
+            let call = &mut lock(&shared.gate).calls[call_index];
+            call.status = status;
+            call.bytes += body.len();
         }
         wait_until(start + shared.options.latency).await;
         (status, headers, body)
@@ -127,14 +129,14 @@ async fn api(
 fn admit(headers: &HeaderMap, options: &Options) -> Outcome<()> {
     match headers
         .get(header::AUTHORIZATION)
-        .and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "))
+        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
     {
         Some(token) if options.token.as_deref().is_none_or(|only| only == token) => Ok(()),
         _ => Err(Failure::new(401, "AUTHENTICATION_REQUIRED", "Authentication required")),
     }
 }
 
-/// Even a sleep that is already over waits for the timer's next millisecond.
+/// Does not sleep if `due` has passed, because even such a sleep would wait for the timer's next millisecond.
 async fn wait_until(due: Instant) {
     if due > Instant::now() {
         sleep_until(due).await;
@@ -143,8 +145,8 @@ async fn wait_until(due: Instant) {
 
 fn operation(request: &Request) -> Operation {
     let last = request.segments.get(4).map_or("", String::as_str);
-    let [is_meta, is_webhook] =
-        ["meta", "bases"].map(|name| request.segments.get(1).is_some_and(|it| it == name));
+    let [is_meta, is_webhook] = ["meta", "bases"]
+        .map(|name| request.segments.get(1).is_some_and(|segment| segment == name));
     match request.method.as_str() {
         "GET" if is_meta => Operation::Schema,
         _ if is_meta => Operation::Define,
@@ -153,7 +155,9 @@ fn operation(request: &Request) -> Operation {
         "POST" if last == "uploadAttachment" => Operation::Upload,
         "GET" if last == "comments" => Operation::ReadComments,
         _ if last == "comments" => Operation::Comment,
-        "POST" if request.segments.get(3).is_none_or(|it| it != "listRecords") => Operation::Create,
+        "POST" if request.segments.get(3).is_none_or(|segment| segment != "listRecords") => {
+            Operation::Create
+        }
         "PATCH" | "PUT" => Operation::Update,
         "DELETE" => Operation::Delete,
         _ => Operation::Read,
@@ -161,14 +165,17 @@ fn operation(request: &Request) -> Operation {
 }
 
 impl Shared {
-    /// Nobody is left to hear the answers.
+    /// Does the work of the requests that were held back, and fetches the slow files.
     pub(super) fn release(&self) {
         let held = std::mem::take(&mut lock(&self.gate).held);
-        held.iter().for_each(|request| drop(self.respond(request)));
+        for request in &held {
+            // The caller has already had a 504, so the response goes nowhere.
+            let _ = self.respond(request);
+        }
         super::files::fetch_slow(&mut lock(&self.data).0);
     }
 
-    fn answer_with(&self, mut request: Request, effect: Option<Effect>) -> Outcome {
+    fn respond_with_effect(&self, mut request: Request, effect: Option<Effect>) -> Outcome {
         match effect {
             Some(Effect::Hold) => {
                 lock(&self.gate).held.push(request);
@@ -206,15 +213,15 @@ impl Shared {
             if socrata::serves(request) {
                 return socrata::route(&mut base.documents, request, &self.options);
             }
-            let respond = route(base, request, self.options.max_creates);
+            let outcome = route(base, request, self.options.max_creates);
             webhooks::publish(base);
-            respond
+            outcome
         })
     }
 
     pub(super) fn disturb(&self, fault: FeedFault) {
         let (base, store) = &mut *lock(&self.data);
-        // A store that cannot be written fails the next call too.
+        // The error can be ignored: if the store cannot be written, the next call fails too.
         _ = store.transact(base, |base| {
             webhooks::disturb(base, fault);
             Ok(())
@@ -247,7 +254,9 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Outcome {
     match (method, rest) {
         ("GET", []) => list::list(&base.tables[table], request),
         ("POST", ["listRecords"]) => {
-            request.body().and_then(|_| list::list(&base.tables[table], request))
+            // Refuses a body that is not JSON.
+            request.body()?;
+            list::list(&base.tables[table], request)
         }
         ("POST", []) => write::create(base, table, request, max_creates),
         ("PATCH" | "PUT", []) => write::update(base, table, request),
@@ -259,12 +268,12 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Outcome {
     }
 }
 
-/// Airtable finds the record in any table of the base, whichever the path names.
+/// Airtable finds the record in any table of the base, whichever table the path names.
 fn one_record(base: &mut Base, id: &str, request: &Request) -> Outcome {
     if base.deleted.contains(id) {
         return Err(Failure::new(404, "MODEL_ID_NOT_FOUND", "Record not found"));
     }
-    let table = base.holder(id).ok_or_else(Failure::no_model)?;
+    let table = base.table_of(id).ok_or_else(Failure::no_model)?;
     match request.method.as_str() {
         "GET" => {
             let by_id = request.text("returnFieldsByFieldId").as_deref() == Some("true");

@@ -70,6 +70,7 @@ impl Seed {
         serde_json::from_value(base).map_err(|cause| invalid(&cause))
     }
 
+    /// The base with its tables and fields, but no records.
     pub(super) fn empty_base(&self, origin: &str) -> Result<Base> {
         let tables = self.tables.iter().map(|table| table.build(origin)).collect::<Result<_>>()?;
         let mut base = Base {
@@ -87,8 +88,8 @@ impl Seed {
         Ok(base)
     }
 
-    /// Records are checked as an API call's are. They come first and their cells after, so that
-    /// a link can point forwards.
+    /// Adds the seed's records and datasets, with the same checks as an API call. Every record is
+    /// created before any cell is stored, so that a link can point to a later record.
     pub(super) fn fill(&self, base: &mut Base) -> Result<()> {
         let mut rows = Vec::new();
         for (index, table) in self.tables.iter().enumerate() {
@@ -105,10 +106,11 @@ impl Seed {
             write::store(base, index, &id, cells);
             files::fetch(base, index, &id);
         }
-        self.datasets
-            .iter()
-            .try_for_each(|it| socrata::seed(&mut base.documents, it))
-            .map_err(|failure| invalid(&failure.body["message"]))
+        for dataset in &self.datasets {
+            socrata::seed(&mut base.documents, dataset)
+                .map_err(|failure| invalid(&failure.body["message"]))?;
+        }
+        Ok(())
     }
 }
 
@@ -145,10 +147,9 @@ impl SeedTable {
             let text = fields[index].options["formula"].as_str();
             // Only stored fields and earlier formulas can be named, so there is never a cycle.
             let formula = text.map(|text| parse(text, &fields)).transpose()?;
-            if formula
-                .as_ref()
-                .is_some_and(|it| it.reads(&|at| at >= index && fields[at].kind == "formula"))
-            {
+            let is_this_or_later_formula =
+                |other: usize| other >= index && fields[other].kind == "formula";
+            if formula.as_ref().is_some_and(|formula| formula.reads(&is_this_or_later_formula)) {
                 return Err(invalid(&format!(
                     "formula {} names itself or a later formula",
                     fields[index].name

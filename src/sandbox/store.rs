@@ -19,7 +19,7 @@ const SETUP: &str = "PRAGMA synchronous = OFF;
 
 pub struct Store {
     db: Option<Connection>,
-    /// Changes when another process has written.
+    /// SQLite's `data_version` at the last refresh. It changes when another process has written.
     version: Option<i64>,
 }
 
@@ -55,11 +55,12 @@ impl Store {
         work: impl FnOnce(&mut Base) -> Outcome<T>,
     ) -> Outcome<T> {
         self.run("BEGIN IMMEDIATE")?;
-        let respond = self.refresh(base).map_err(Into::into).and_then(|()| work(base));
+        let outcome = self.refresh(base).map_err(Into::into).and_then(|()| work(base));
         self.commit(base)?;
-        respond
+        outcome
     }
 
+    /// Reloads `base` from the file, unless no other process has written since the last refresh.
     pub fn refresh(&mut self, base: &mut Base) -> Result<()> {
         let Some(db) = &self.db else { return Ok(()) };
         let version =
@@ -73,8 +74,8 @@ impl Store {
         for row in
             documents.query_map([], |row| <(String, String)>::try_from(row)).map_err(failure)?
         {
-            let (path, paper) = row.map_err(failure)?;
-            base.documents.all.insert(path, serde_json::from_str(&paper).map_err(failure)?);
+            let (path, document) = row.map_err(failure)?;
+            base.documents.all.insert(path, serde_json::from_str(&document).map_err(failure)?);
         }
         super::meta::catch_up(base)?;
         for table in &mut base.tables {
@@ -108,19 +109,19 @@ impl Store {
     }
 
     fn commit(&self, base: &mut Base) -> Result<()> {
-        let (dirty, documents) =
-            (std::mem::take(&mut base.dirty), std::mem::take(&mut base.documents.dirty));
+        let dirty_records = std::mem::take(&mut base.dirty);
+        let dirty_documents = std::mem::take(&mut base.documents.dirty);
         let Some(db) = &self.db else { return Ok(()) };
-        for path in documents {
+        for path in dirty_documents {
             let saved = match base.documents.get(&path) {
-                Some(paper) => {
-                    db.execute("REPLACE INTO papers VALUES (?, ?)", [path, paper.to_string()])
+                Some(document) => {
+                    db.execute("REPLACE INTO papers VALUES (?, ?)", [path, document.to_string()])
                 }
                 None => db.execute("DELETE FROM papers WHERE path = ?", [path]),
             };
             saved.map_err(failure)?;
         }
-        for (table, id) in dirty {
+        for (table, id) in dirty_records {
             let table = &base.tables[table];
             let saved = match table
                 .records

@@ -1,4 +1,7 @@
-//! Webhooks with no URL, as change feeds, and what can go wrong with them.
+//! Webhooks, which a client polls as change feeds, and what can go wrong with them.
+//!
+//! A webhook is the document `hook/ID`, and its payloads are `payload/ID/CURSOR`. While the feed lags,
+//! payloads wait under `late/`, and the document `lag` counts them.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +15,11 @@ use super::ids::random_id;
 use super::request::Request;
 
 const MAX_HOOKS: usize = 10;
-const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Stands in for the week after which Airtable drops a payload.
+const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Airtable drops a payload after a week. The sandbox keeps this many for each webhook instead.
 const KEPT_PAYLOADS: u64 = 10_000;
 
-/// Something to happen to every webhook of the base.
+/// A fault that affects every webhook of the base.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FeedFault {
@@ -25,9 +28,9 @@ pub enum FeedFault {
     CatchUp,
     /// The payloads so far are dropped, as after a week.
     Gap,
-    /// They still answer a poll, and report nothing more.
+    /// The webhooks still respond to a poll, but report no more changes.
     Expire,
-    /// They report an error.
+    /// The webhooks report an error.
     Break,
     Delete,
 }
@@ -41,8 +44,8 @@ impl Base {
     }
 
     pub fn report_cell(&mut self, table: usize, record: &str, field: &str) {
-        self.report(table, |news| {
-            _ = news.changed.entry(record.to_owned()).or_default().insert(field.to_owned())
+        self.report(table, |changes| {
+            changes.changed.entry(record.to_owned()).or_default().insert(field.to_owned());
         });
     }
 }
@@ -65,11 +68,12 @@ fn save(base: &mut Base, hook: Json) {
 }
 
 fn in_a_week() -> Json {
-    format!("{:.3}", Timestamp::now() + LIFE).into()
+    format!("{:.3}", Timestamp::now() + LIFETIME).into()
 }
 
+/// `rest` is the path below the base's `webhooks`.
 pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
-    let found =
+    let find_hook =
         |id| base.documents.get(&format!("hook/{id}")).cloned().ok_or_else(Failure::no_route);
     match (request.method.as_str(), rest) {
         ("GET", []) => {
@@ -81,11 +85,15 @@ pub fn route(base: &mut Base, rest: &[&str], request: &Request) -> Outcome {
             Ok(json!({ "webhooks": hooks(base).map(show).collect::<Json>() }))
         }
         ("POST", []) => create(base, request.body()?),
-        ("GET", [id, "payloads"]) => found(id).map(|hook| poll(base, hook, request)),
-        ("DELETE", [id]) => found(id).map(|hook| {
+        ("GET", [id, "payloads"]) => {
+            let hook = find_hook(id)?;
+            Ok(poll(base, hook, request))
+        }
+        ("DELETE", [id]) => {
+            let hook = find_hook(id)?;
             remove(base, &hook);
-            json!({})
-        }),
+            Ok(json!({}))
+        }
         _ => Err(Failure::no_route()),
     }
 }
@@ -97,7 +105,8 @@ fn create(base: &mut Base, body: &Json) -> Outcome {
     if hooks(base).count() >= MAX_HOOKS {
         return Err(Failure::invalid("TOO_MANY_WEBHOOKS", "The base has all of its webhooks"));
     }
-    let (id, expires) = (random_id("ach"), in_a_week());
+    let id = random_id("ach");
+    let expires = in_a_week();
     let hook = json!({
         "id": id, "isHookEnabled": true, "cursorForNextPayload": 1, "expirationTime": expires,
         "notificationUrl": body["notificationUrl"], "specification": body["specification"],
@@ -111,17 +120,18 @@ fn remove(base: &mut Base, hook: &Json) {
     base.documents.take(&format!("payload/{}/", id_of(hook)));
 }
 
-/// A cursor of payloads that were dropped gets the oldest that are left.
+/// Returns a page of payloads, and extends the life of a webhook that is still alive. If the payload at
+/// the cursor was dropped, the page starts at the oldest payload that is left.
 fn poll(base: &mut Base, mut hook: Json, request: &Request) -> Json {
     let number = |name| request.text(name).and_then(|text| text.parse::<u64>().ok());
-    let (folder, from) =
-        (format!("payload/{}/", id_of(&hook)), format!("{:012}", number("cursor").unwrap_or(1)));
-    let reply = {
+    let folder = format!("payload/{}/", id_of(&hook));
+    let from = format!("{:012}", number("cursor").unwrap_or(1));
+    let response = {
         let mut rest = base.documents.under(&folder, &from);
         let payloads: Vec<&Json> = rest
             .by_ref()
             .take(number("limit").unwrap_or(50).min(50) as usize)
-            .map(|it| it.1)
+            .map(|(_, payload)| payload)
             .collect();
         let next = rest.next().and_then(|(path, _)| path[folder.len()..].parse::<u64>().ok());
         let cursor = next.or(hook["cursorForNextPayload"].as_u64());
@@ -131,50 +141,54 @@ fn poll(base: &mut Base, mut hook: Json, request: &Request) -> Json {
         hook["expirationTime"] = in_a_week();
         save(base, hook);
     }
-    reply
+    response
 }
 
-/// Turns what a call has changed into a payload. Cells are in the REST API's form, unlike Airtable's.
+/// Turns what a call has changed into a payload. Its cells are in the REST API's form, although
+/// Airtable's own payloads use another form.
 pub fn publish(base: &mut Base) {
-    let news = std::mem::take(&mut base.changes);
-    let table = |(index, news): (usize, TableChanges)| {
+    let by_table = std::mem::take(&mut base.changes);
+    let table = |(index, changes): (usize, TableChanges)| {
         let table = &base.tables[index];
         let cells = |id: &String, fields: &BTreeSet<String>| -> Map<String, Json> {
-            let cell =
-                |field: &String| table.records.get(id).and_then(|it| it.cells.get(field)).cloned();
+            let cell = |field: &String| {
+                table.records.get(id).and_then(|record| record.cells.get(field)).cloned()
+            };
             fields.iter().map(|field| (field.clone(), cell(field).unwrap_or_default())).collect()
         };
-        let mut changes = json!({});
-        for id in &news.created {
-            let cells = news.changed.get(id).map(|fields| cells(id, fields)).unwrap_or_default();
-            changes["createdRecordsById"][id] = json!({ "cellValuesByFieldId": cells });
+        let mut entry = json!({});
+        for id in &changes.created {
+            let cells = changes.changed.get(id).map(|fields| cells(id, fields)).unwrap_or_default();
+            entry["createdRecordsById"][id] = json!({ "cellValuesByFieldId": cells });
         }
-        for (id, fields) in news
+        for (id, fields) in changes
             .changed
             .iter()
-            .filter(|(id, _)| !news.created.contains(*id) && !news.destroyed.contains(id))
+            .filter(|(id, _)| !changes.created.contains(*id) && !changes.destroyed.contains(id))
         {
-            changes["changedRecordsById"][id] =
+            entry["changedRecordsById"][id] =
                 json!({ "current": { "cellValuesByFieldId": cells(id, fields) } });
         }
-        for field in news.fields.iter().filter_map(|id| table.field(id).ok()) {
-            changes["changedFieldsById"][&field.id] = json!({ "current": { "name": field.name } });
+        for field in changes.fields.iter().filter_map(|id| table.field(id).ok()) {
+            entry["changedFieldsById"][&field.id] = json!({ "current": { "name": field.name } });
         }
-        if !news.destroyed.is_empty() {
-            changes["destroyedRecordIds"] = news.destroyed.into();
+        if !changes.destroyed.is_empty() {
+            entry["destroyedRecordIds"] = changes.destroyed.into();
         }
-        (table.id.clone(), changes)
+        (table.id.clone(), entry)
     };
-    let tables: Map<String, Json> = news.into_iter().map(table).collect();
+    let tables: Map<String, Json> = by_table.into_iter().map(table).collect();
     if !tables.is_empty() {
         deliver(base, json!({ "changedTablesById": tables }));
     }
 }
 
+/// Gives the payload to every live webhook or, while the feed lags, keeps it for later.
 fn deliver(base: &mut Base, mut payload: Json) {
-    if let Some(held) = base.documents.get("lag").and_then(Json::as_u64) {
-        base.documents.set(format!("late/{held:012}"), payload);
-        return base.documents.set("lag".to_owned(), (held + 1).into());
+    if let Some(late_count) = base.documents.get("lag").and_then(Json::as_u64) {
+        base.documents.set(format!("late/{late_count:012}"), payload);
+        base.documents.set("lag".to_owned(), (late_count + 1).into());
+        return;
     }
     payload["timestamp"] = format!("{:.3}", Timestamp::now()).into();
     payload["payloadFormat"] = "v0".into();
@@ -182,7 +196,9 @@ fn deliver(base: &mut Base, mut payload: Json) {
         let cursor = hook["cursorForNextPayload"].as_u64().unwrap_or(1);
         let path = |cursor: u64| format!("payload/{}/{cursor:012}", id_of(&hook));
         base.documents.set(path(cursor), payload.clone());
-        cursor.checked_sub(KEPT_PAYLOADS).map(|old| base.documents.remove(&path(old)));
+        if let Some(old) = cursor.checked_sub(KEPT_PAYLOADS) {
+            base.documents.remove(&path(old));
+        }
         hook["cursorForNextPayload"] = (cursor + 1).into();
         save(base, hook);
     }
@@ -195,14 +211,22 @@ pub fn disturb(base: &mut Base, fault: FeedFault) {
         FeedFault::Lag => base.documents.set("lag".to_owned(), 0.into()),
         FeedFault::CatchUp => {
             base.documents.remove("lag");
-            base.documents.take("late/").into_iter().for_each(|payload| deliver(base, payload));
+            for payload in base.documents.take("late/") {
+                deliver(base, payload);
+            }
         }
-        FeedFault::Gap => drop(base.documents.take("payload/")),
-        FeedFault::Delete => all(base).iter().for_each(|hook| remove(base, hook)),
+        FeedFault::Gap => {
+            base.documents.take("payload/");
+        }
+        FeedFault::Delete => {
+            for hook in all(base) {
+                remove(base, &hook);
+            }
+        }
         FeedFault::Break => deliver(base, json!({ "error": true, "code": "INTERNAL_ERROR" })),
         FeedFault::Expire => {
             for mut hook in all(base) {
-                hook["expirationTime"] = format!("{:.3}", Timestamp::now() - LIFE / 7).into();
+                hook["expirationTime"] = format!("{:.3}", Timestamp::now() - LIFETIME / 7).into();
                 save(base, hook);
             }
         }

@@ -1,4 +1,4 @@
-//! Creates, updates, upserts and deletes. A call is checked whole before any of it is stored.
+//! Creates, updates, upserts and deletes. All of a call's records are checked before any is stored.
 
 use std::collections::HashSet;
 
@@ -15,10 +15,10 @@ const MAX_RECORDS: usize = 10;
 /// A record to write: its id, unless it is new, and its cells.
 type Write = (Option<String>, Checked);
 
-pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> Outcome {
+pub fn create(base: &mut Base, table: usize, request: &Request, max_records: usize) -> Outcome {
     let body = request.body()?;
     let is_single = body.get("records").is_none();
-    let items = if is_single { std::slice::from_ref(body) } else { items(body, most)? };
+    let items = if is_single { std::slice::from_ref(body) } else { items(body, max_records)? };
     let write = |item: &Json| match item.get("id") {
         Some(_) => {
             Err(Failure::invalid("INVALID_RECORDS", "A record to create must not have an id"))
@@ -26,8 +26,8 @@ pub fn create(base: &mut Base, table: usize, request: &Request, most: usize) -> 
         None => Ok((None, checked(base, table, None, item, request)?)),
     };
     let writes = items.iter().map(write).collect::<Outcome<_>>()?;
-    let mut reply = commit(base, table, writes, request);
-    Ok(if is_single { reply["records"][0].take() } else { reply })
+    let mut response = commit(base, table, writes, request);
+    Ok(if is_single { response["records"][0].take() } else { response })
 }
 
 pub fn update(base: &mut Base, table: usize, request: &Request) -> Outcome {
@@ -58,16 +58,16 @@ pub fn update(base: &mut Base, table: usize, request: &Request) -> Outcome {
         }
         writes.push((id, cells));
     }
-    let mut reply = commit(base, table, writes, request);
+    let mut response = commit(base, table, writes, request);
     if merge_on.is_some() {
         let all =
-            reply["records"].as_array().into_iter().flatten().map(|record| record["id"].clone());
+            response["records"].as_array().into_iter().flatten().map(|record| record["id"].clone());
         let (updated, created): (Vec<Json>, Vec<Json>) =
             all.partition(|id| id.as_str().is_some_and(|id| ids.contains(id)));
-        reply["updatedRecords"] = updated.into();
-        reply["createdRecords"] = created.into();
+        response["updatedRecords"] = updated.into();
+        response["createdRecords"] = created.into();
     }
-    Ok(reply)
+    Ok(response)
 }
 
 pub fn update_one(base: &mut Base, table: usize, id: &str, request: &Request) -> Outcome {
@@ -78,7 +78,7 @@ pub fn update_one(base: &mut Base, table: usize, id: &str, request: &Request) ->
 pub fn delete(base: &mut Base, table: usize, request: &Request) -> Outcome {
     let ids = request.list("records");
     if !(1..=MAX_RECORDS).contains(&ids.len()) {
-        return Err(miscounted(MAX_RECORDS));
+        return Err(wrong_record_count(MAX_RECORDS));
     }
     if let Some(id) = ids.iter().find(|id| !base.tables[table].records.contains_key(**id)) {
         return Err(Failure::new(
@@ -91,24 +91,28 @@ pub fn delete(base: &mut Base, table: usize, request: &Request) -> Outcome {
 }
 
 pub fn delete_one(base: &mut Base, table: usize, id: &str) -> Json {
-    let news = std::mem::take(&mut base.changes);
+    let earlier_changes = std::mem::take(&mut base.changes);
     let cleared =
         base.tables[table].fields.iter().map(|field| (field.id.clone(), Json::Null)).collect();
     store(base, table, id, cleared);
     for (other, holder, field) in base.one_way_links().remove(id).unwrap_or_default() {
         set_link(base, other, &holder, &field, id, false);
     }
-    // Whether Airtable reports the links that go with a record is not known, so the sandbox does not.
-    base.changes = news;
-    base.report(table, |news| news.destroyed.push(id.to_owned()));
+    // It is not known whether Airtable's feed reports the links that are removed along with a record,
+    // so the sandbox discards those changes.
+    base.changes = earlier_changes;
+    base.report(table, |changes| changes.destroyed.push(id.to_owned()));
     base.tables[table].records.remove(id);
     base.deleted.insert(id.to_owned());
     json!({ "deleted": true, "id": id })
 }
 
+/// Adds a record with no cells.
 pub fn insert(base: &mut Base, table: usize, id: String, time: jiff::Timestamp) {
     base.dirty.insert((table, id.clone()));
-    base.report(table, |news| _ = news.created.insert(id.clone()));
+    base.report(table, |changes| {
+        changes.created.insert(id.clone());
+    });
     let table = &mut base.tables[table];
     table.last_number += 1;
     let created = format!("{time:.0}").replace('Z', ".000Z");
@@ -133,10 +137,12 @@ pub fn store(base: &mut Base, table: usize, id: &str, cells: Checked) {
         if let Some(select) = base.tables[table]
             .fields
             .iter_mut()
-            .find(|it| it.id == field && it.kind.contains("Select"))
+            .find(|candidate| candidate.id == field && candidate.kind.contains("Select"))
         {
             let names = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-            names.iter().filter_map(Json::as_str).for_each(|name| select.add_option(name));
+            for name in names.iter().filter_map(Json::as_str) {
+                select.add_option(name);
+            }
         }
         if value.is_array() {
             base.one_way = None;
@@ -163,12 +169,15 @@ pub fn store(base: &mut Base, table: usize, id: &str, cells: Checked) {
     }
 }
 
+/// Adds or removes the link to the record `to` in a cell of the record `holder`.
 fn set_link(base: &mut Base, table: usize, holder: &str, field: &str, to: &str, is_linked: bool) {
     let Some(record) = base.tables[table].records.get_mut(holder) else { return };
     let Some(ids) = record.cells.entry(field).or_insert(json!([])).as_array_mut() else { return };
     match ids.iter().position(|id| id == to) {
         None if is_linked => ids.push(to.into()),
-        Some(at) if !is_linked => drop(ids.remove(at)),
+        Some(index) if !is_linked => {
+            ids.remove(index);
+        }
         _ => {}
     }
     if ids.is_empty() {
@@ -186,18 +195,20 @@ fn links(cell: Option<&Json>) -> Vec<String> {
         .collect()
 }
 
-fn items(body: &Json, most: usize) -> Outcome<&[Json]> {
-    let items = body["records"].as_array().filter(|items| (1..=most).contains(&items.len()));
-    items.map(Vec::as_slice).ok_or_else(|| miscounted(most))
+/// The body's `records`, of which there must be 1 to `max_records`.
+fn items(body: &Json, max_records: usize) -> Outcome<&[Json]> {
+    let items = body["records"].as_array().filter(|items| (1..=max_records).contains(&items.len()));
+    items.map(Vec::as_slice).ok_or_else(|| wrong_record_count(max_records))
 }
 
-fn miscounted(most: usize) -> Failure {
+fn wrong_record_count(max_records: usize) -> Failure {
     Failure::invalid(
         "INVALID_RECORDS",
-        format!("You must provide an array of 1 to a maximum of {most} records."),
+        format!("You must provide an array of 1 to a maximum of {max_records} records."),
     )
 }
 
+/// The checked cells of one record of the request. A PUT also clears every field that it does not send.
 fn checked(
     base: &Base,
     table: usize,
@@ -219,10 +230,11 @@ fn checked(
     Ok(cells)
 }
 
+/// The ids of the fields by which an upsert matches records.
 fn merge_fields(base: &Base, table: usize, upsert: &Json) -> Outcome<Vec<String>> {
     const MERGEABLE: [&str; 6] =
         ["number", "singleLineText", "multilineText", "singleSelect", "multipleSelects", "date"];
-    let unfit = || {
+    let invalid_value = || {
         Failure::bad_request(
             "`fieldsToMergeOn` must name 1 to 3 fields of a type that can be merged on",
         )
@@ -230,14 +242,15 @@ fn merge_fields(base: &Base, table: usize, upsert: &Json) -> Outcome<Vec<String>
     let names = upsert["fieldsToMergeOn"]
         .as_array()
         .filter(|names| (1..=3).contains(&names.len()))
-        .ok_or_else(unfit)?;
+        .ok_or_else(invalid_value)?;
     let id = |name: &Json| {
         let field = base.tables[table].field(name.as_str().unwrap_or_default())?;
-        MERGEABLE.contains(&field.kind.as_str()).then(|| field.id.clone()).ok_or_else(unfit)
+        MERGEABLE.contains(&field.kind.as_str()).then(|| field.id.clone()).ok_or_else(invalid_value)
     };
     names.iter().map(id).collect()
 }
 
+/// The id of the record that has the same values as `cells` in `fields`, if any. Several matches are an error.
 fn only_match(
     base: &Base,
     table: usize,
@@ -264,6 +277,7 @@ fn only_match(
     }
 }
 
+/// Stores the checked writes, and returns the response that lists their records.
 fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) -> Json {
     let mut ids = Vec::new();
     for (id, cells) in writes {
@@ -275,12 +289,14 @@ fn commit(base: &mut Base, table: usize, writes: Vec<Write>, request: &Request) 
         store(base, table, &id, cells);
         ids.push(id);
     }
-    // In the query string this option is ignored, as by Airtable.
+    // Like Airtable, the sandbox ignores this option if it is in the query string.
     let by_id = request.body().is_ok_and(|body| body["returnFieldsByFieldId"] == true);
     let records = ids.iter().filter_map(|id| base.tables[table].records.get(id));
     let records: Json =
         records.map(|record| base.tables[table].show(record, None, by_id)).collect();
-    // The reply echoes the URLs of new files, which are fetched only afterwards.
-    ids.iter().for_each(|id| super::files::fetch(base, table, id));
+    // The response echoes the URLs of new files, which are fetched only afterwards.
+    for id in &ids {
+        super::files::fetch(base, table, id);
+    }
     json!({ "records": records })
 }

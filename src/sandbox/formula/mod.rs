@@ -25,7 +25,7 @@ pub enum Formula {
     /// By its index in the table.
     Field(usize),
     Compare(Box<Formula>, &'static str, Box<Formula>),
-    /// A long `OR` of text tests on one expression, done as one look-up.
+    /// A long `OR` of text tests on one expression, evaluated with one search of a set.
     AnyOf(Box<Formula>, HashSet<String>),
     Matches(Box<Formula>, Pattern),
     Call(&'static str, Vec<Formula>),
@@ -40,6 +40,7 @@ impl PartialEq for Pattern {
     }
 }
 
+/// The value of an expression. True and false are the numbers 1 and 0.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Term {
     Blank,
@@ -47,7 +48,7 @@ pub enum Term {
     Text(String),
 }
 
-/// `#ERROR!`, which spreads upwards and drops the record from a filter.
+/// `#ERROR!`, which makes every enclosing expression fail, and drops the record from a filter.
 struct Failed;
 
 impl Formula {
@@ -68,21 +69,21 @@ impl Formula {
         }
     }
 
-    /// The only ids that can pass, in order, if it is a list of them.
+    /// If the formula only compares `RECORD_ID()` with a list of ids, returns those ids in order.
     pub fn ids(&self) -> Option<BTreeSet<&str>> {
         let Self::AnyOf(subject, ids) = self else { return None };
         matches!(**subject, Self::Call("RECORD_ID", _))
             .then(|| ids.iter().map(String::as_str).collect())
     }
 
-    /// Whether it names a field whose index passes `test`.
+    /// Whether the formula names a field whose index passes `test`.
     pub fn reads(&self, test: &dyn Fn(usize) -> bool) -> bool {
         match self {
             Self::Constant(_) => false,
             Self::Field(index) => test(*index),
             Self::Compare(left, _, right) => left.reads(test) || right.reads(test),
             Self::AnyOf(subject, _) | Self::Matches(subject, _) => subject.reads(test),
-            Self::Call(_, arguments) => arguments.iter().any(|it| it.reads(test)),
+            Self::Call(_, arguments) => arguments.iter().any(|argument| argument.reads(test)),
         }
     }
 
@@ -109,7 +110,7 @@ impl Formula {
             Self::Call(name, arguments) => {
                 let terms = arguments
                     .iter()
-                    .map(|it| it.evaluate(record))
+                    .map(|argument| argument.evaluate(record))
                     .collect::<Result<Vec<_>, _>>()?;
                 call(name, &terms)?
             }
@@ -128,18 +129,20 @@ fn call(name: &str, terms: &[Term]) -> Result<Term, Failed> {
         ("LOWER", [Term::Text(text)]) => Term::Text(text.to_lowercase()),
         ("TRIM", [Term::Text(text)]) => Term::Text(text.trim().to_owned()),
         ("DATESTR", [Term::Text(date)]) => Term::Text(date.chars().take(10).collect()),
-        ("IS_AFTER", [a, b]) => Term::truth(a.second()? > b.second()?),
+        ("IS_AFTER", [a, b]) => Term::truth(a.unix_seconds()? > b.unix_seconds()?),
         ("IS_SAME", [a, b, Term::Text(unit)]) if unit == "second" => {
-            Term::truth(a.second()? == b.second()?)
+            Term::truth(a.unix_seconds()? == b.unix_seconds()?)
         }
         ("FIND", [needle, haystack]) => {
             let haystack = haystack.text();
             Term::Number(
-                haystack.find(&needle.text()).map_or(0, |at| haystack[..at].chars().count() + 1)
+                haystack
+                    .find(&needle.text())
+                    .map_or(0, |index| haystack[..index].chars().count() + 1)
                     as f64,
             )
         }
-        // Among them a text function on a number.
+        // Arguments that the function does not take, such as a number for a text function.
         _ => return Err(Failed),
     })
 }
@@ -149,7 +152,8 @@ impl Term {
         Self::Number(f64::from(u8::from(truth)))
     }
 
-    fn second(&self) -> Result<i64, Failed> {
+    /// Reads the term as a time, in seconds since the Unix epoch.
+    fn unix_seconds(&self) -> Result<i64, Failed> {
         self.text().parse::<jiff::Timestamp>().map(|time| time.as_second()).map_err(|_| Failed)
     }
 

@@ -1,4 +1,4 @@
-//! Formula text to a tree.
+//! Parses the text of a formula into a tree.
 
 use super::{FindField, Formula, Pattern, Term, call};
 
@@ -20,7 +20,7 @@ const FUNCTIONS: [&str; 16] = [
     "DATESTR",
     "FIND",
 ];
-/// The longest that Airtable is known to take.
+/// The longest formula that Airtable is known to accept, in characters.
 const MAX_LENGTH: usize = 17_000;
 const MAX_DEPTH: usize = 50;
 
@@ -49,7 +49,7 @@ impl<'a> Parser<'a> {
         }
         let mut formula = self.concatenation()?;
         if let Some(operator) =
-            ["!=", "<=", ">=", "=", "<", ">"].into_iter().find(|it| self.eat(it))
+            ["!=", "<=", ">=", "=", "<", ">"].into_iter().find(|operator| self.eat(operator))
         {
             formula = Formula::Compare(formula.into(), operator, self.concatenation()?.into());
         }
@@ -75,21 +75,22 @@ impl<'a> Parser<'a> {
             return self.expect(")").map(|()| inner);
         }
         if self.eat("{") {
-            let name = self.take_while(|it| it != '}');
+            let name = self.take_while(|letter| letter != '}');
             self.expect("}")?;
             return self.field(name);
         }
         if let Some(quote) = ['"', '\''].into_iter().find(|quote| self.eat(&quote.to_string())) {
             return self.literal(quote);
         }
-        if self.rest.starts_with(|it: char| it.is_ascii_digit() || it == '-') {
-            let number =
-                self.take_while(|it| it.is_ascii_digit() || it == '-' || it == '.').parse();
+        if self.rest.starts_with(|letter: char| letter.is_ascii_digit() || letter == '-') {
+            let number = self
+                .take_while(|letter| letter.is_ascii_digit() || letter == '-' || letter == '.')
+                .parse();
             return number
-                .map(|it| Formula::Constant(Term::Number(it)))
+                .map(|number| Formula::Constant(Term::Number(number)))
                 .map_err(|_| self.unexpected());
         }
-        match self.take_while(|it| it.is_alphanumeric() || it == '_') {
+        match self.take_while(|letter| letter.is_alphanumeric() || letter == '_') {
             "" => Err(self.unexpected()),
             name if self.eat("(") => self.call(name),
             name => self.field(name),
@@ -121,7 +122,8 @@ impl<'a> Parser<'a> {
     }
 
     fn literal(&mut self, quote: char) -> Parsed {
-        let (mut text, mut letters) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut letters = self.rest.chars();
         loop {
             match letters.next().ok_or("a text is not closed")? {
                 '\\' => text.extend(letters.next()),
@@ -141,14 +143,17 @@ impl<'a> Parser<'a> {
 
     fn take_while(&mut self, test: impl Fn(char) -> bool) -> &'a str {
         let (taken, rest) =
-            self.rest.split_at(self.rest.find(|it| !test(it)).unwrap_or(self.rest.len()));
+            self.rest.split_at(self.rest.find(|letter| !test(letter)).unwrap_or(self.rest.len()));
         self.rest = rest;
         taken
     }
 
+    /// Skips whitespace, and then takes `token` if it comes next. Returns whether it did.
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expect(&mut self, token: &str) -> Result<(), String> {
@@ -160,7 +165,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// `x="a", x="b", …` as one test, so that a look-up costs the same for any number of keys.
+/// Turns `x="a", x="b", …` into one test, so that a key lookup costs the same for any number of keys.
 fn any_of(tests: &[Formula]) -> Option<Formula> {
     let Formula::Compare(subject, ..) = tests.first()? else { return None };
     let text = |test: &Formula| match test {

@@ -1,4 +1,4 @@
-//! Reading rows, with the part of SoQL that paging and look-ups use.
+//! Reading rows, with the part of SoQL that paging and key lookups use.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,6 +13,7 @@ use crate::sandbox::documents::Documents;
 use crate::sandbox::failure::{Failure, Outcome};
 use crate::sandbox::request::Request;
 
+/// One condition of a `$where` clause.
 enum Test {
     /// The rows whose path ends in a number above this.
     After(String),
@@ -39,7 +40,7 @@ pub fn read(
         ));
     }
     let number =
-        |name, usual| request.text(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
+        |name, default| request.text(name).and_then(|text| text.parse().ok()).unwrap_or(default);
     if request.text("$order").is_some_and(|order| order != ":id") {
         return Err(malformed("the sandbox orders only by :id"));
     }
@@ -49,14 +50,14 @@ pub fn read(
         match name {
             "*" if select
                 .split(',')
-                .take_while(|it| it.trim() != "*")
-                .any(|it| it.trim() != ":*") =>
+                .take_while(|item| item.trim() != "*")
+                .any(|item| item.trim() != ":*") =>
             {
                 return Err(malformed("Star selections must come at the start of the select-list"));
             }
-            "*" => columns.extend(dataset.columns.iter().map(|it| it.field_name.clone())),
+            "*" => columns.extend(dataset.columns.iter().map(|column| column.field_name.clone())),
             ":*" => columns.extend([":id", ":created_at"].map(str::to_owned)),
-            _ => columns.push(known(dataset, name)?),
+            _ => columns.push(known_column(dataset, name)?),
         }
     }
     let tests = parse(dataset, &request.text("$where").unwrap_or_default())?;
@@ -74,8 +75,8 @@ pub fn read(
                 .collect(),
         )
     };
-    let mut reply = json!({});
-    reply[":rows"] =
+    let mut response = json!({});
+    response[":rows"] =
         found.skip(number("$offset", 0)).take(number("$limit", 1000)).map(show).collect();
     if options.has_lag_headers {
         let time = |writes: i64| {
@@ -85,13 +86,13 @@ pub fn read(
                 .to_string()
         };
         let replica_date = dataset.writes - i64::from(replica.is_some());
-        reply[":headers"] = json!({
+        response[":headers"] = json!({
             "x-soda2-data-out-of-date": replica.is_some().to_string(),
             "x-soda2-truth-last-modified": time(replica_date),
             "x-soda2-secondary-last-modified": time(replica_date),
         });
     }
-    Ok(reply)
+    Ok(response)
 }
 
 impl Test {
@@ -100,48 +101,50 @@ impl Test {
             Self::After(number) => path.rsplit('/').next() > Some(number),
             Self::CreatedAfter(time) => row[":created_at"].as_str() > Some(time),
             Self::AnyOf { column, in_upper_case: true, values } => {
-                row[column].as_str().is_some_and(|it| values.contains(&it.to_uppercase()))
+                row[column].as_str().is_some_and(|text| values.contains(&text.to_uppercase()))
             }
             Self::AnyOf { column, values, .. } => row[column].as_str().map_or_else(
                 || values.contains(&row[column].to_string()),
-                |it| values.contains(it),
+                |text| values.contains(text),
             ),
         }
     }
 }
 
-/// Tests joined by `AND`: `:id > '…'`, `:created_at > '…'`, `column in(…)` and `upper(column) in(…)`.
+/// Parses tests joined by `AND`: `:id > '…'`, `:created_at > '…'`, `column in(…)` and `upper(column) in(…)`.
 fn parse(dataset: &Dataset, mut rest: &str) -> Outcome<Vec<Test>> {
     const LITERAL: &str = r"'(?:[^']|'')*'|[-\w.]+";
     let pattern = |pattern: &str| Regex::new(pattern).map_err(|_| malformed(pattern));
     let test = pattern(&format!(
         r"^(upper\()?`?([:\w]+)`?\)? (>|in) ?\(?((?:(?:{LITERAL}),?)+)\)?(?: AND |$)"
     ))?;
-    let (literal, mut tests) = (pattern(LITERAL)?, Vec::new());
+    let literal = pattern(LITERAL)?;
+    let mut tests = Vec::new();
     while !rest.is_empty() {
         let found = test.captures(rest).ok_or_else(|| malformed(rest))?;
         let unquote = |text: &str| {
             text.strip_prefix('\'')
-                .and_then(|it| it.strip_suffix('\''))
+                .and_then(|inner| inner.strip_suffix('\''))
                 .unwrap_or(text)
                 .replace("''", "'")
         };
-        let mut values = literal.find_iter(&found[4]).map(|it| unquote(it.as_str()));
+        let mut values = literal.find_iter(&found[4]).map(|value| unquote(value.as_str()));
         tests.push(match (&found[2], &found[3]) {
             (":id", ">") => Test::After(
                 values.next().and_then(|id| number_of(&id)).ok_or_else(|| malformed(rest))?,
             ),
             (":created_at", ">") => Test::CreatedAfter(values.collect()),
             (name, "in") => {
-                let kind = dataset.column(name).map_or("text", |it| &it.data_type_name);
+                let kind = dataset.column(name).map_or("text", |column| &column.data_type_name);
                 let stored = |text: String| {
-                    values::stored(kind, &text.into())
-                        .map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned))
+                    values::stored(kind, &text.into()).map(|value| {
+                        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+                    })
                 };
                 let values =
                     values.map(stored).collect::<Option<_>>().ok_or_else(|| malformed(rest))?;
                 Test::AnyOf {
-                    column: known(dataset, name)?,
+                    column: known_column(dataset, name)?,
                     in_upper_case: found.get(1).is_some(),
                     values,
                 }
@@ -153,7 +156,7 @@ fn parse(dataset: &Dataset, mut rest: &str) -> Outcome<Vec<Test>> {
     Ok(tests)
 }
 
-fn known(dataset: &Dataset, name: &str) -> Outcome<String> {
+fn known_column(dataset: &Dataset, name: &str) -> Outcome<String> {
     let is_known = matches!(name, ":id" | ":created_at") || dataset.column(name).is_some();
     is_known.then(|| name.to_owned()).ok_or_else(|| {
         failure(400, "query.soql.no-such-column", &format!("No such column: {name}"))

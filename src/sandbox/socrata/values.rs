@@ -59,15 +59,15 @@ fn location(value: &Json) -> Json {
     stored
 }
 
-/// What Socrata does to coordinates is not known, so this rounds them and turns each ring around.
+/// What Socrata does to coordinates is not known, so this rounds them and reverses each ring of a polygon.
 fn geometry(kind: &str, value: &Json) -> Option<Json> {
     fn rewrite(json: &Json, is_polygon: bool) -> Json {
         match (json.as_array(), json.as_f64()) {
             (Some(ring), _) if is_polygon && json[0][0].is_number() => {
-                ring.iter().rev().map(|it| rewrite(it, false)).collect()
+                ring.iter().rev().map(|point| rewrite(point, false)).collect()
             }
-            (Some(items), _) => items.iter().map(|it| rewrite(it, is_polygon)).collect(),
-            (_, degrees) => json!(degrees.map(|it| (it * 1e6).round() / 1e6)),
+            (Some(items), _) => items.iter().map(|item| rewrite(item, is_polygon)).collect(),
+            (_, degrees) => json!(degrees.map(|degrees| (degrees * 1e6).round() / 1e6)),
         }
     }
     (value["type"] == kind).then(|| json!({ "type": kind, "coordinates": rewrite(&value["coordinates"], kind.ends_with("Polygon")) }))

@@ -15,19 +15,20 @@ pub struct Dataset {
     pub id: String,
     pub name: String,
     pub columns: Vec<Column>,
-    /// A field name.
+    /// The field name of the column that identifies a row.
     pub identifier: Option<String>,
     pub is_published: bool,
     pub is_public: bool,
+    /// The number of the newest row.
     pub last_row: u32,
-    /// Stands for the time of the last write, in seconds.
+    /// Counts the writes. The lag headers use it as the time of the last write, in seconds.
     pub writes: i64,
-    /// How many more reads give the rows as they were.
+    /// How many more reads return the rows as they were before the latest writes.
     pub stale_reads: u64,
-    /// How many more reads find no replica.
+    /// How many more reads fail because no replica has the dataset yet.
     #[serde(default)]
     pub unavailable_reads: u64,
-    /// The rows as they were, by their paths, with null for one that was not there.
+    /// What a stale read sees of each changed row, by its path. Null means that the row did not exist.
     pub replica: BTreeMap<String, Json>,
     /// After how many more calls its addresses get their coordinates.
     pub geocoding: u64,
@@ -48,13 +49,13 @@ pub struct Column {
 
 impl Dataset {
     pub fn find(documents: &Documents, id: &str) -> Outcome<Self> {
-        let paper = documents.get(&format!("dataset/{}", id.trim_end_matches(".json")));
-        paper
-            .and_then(|paper| Self::deserialize(paper).ok())
+        let document = documents.get(&format!("dataset/{}", id.trim_end_matches(".json")));
+        document
+            .and_then(|document| Self::deserialize(document).ok())
             .ok_or_else(|| failure(404, "dataset.missing", "Not found"))
     }
 
-    /// Each call makes another, whatever its name.
+    /// Every call makes a new dataset, even if another has the same name.
     pub fn create(view: &Json, id: Option<&str>) -> Outcome<Self> {
         let half = || (0..4).map(|_| fastrand::digit(36)).collect::<String>();
         let id = id.map_or_else(|| format!("{}-{}", half(), half()), str::to_owned);
@@ -68,12 +69,13 @@ impl Dataset {
         Ok(dataset)
     }
 
-    /// Returns its view.
+    /// Saves the dataset, and returns its metadata as the API shows it.
     pub fn save(&self, documents: &mut Documents) -> Json {
         documents.set(format!("dataset/{}", self.id), json!(self));
         self.view()
     }
 
+    /// The start of the path of each of the dataset's rows.
     pub fn folder(&self) -> String {
         format!("row/{}/", self.id)
     }
@@ -82,7 +84,7 @@ impl Dataset {
         self.columns.iter().find(|column| column.field_name == field_name)
     }
 
-    /// The rows that a lagging replica has otherwise, if this read meets one.
+    /// If this read is to be stale, counts it and returns the old versions of the changed rows.
     pub fn take_stale_read(&mut self) -> Option<BTreeMap<String, Json>> {
         self.stale_reads = self.stale_reads.checked_sub(1)?;
         Some(if self.stale_reads == 0 {
@@ -107,13 +109,15 @@ impl Dataset {
         let mut column =
             Column::deserialize(definition).map_err(|cause| invalid(&cause.to_string()))?;
         if column.field_name.is_empty() {
-            column.field_name =
-                column.name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+            column.field_name = column
+                .name
+                .to_lowercase()
+                .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         }
         let sources =
             column.computation_strategy["source_columns"].as_array().into_iter().flatten();
         if self.column(&column.field_name).is_some()
-            || sources.filter_map(Json::as_str).any(|it| self.column(it).is_none())
+            || sources.filter_map(Json::as_str).any(|source| self.column(source).is_none())
         {
             return Err(invalid("The column's field name is taken, or its source is missing"));
         }
@@ -127,8 +131,8 @@ impl Dataset {
         match (request.method.as_str(), rest) {
             ("GET", []) => {}
             ("PUT", []) => {
-                let column = self.columns.iter().find(|it| {
-                    request.body().is_ok_and(|body| body["rowIdentifierColumnId"] == it.id)
+                let column = self.columns.iter().find(|column| {
+                    request.body().is_ok_and(|body| body["rowIdentifierColumnId"] == column.id)
                 });
                 self.identifier =
                     Some(column.ok_or_else(|| invalid("No such column"))?.field_name.clone());
