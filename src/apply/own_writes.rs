@@ -7,51 +7,59 @@ use crate::model::{
     Belongings, Change, Comment, Entry, File, Inbound, NewRecord, Op, RecordId, Ref, State, Value,
 };
 
+/// The writes of one run in one base. Preflight uses them to tell the run's own changes from other people's.
 pub struct OwnWrites(Mutex<Facts>);
 
 #[derive(Default)]
 struct Facts {
+    /// The id that the server gave to each created record.
     ids: HashMap<NewRecord, RecordId>,
-    /// A record and a link of it that we have made or cut from the other side.
+    /// Pairs `(record, other)` in which this run added or removed a link from `other` to `record`.
+    /// That also changes the inverse field of `record`.
     links: HashSet<(RecordId, RecordId)>,
     deleted: HashSet<RecordId>,
-    /// The records with an update that did not go through, and the syncs whose it was.
-    left: HashMap<RecordId, HashSet<String>>,
+    /// The records with an update or a delete that did not go through, each with the syncs that planned it.
+    unapplied: HashMap<RecordId, HashSet<String>>,
+    /// The files that the responses to this run's writes have shown.
     files: HashSet<File>,
-    /// Of the records that are about to be deleted.
+    /// The one-way links to the records that are about to be deleted.
     inbound: HashMap<RecordId, Vec<Inbound>>,
-    /// `None` for comments that the token may not read.
+    /// The comments that were listed for each record, or `None` if the token may not read them.
     comments: HashMap<RecordId, Option<Vec<Comment>>>,
 }
 
 impl OwnWrites {
-    /// `ids` are those of the records that earlier runs of the same plan have created.
+    /// `ids` holds the ids of the records that earlier runs of the same plan have created.
     pub fn new(ids: HashMap<NewRecord, RecordId>) -> Self {
         Self(Mutex::new(Facts { ids, ..Facts::default() }))
     }
 
+    /// Whether every new record that the op refers to has been created, and so has an id.
     pub fn can_bind(&self, op: &Op) -> bool {
         let facts = self.facts();
         op.new_records().all(|new| facts.ids.contains_key(new))
     }
 
-    /// The op with each new record under the id that it has got.
+    /// A copy of the op in which each reference to a new record is replaced by that record's id.
     pub fn bind(&self, op: &Op) -> Op {
-        let (facts, mut op) = (self.facts(), op.clone());
+        let facts = self.facts();
+        let mut op = op.clone();
         op.relink(&|record| facts.ids.get(record.as_new()?).cloned().map(Ref::Id));
         op
     }
 
-    /// Call it before an entry is sent, since a re-read can see its effect before its response comes,
-    /// and again with its outcome.
+    /// Notes what an entry does. Call this before the entry is sent, because a preflight can see the
+    /// write's effect before its response arrives. Call it again with the outcome.
     pub fn learn(&self, sync: &str, entry: &Entry) {
         let facts = &mut *self.facts();
         if let Some(id) = &entry.created {
             facts.ids.insert(NewRecord { sync: sync.into(), op: entry.op.id }, id.clone());
         }
         let Some(record) = entry.record() else { return };
-        if let (State::Done, Change::Update { .. }) = (entry.state, &entry.op.change) {
-            facts.left.get_mut(record).map(|syncs| syncs.remove(sync));
+        if let (State::Done, Change::Update { .. }) = (entry.state, &entry.op.change)
+            && let Some(syncs) = facts.unapplied.get_mut(record)
+        {
+            syncs.remove(sync);
         }
         match (entry.state, &entry.op.change) {
             (State::Sending | State::Done, Change::Delete { .. }) => {
@@ -77,13 +85,13 @@ impl OwnWrites {
             (State::Unneeded, _)
             | (_, Change::Create { .. } | Change::Attach { .. } | Change::Comment { .. }) => {}
             _ => {
-                facts.left.entry(record.clone()).or_default().insert(sync.to_owned());
+                facts.unapplied.entry(record.clone()).or_default().insert(sync.to_owned());
             }
         }
     }
 
-    /// Whether this run may have added `link` to a cell of `record`, or taken it out.
-    pub fn explains(&self, record: &RecordId, link: &Ref) -> bool {
+    /// Whether this run may have added `link` to a cell of `record`, or removed it.
+    pub fn explains_link(&self, record: &RecordId, link: &Ref) -> bool {
         link.id().is_some_and(|other| {
             self.has_deleted(other) || self.facts().links.contains(&(record.clone(), other.clone()))
         })
@@ -93,8 +101,9 @@ impl OwnWrites {
         self.facts().deleted.contains(record)
     }
 
-    pub fn has_left(&self, record: &RecordId) -> bool {
-        self.facts().left.get(record).is_some_and(|syncs| !syncs.is_empty())
+    /// Whether an update or a delete of the record did not go through.
+    pub fn has_unapplied_change(&self, record: &RecordId) -> bool {
+        self.facts().unapplied.get(record).is_some_and(|syncs| !syncs.is_empty())
     }
 
     /// Whether a response to this run has shown the file.
@@ -112,7 +121,10 @@ impl OwnWrites {
 
     /// `None` until the record's comments have been listed.
     pub fn comment_count(&self, record: &RecordId) -> Option<u32> {
-        self.facts().comments.get(record).map(|all| all.as_ref().map_or(0, Vec::len) as u32)
+        self.facts()
+            .comments
+            .get(record)
+            .map(|comments| comments.as_ref().map_or(0, Vec::len) as u32)
     }
 
     pub fn has_unreadable_comments(&self, record: &RecordId) -> bool {

@@ -3,8 +3,8 @@
 use super::own_writes::OwnWrites;
 use crate::model::{Cells, Change, Entry, File, Record, State, Value};
 
-/// The entry as done. It keeps the response, not the request: a revert compares the record with what
-/// the server stored.
+/// Marks the entry as done. The entry keeps the cells of the response, not of the request, because a
+/// revert compares the record with what the server stored.
 pub fn stored(entry: Entry, record: Record, own_writes: &OwnWrites) -> Entry {
     let (created, mut stored) = match &entry.op.change {
         Change::Create { .. } => (Some(record.id), record.cells),
@@ -15,14 +15,16 @@ pub fn stored(entry: Entry, record: Record, own_writes: &OwnWrites) -> Entry {
     Entry { state: State::Done, created, stored, reason: None, ..entry }
 }
 
-/// Marks each file that `change` sent with its source, by which later plans know it. Of an upload's
-/// cell only that file is kept, since other uploads go on beside it.
-pub fn trace_files(change: &Change, stored: &mut Cells, is_anothers: impl Fn(&File) -> bool) {
+/// Gives each stored file that `change` sent its source, by which later plans recognize the file.
+///
+/// For an upload, only the uploaded file is kept in `stored`, because other uploads to the same cell
+/// may be under way. `is_from_other_op` tells which files belong to other ops.
+pub fn trace_files(change: &Change, stored: &mut Cells, is_from_other_op: impl Fn(&File) -> bool) {
     for (field, sent) in change.cells().iter().filter(|(_, value)| value.files().next().is_some()) {
         let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
         let is_upload = matches!(change, Change::Attach { .. });
         let mut files: Vec<File> = stored.value(field).files().cloned().collect();
-        // An upload is appended, so of two with one name the last is this one.
+        // An upload is appended, so if two files have the same name, the last is the uploaded one.
         if is_upload {
             files.reverse();
         }
@@ -30,11 +32,11 @@ pub fn trace_files(change: &Change, stored: &mut Cells, is_anothers: impl Fn(&Fi
             let is_new = |file: &File| {
                 file.source.is_none()
                     && !before.files().any(|old| old == file)
-                    && !is_anothers(file)
+                    && !is_from_other_op(file)
             };
             let by_name = files.iter().position(|file| is_new(file) && file.resembles(sent));
-            if let Some(at) = by_name.or_else(|| files.iter().position(is_new)) {
-                files[at].source.clone_from(&sent.source);
+            if let Some(index) = by_name.or_else(|| files.iter().position(is_new)) {
+                files[index].source.clone_from(&sent.source);
             }
         }
         stored.set(

@@ -128,7 +128,7 @@ impl<'a> SyncRun<'a> {
             schema: &context.schema,
             target: context.target,
             sync_run: self.id,
-            is_last: false,
+            is_final: false,
             landed_by: None,
         }
     }

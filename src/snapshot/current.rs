@@ -13,7 +13,7 @@ use crate::model::{
 };
 
 /// The most records that are read by id to look up one batch of keys.
-const MOST_CANDIDATES: usize = 500;
+const MAX_CANDIDATES: usize = 500;
 
 /// The query's records, in the order of their ids. Reports how many have been read so far.
 pub async fn all(
@@ -38,21 +38,24 @@ pub async fn ids(
     select: Select<'_>,
     view: Option<ViewId>,
 ) -> Result<HashSet<RecordId>> {
-    // No field is needed, but asking for none gives all.
+    // No field is needed, but a request for no fields returns all of them.
     let fields = table.primary_ids();
     Ok(destination
         .read_all(Query { view, ..Query::new(table, select, &fields) })
         .await?
         .into_iter()
-        .map(|it| it.id)
+        .map(|record| record.id)
         .collect())
 }
 
-/// Which of the `candidates` for removal are in the view, and as many of the `others` as
-/// `enough` asks for, given the number of those. So a few deletes do not cost a read of a large view.
+/// The `candidates` for removal that are in the view, and some of the `others` that are in it.
+///
+/// Given the number of candidates in the view, `enough` returns how many others have to be found. Reading
+/// stops there, so that a few deletes do not cost a read of a large view.
 pub async fn in_view(
     destination: &dyn Destination,
-    (table, view): (&Table, ViewId),
+    table: &Table,
+    view: ViewId,
     candidates: &[RecordId],
     mut others: HashSet<&RecordId>,
     enough: impl Fn(usize) -> f64,
@@ -62,7 +65,8 @@ pub async fn in_view(
         return ids(destination, table, Select::All, Some(view)).await;
     }
     let mut found = ids(destination, table, Select::Ids(candidates), Some(view)).await?;
-    let (removed, fields) = (found.len(), table.primary_ids());
+    let removed = found.len();
+    let fields = table.primary_ids();
     let mut pages =
         destination.read(Query { view: Some(view), ..Query::new(table, Select::All, &fields) });
     while removed > 0
@@ -74,7 +78,7 @@ pub async fn in_view(
     Ok(found)
 }
 
-/// What else a read of whole records heeds.
+/// Options for a read of whole records.
 #[derive(Default, Clone, Copy)]
 pub struct ReadOptions {
     pub view: Option<ViewId>,
@@ -163,28 +167,32 @@ pub async fn holders(
     Ok(holders)
 }
 
-/// A filter cannot test which record a link leads to. So where the key holds a link, the candidates
-/// are the records that its targets link back to.
+/// The ids of the records that may have one of `keys`, if the key holds a link. `None` means that the keys
+/// have to be looked up with a filter.
+///
+/// A filter cannot test which record a link leads to. So this reads the linked records, and returns the
+/// records that they link back to.
 async fn linked_back(
     destination: &dyn Destination,
     schema: &Schema,
     target: &TargetTable,
     keys: &[Key],
 ) -> Result<Option<Vec<RecordId>>> {
-    let link = target.key.fields.iter().enumerate().find_map(|(part, field)| {
+    let link = target.key.fields.iter().enumerate().find_map(|(index, field)| {
         let linked = target.table.field(*field)?.details.linked?;
-        Some((part, schema.table(linked.table)?, linked.inverse?))
+        Some((index, schema.table(linked.table)?, linked.inverse?))
     });
-    let Some((part, table, inverse)) = link else { return Ok(None) };
-    let targets = keys.iter().filter_map(|key| key.parts().get(part)?.links().find_map(Ref::id));
+    let Some((index, table, inverse)) = link else { return Ok(None) };
+    let targets = keys.iter().filter_map(|key| key.parts().get(index)?.links().find_map(Ref::id));
     let targets: Vec<RecordId> = targets.collect::<IndexSet<_>>().into_iter().cloned().collect();
     let records =
         destination.read_all(Query::new(table, Select::Ids(&targets), &[inverse])).await?;
     let back: IndexSet<&RecordId> =
         records.iter().flat_map(|record| record.cells.links()).filter_map(Ref::id).collect();
-    // A target with many records, such as a shop with its orders, is a worse sieve than the other parts.
-    let has_other_part =
+    // If the linked records link back to very many, as a shop does to its orders, a filter on the key's
+    // other fields narrows the search better.
+    let has_other_field =
         target.key.fields.iter().any(|id| target.table.kind(*id) != Some(Kind::Links));
-    let is_coarse = has_other_part && back.len() > MOST_CANDIDATES;
+    let is_coarse = has_other_field && back.len() > MAX_CANDIDATES;
     Ok((!is_coarse).then(|| back.into_iter().cloned().collect()))
 }

@@ -56,7 +56,8 @@ impl<'a> Reader<'a> {
         let enough = |removed| records_to_stay(removed, &spec.guardrails, shrinkage);
         Ok(current::in_view(
             &*connection.destination,
-            (&spec.target.table, view.id),
+            &spec.target.table,
+            view.id,
             candidates,
             others,
             enough,

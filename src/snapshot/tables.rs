@@ -179,7 +179,9 @@ impl TableRead<'_> {
             Some(mirrors) if self.may_use_mirror => {
                 mirrors
                     .records(
-                        (destination, &workspace.store, &workspace.options.events),
+                        destination,
+                        &workspace.store,
+                        &workspace.options.events,
                         query,
                         progress,
                     )

@@ -1,4 +1,4 @@
-//! Copies of tables, and the place in each base's change feed up to which they are known.
+//! The mirrors of tables, and the position in each base's change feed up to which they are current.
 
 use std::sync::Arc;
 
@@ -9,20 +9,20 @@ use super::database::{Database, failure};
 use crate::error::Result;
 use crate::model::{Address, FeedState, FieldId, Record, RecordId, TableId, Value};
 
-/// One state of a base's [`FeedState`] and of its mirrored records. Planning takes no lock, so
-/// this is what keeps one process from saving old records over another's newer ones.
+/// The version number of a base's [`FeedState`] and of its mirrored records. Planning takes no lock, so
+/// only this number keeps one process from saving old records over another's newer ones.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Version(i64);
 
 /// What was read of one table.
 pub struct MirrorUpdate<'a> {
     pub table: TableId,
-    /// The records that were asked for; `None` is all.
-    pub asked: Option<&'a [RecordId]>,
+    /// The records that were requested. `None` means the whole table.
+    pub requested: Option<&'a [RecordId]>,
     pub found: Vec<&'a Record>,
 }
 
-/// What only saves calls. Losing it changes no plan.
+/// Data that is kept only to save calls. Losing it changes no plan.
 pub struct Cache {
     pub(super) database: Arc<Database>,
 }
@@ -37,7 +37,7 @@ impl Cache {
             .map(Option::unwrap_or_default)
     }
 
-    /// Saves `following` with no mirrors, whatever was there.
+    /// Clears the mirrors of `feed_state` and saves it, whichever version is stored.
     pub fn reset_feed_state(
         &self,
         address: &Address,
@@ -47,10 +47,11 @@ impl Cache {
         self.database.write(|db| save(db, address, feed_state).map(|(_, version)| version))
     }
 
-    /// Saves `following` and the records in one commit, unless `version` is no longer the newest.
+    /// Saves `feed_state` and the records in one commit, unless `version` is no longer the newest.
     pub fn update_mirrors(
         &self,
-        (address, version): (&Address, Version),
+        address: &Address,
+        version: Version,
         feed_state: &FeedState,
         updates: &[MirrorUpdate<'_>],
     ) -> Result<()> {
@@ -62,16 +63,18 @@ impl Cache {
             let mut remove =
                 db.prepare("DELETE FROM mirrored WHERE feed = ? AND table_id = ? AND record = ?")?;
             let mut insert = db.prepare("REPLACE INTO mirrored VALUES (?, ?, ?, ?, ?)")?;
-            for MirrorUpdate { table, asked, found } in updates {
-                match asked {
-                    Some(ids) => ids.iter().try_for_each(|id| {
-                        remove.execute(params![feed, table.as_str(), id.as_str()]).map(drop)
-                    })?,
+            for MirrorUpdate { table, requested, found } in updates {
+                match requested {
+                    Some(ids) => {
+                        for id in *ids {
+                            remove.execute(params![feed, table.as_str(), id.as_str()])?;
+                        }
+                    }
                     None => {
-                        _ = db.execute(
+                        db.execute(
                             "DELETE FROM mirrored WHERE feed = ? AND table_id = ?",
                             params![feed, Text(table)],
-                        )?
+                        )?;
                     }
                 }
                 let Some(mirror) = feed_state.mirrors.get(table) else { continue };
@@ -91,11 +94,12 @@ impl Cache {
         })
     }
 
-    /// In the order of their ids. `None` if `version` is no longer the newest. Blocks, on a
-    /// connection of its own so that the journal stays free meanwhile.
+    /// The mirrored records of a table, in the order of their ids. `None` if `version` is no longer the newest.
+    /// This blocks, but uses its own connection, so that the journal stays free meanwhile.
     pub fn mirrored(
         &self,
-        (address, version): (&Address, Version),
+        address: &Address,
+        version: Version,
         table: TableId,
         fields: &[FieldId],
     ) -> Result<Option<Vec<Record>>> {
@@ -123,7 +127,8 @@ impl Cache {
         self.database.write(|db| db.execute(insert, [&address.server, &address.base]).map(drop))
     }
 
-    /// Forgotten after a month, because Airtable raises its limits without notice.
+    /// Whether the base has refused a batch for having too many records. That is forgotten after a month,
+    /// because Airtable raises its limits without notice.
     pub fn needs_small_batches(&self, address: &Address) -> Result<bool> {
         let select = "SELECT 1 FROM small_batches
             WHERE server = ? AND base = ? AND learned_at > datetime('now', '-30 days')";
@@ -131,25 +136,27 @@ impl Cache {
     }
 }
 
+/// The id of the base's row in `feeds`, if that row is still at `version`.
 fn feed_at(db: &Connection, address: &Address, version: Version) -> rusqlite::Result<Option<i64>> {
     let select = "SELECT id FROM feeds WHERE server = ? AND base = ? AND version = ?";
     db.query_row(select, params![address.server, address.base, version.0], |row| row.get(0))
         .optional()
 }
 
-/// Also drops the records of each table that no longer has a mirror.
+/// Saves the feed's state, and returns the id of its row and its new version. Also deletes the records
+/// of each table that no longer has a mirror.
 fn save(
     db: &Connection,
     address: &Address,
     feed_state: &FeedState,
 ) -> rusqlite::Result<(i64, Version)> {
-    let gone = "DELETE FROM mirrored WHERE (feed, table_id) IN (
+    let delete_unmirrored = "DELETE FROM mirrored WHERE (feed, table_id) IN (
         SELECT feeds.id, key FROM feeds, json_each(following, '$.mirrors')
         WHERE server = ? AND base = ? AND key NOT IN (SELECT value FROM json_each(?)))";
     let upsert = "INSERT INTO feeds VALUES (NULL, ?1, ?2, 1, ?3)
         ON CONFLICT DO UPDATE SET version = version + 1, following = ?3 RETURNING id, version";
     db.execute(
-        gone,
+        delete_unmirrored,
         params![address.server, address.base, Json(Vec::from_iter(feed_state.mirrors.keys()))],
     )?;
     db.query_row(upsert, params![address.server, address.base, Json(feed_state)], |row| {

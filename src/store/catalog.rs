@@ -17,6 +17,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// What is recorded about the creation of the table with this name on this server.
     pub fn creation(&self, address: &Address, name: &str) -> Result<Option<TableCreation>> {
         let select = "SELECT made FROM made WHERE server = ? AND name = ?";
         self.database.read(|db| {
@@ -24,17 +25,18 @@ impl Catalog {
         })
     }
 
+    /// Records the creation of a table, or forgets it if `creation` is `None`.
     pub fn set_creation(
         &self,
         address: &Address,
         name: &str,
-        made: Option<&TableCreation>,
+        creation: Option<&TableCreation>,
     ) -> Result<()> {
         self.database
-            .write(|db| match made {
-                Some(made) => db.execute(
+            .write(|db| match creation {
+                Some(creation) => db.execute(
                     "REPLACE INTO made VALUES (?, ?, ?)",
-                    params![address.server, fold(name), Json(made)],
+                    params![address.server, fold(name), Json(creation)],
                 ),
                 None => db.execute(
                     "DELETE FROM made WHERE server = ? AND name = ?",

@@ -16,14 +16,16 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("migrations/002_sync_ids.sql")),
 ];
 
-const LARGEST_CHECKED: u64 = 256 << 20;
+/// A file of more bytes than this is not checked for damage, because reading it all would delay every run.
+/// SQLite still reports any damage that it comes across.
+const MAX_CHECKED_BYTES: u64 = 256 << 20;
 
 pub struct Database {
     connection: Mutex<Connection>,
     pub path: PathBuf,
     /// Whether the file passed the check that comes before the first write.
-    soundness: OnceLock<Result<()>>,
-    /// Of the file that was opened. `None` for a journal in memory.
+    integrity: OnceLock<Result<()>>,
+    /// Identifies the file that was opened. `None` for a journal in memory.
     file: Option<FileId>,
 }
 
@@ -36,7 +38,8 @@ impl Database {
     fn open_file(state: &Path) -> Result<Self> {
         private::folder(state)?;
         let path = state.join("journal.db");
-        // Two first runs would both find the tables missing. Its length is 1 once a journal is set up.
+        // Without this lock, two first runs would both find the tables missing and create them.
+        // The lock file's length is set to 1 once the journal is set up, which reveals an emptied journal.
         let guard_path = path.with_extension("lock");
         let guard = private::open(&guard_path)?;
         let guard_error = |cause| Error::file("lock", &guard_path, &cause);
@@ -59,7 +62,7 @@ impl Database {
             connection: Mutex::new(connection),
             file: file_id(&path),
             path,
-            soundness: OnceLock::new(),
+            integrity: OnceLock::new(),
         };
         database.migrate()?;
         if !is_set_up {
@@ -68,7 +71,7 @@ impl Database {
         Ok(database)
     }
 
-    /// One in memory, which starts with what the state folder's, if there is one, has learned.
+    /// A database in memory. If the state folder has a database, what that one has learned is copied in.
     pub fn scratch(state: &Path) -> Result<Self> {
         let path = state.join("journal.db");
         let mut connection =
@@ -79,7 +82,7 @@ impl Database {
         let database = Self {
             connection: Mutex::new(connection),
             path,
-            soundness: OnceLock::new(),
+            integrity: OnceLock::new(),
             file: None,
         };
         if database.path.exists() {
@@ -133,28 +136,25 @@ impl Database {
         query(&db).map_err(|cause| failure(&self.path, &cause))
     }
 
-    /// Reading all of a very large file would hold up every run. There, SQLite reports damage when
-    /// it meets it.
+    /// Checks the file for damage on the first call, and returns the same result after that.
     fn check(&self) -> Result<()> {
         let check = || {
-            if self.path.metadata().is_ok_and(|file| file.len() > LARGEST_CHECKED) {
+            if self.path.metadata().is_ok_and(|file| file.len() > MAX_CHECKED_BYTES) {
                 return Ok(());
             }
-            match self
-                .read(|db| {
-                    db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))
-                })?
-                .as_str()
-            {
+            let verdict: String =
+                self.read(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+            match verdict.as_str() {
                 "ok" => Ok(()),
                 _ => Err(failure(&self.path, &"it is damaged")),
             }
         };
-        self.soundness.get_or_init(check).clone()
+        self.integrity.get_or_init(check).clone()
     }
 
+    /// Runs `change` in one transaction, and commits it.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        // What is written to a file that has lost its name could never be reverted.
+        // If the file was replaced or removed, later runs would not see this write and could never revert it.
         if self.file.is_some() && file_id(&self.path) != self.file {
             let message = format!(
                 "the journal {} was replaced or removed while it was in use",
@@ -180,12 +180,13 @@ fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// Elsewhere an open database cannot be replaced.
+/// On other systems, an open database cannot be replaced.
 #[cfg(not(unix))]
 fn file_id(_path: &Path) -> Option<FileId> {
     None
 }
 
+/// The error for a journal that cannot be used.
 pub fn failure(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::new(format!("cannot use the journal {}: {cause}", path.display()))
         .of_kind(ErrorKind::Journal)

@@ -18,7 +18,7 @@ pub struct Health {
 
 impl Health {
     pub fn get(&self, sync: SyncNumber) -> Result<SyncHealth> {
-        let standing = |row: &rusqlite::Row<'_>| {
+        let read_health = |row: &rusqlite::Row<'_>| {
             Ok(SyncHealth {
                 state: text(row, "state")?,
                 detail: row.get("detail")?,
@@ -31,12 +31,12 @@ impl Health {
         };
         let select = "SELECT * FROM health WHERE sync = ?";
         self.database
-            .read(|db| db.query_row(select, [sync], standing).optional())
+            .read(|db| db.query_row(select, [sync], read_health).optional())
             .map(Option::unwrap_or_default)
     }
 
-    /// Also queues the alerts, each in the place of any that was never sent, and removes the plans
-    /// that waited and no longer do, so that they cannot be approved.
+    /// Saves the sync's health and queues the alerts. Each alert replaces any unsent one for its channel.
+    /// Deletes the plans that are no longer waiting, so that they cannot be approved.
     pub fn set(
         &self,
         sync: SyncNumber,
@@ -44,12 +44,13 @@ impl Health {
         alerts: &[(Channel, &Alert)],
     ) -> Result<()> {
         let old = self.get(sync)?;
-        let withdraw = "DELETE FROM plans WHERE id = ?1
+        let delete_plan = "DELETE FROM plans WHERE id = ?1
             AND NOT EXISTS (SELECT 1 FROM health WHERE ?1 IN (plan, announced))";
+        let replace = "REPLACE INTO health VALUES (?1, ?, ?, ?, ?, ?, ?, ?, (SELECT scheduled_at FROM health WHERE sync = ?1))";
         self.database.write(|db| {
             let SyncHealth { state, detail, last_pass, failures, plan, announced, reported } = new;
             db.execute(
-                "REPLACE INTO health VALUES (?1, ?, ?, ?, ?, ?, ?, ?, (SELECT scheduled_at FROM health WHERE sync = ?1))",
+                replace,
                 params![
                     sync,
                     Text(state),
@@ -57,15 +58,18 @@ impl Health {
                     Text(last_pass),
                     failures,
                     Text(plan),
-                    Text(announced), Json(reported)],
+                    Text(announced),
+                    Json(reported)
+                ],
             )?;
             for plan in [&old.plan, &old.announced].into_iter().flatten().map(PlanId::as_str) {
-                db.execute(withdraw, [plan])?;
+                db.execute(delete_plan, [plan])?;
             }
-            alerts.iter().try_for_each(|(channel, alert)| {
+            for (channel, alert) in alerts {
                 let values = params![sync, Text(channel), Json(alert)];
-                db.execute("REPLACE INTO alerts VALUES (?, ?, ?, NULL)", values).map(drop)
-            })
+                db.execute("REPLACE INTO alerts VALUES (?, ?, ?, NULL)", values)?;
+            }
+            Ok(())
         })
     }
 
@@ -79,7 +83,7 @@ impl Health {
         Ok(self.database.read(|db| db.query_row(select, [sync], latest).optional())?.flatten())
     }
 
-    /// A scheduler has taken the sync on, so from now on its passes can be overdue.
+    /// Notes that a scheduler runs the sync, so from now on its passes can be overdue.
     pub fn note_scheduled(&self, sync: SyncNumber) -> Result<()> {
         if self.scheduled_from(sync)?.is_some() {
             return Ok(());
@@ -95,7 +99,8 @@ impl Health {
         self.database.read(|db| db.prepare(select)?.exists([plan.as_str()]))
     }
 
-    /// The sync is writing, so nothing that waited can be applied afterwards.
+    /// Forgets the plans that the sync was holding. Call this when the sync writes, since those plans cannot be
+    /// applied afterwards.
     pub fn release_hold(&self, sync: SyncNumber) -> Result<()> {
         let update = "UPDATE health SET plan = NULL, announced = NULL WHERE sync = ?";
         self.database.write(|db| db.execute(update, [sync]).map(drop))
@@ -113,20 +118,20 @@ impl Health {
         })
     }
 
-    /// Returns whether it was paused.
+    /// Ends the sync's pause and resets its count of failures. Returns whether the sync was paused.
     pub fn resume(&self, sync: SyncNumber) -> Result<bool> {
+        let restart = "UPDATE health SET scheduled_at = ? WHERE sync = ? AND coalesce(last_pass, scheduled_at) IS NOT NULL";
         self.database.write(|db| {
             db.execute("UPDATE health SET failures = 0 WHERE sync = ?", [sync])?;
             let was_paused = db.execute("DELETE FROM pauses WHERE sync = ?", [sync])? > 0;
-if was_paused {
-let restart = "UPDATE health SET scheduled_at = ? WHERE sync = ? AND coalesce(last_pass, scheduled_at) IS NOT NULL";
-db.execute(restart, params![Text(Timestamp::now()), sync])?;
-}
-Ok(was_paused)
+            if was_paused {
+                db.execute(restart, params![Text(Timestamp::now()), sync])?;
+            }
+            Ok(was_paused)
         })
     }
 
-    /// The sync's unsent alerts. No other process gets them until [`Self::end_alert`], or for 5 minutes.
+    /// Claims the sync's unsent alerts. No other process gets them until [`Self::end_alert`], or for 5 minutes.
     pub fn claim_alerts(&self, sync: SyncNumber) -> Result<Vec<(Channel, Alert)>> {
         if self.unsent_alerts(sync)? == 0 {
             return Ok(Vec::new());
@@ -140,6 +145,7 @@ Ok(was_paused)
         })
     }
 
+    /// Ends the claim on an alert. The alert is deleted if it was sent, and stays queued otherwise.
     pub fn end_alert(
         &self,
         sync: SyncNumber,
@@ -164,7 +170,7 @@ Ok(was_paused)
         self.database.write(|db| db.execute(insert, params![sync, calls as i64]).map(drop))
     }
 
-    /// By the calendar in UTC.
+    /// The number of calls that the sync has made in this calendar month, in UTC.
     pub fn calls_this_month(&self, sync: SyncNumber) -> Result<usize> {
         let select = "SELECT coalesce(sum(calls), 0) AS number FROM calls WHERE sync = ? AND month = strftime('%Y-%m')";
         self.database.read(|db| db.query_row(select, [sync], |row| number(row, "number")))

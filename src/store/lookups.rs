@@ -1,4 +1,4 @@
-//! When `for_each` last asked about each record.
+//! When `for_each` last looked up each record.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,9 +12,10 @@ use super::database::Database;
 use crate::error::Result;
 use crate::model::RecordId;
 
+/// A record's most recent lookup.
 pub struct LastLookup {
-    pub at: Timestamp,
-    /// The hash of the question, if the answer had no data.
+    pub requested_at: Timestamp,
+    /// The hash of the request, if its response had no data.
     pub empty_request: Option<String>,
 }
 
@@ -25,17 +26,19 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn last(&self, sync: SyncNumber) -> Result<HashMap<RecordId, LastLookup>> {
-        let asked = |row: &rusqlite::Row<'_>| {
-            let (at, empty_request) =
-                (text(row, "requested_at")?, optional_text(row, "empty_request")?);
-            Ok((text(row, "record")?, LastLookup { at, empty_request }))
+        let read_lookup = |row: &rusqlite::Row<'_>| {
+            let requested_at = text(row, "requested_at")?;
+            let empty_request = optional_text(row, "empty_request")?;
+            Ok((text(row, "record")?, LastLookup { requested_at, empty_request }))
         };
         self.database.read(|db| {
-            db.prepare("SELECT * FROM lookups WHERE sync = ?")?.query_map([sync], asked)?.collect()
+            db.prepare("SELECT * FROM lookups WHERE sync = ?")?
+                .query_map([sync], read_lookup)?
+                .collect()
         })
     }
 
-    /// Takes each record with its [`LastLookup::empty_request`].
+    /// Notes that these records were looked up just now. Each comes with its [`LastLookup::empty_request`].
     pub fn record(&self, sync: SyncNumber, records: &[(&RecordId, Option<String>)]) -> Result<()> {
         if records.is_empty() {
             return Ok(());
@@ -43,9 +46,10 @@ impl Lookups {
         let now = Timestamp::now();
         self.database.write(|db| {
             let mut insert = db.prepare("REPLACE INTO lookups VALUES (?, ?, ?, ?)")?;
-            records.iter().try_for_each(|(record, empty_request)| {
-                insert.execute(params![sync, record.as_str(), Text(now), empty_request]).map(drop)
-            })
+            for (record, empty_request) in records {
+                insert.execute(params![sync, record.as_str(), Text(now), empty_request])?;
+            }
+            Ok(())
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Everything that is kept between runs, in one SQLite file, `journal.db`. Each job has a type of its own.
+//! Everything that is kept between runs, in one SQLite file, `journal.db`. Each kind of data has its own type.
 //!
 //! Every method blocks. `engine` keeps them off the threads of an async runtime.
 
@@ -34,6 +34,7 @@ pub use lookups::LastLookup;
 pub use rows::SyncRunId;
 pub use syncs::{StoredSync, SyncNumber};
 
+/// The open store. Its fields share one connection to the database.
 pub struct Store {
     pub syncs: Syncs,
     pub plans: Plans,
@@ -49,15 +50,15 @@ pub struct Store {
 impl Store {
     /// Opens the store in the state folder, and creates both if they are missing.
     pub fn open(state: &Path) -> Result<Self> {
-        Database::open(state).map(Self::of)
+        Database::open(state).map(Self::new)
     }
 
     /// A store in memory, for a dry run. It starts with what the state folder's store has learned.
     pub fn scratch(state: &Path) -> Result<Self> {
-        Database::scratch(state).map(Self::of)
+        Database::scratch(state).map(Self::new)
     }
 
-    fn of(database: Database) -> Self {
+    fn new(database: Database) -> Self {
         let database = Arc::new(database);
         let shared = || Arc::clone(&database);
         Self {

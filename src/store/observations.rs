@@ -1,4 +1,4 @@
-//! What runs have shown of sources and servers, for later plans to go by.
+//! What runs have shown of sources and servers, for later plans to use.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::model::{
     Memory, RecordId, Value,
 };
 
-/// After so long, a file that has not arrived is not going to, and its URL is worth another try.
+/// A file that has not arrived after this long is not going to, so its URL may be sent again.
 const FETCH_OVERDUE: SignedDuration = SignedDuration::from_hours(1);
 
 /// What was seen of sources and servers, which later plans need in order to converge.
@@ -40,14 +40,14 @@ impl Observations {
         })
     }
 
-    pub fn remember_files(&self, address: &Address, news: &FileObservations) -> Result<()> {
-        if news.recognised.is_empty() && news.arrived.is_empty() {
+    pub fn remember_files(&self, address: &Address, observed: &FileObservations) -> Result<()> {
+        if observed.recognised.is_empty() && observed.arrived.is_empty() {
             return Ok(());
         }
         let address = address_column(address);
         let arrived = "DELETE FROM fetches WHERE address = ? AND field = ? AND record = ? AND fingerprint = ?";
         self.database.write(|db| {
-            for Fetch { field, record, fingerprint } in &news.arrived {
+            for Fetch { field, record, fingerprint } in &observed.arrived {
                 db.prepare_cached(arrived)?.execute([
                     &address,
                     field.as_str(),
@@ -55,15 +55,17 @@ impl Observations {
                     fingerprint,
                 ])?;
             }
-            news.recognised
-                .iter()
-                .try_for_each(|(field, file)| note_origin(db, &address, *field, file))
+            for (field, file) in &observed.recognised {
+                note_origin(db, &address, *field, file)?;
+            }
+            Ok(())
         })
     }
 
-    /// The rewrites, the origins of files and the fetches in `fields`.
+    /// What is known of `fields`: the values that the server rewrites, where each file came from, and the
+    /// URLs that the server has yet to fetch.
     pub fn memory(&self, address: &Address, fields: &[FieldId]) -> Result<Memory> {
-        // Rows with no address come first, so that the base's own replace them.
+        // Rows with no address come first, so that the base's own rows replace them.
         let select = |table| {
             format!(
                 "SELECT * FROM {table} WHERE address IN ('', ?) AND field IN (SELECT value FROM json_each(?)) ORDER BY address"
@@ -71,11 +73,9 @@ impl Observations {
         };
         let values = params![address_column(address), Json(fields)];
         self.database.read(|db| {
-            let (mut memory, mut rewrites, mut origins) = (
-                Memory::default(),
-                db.prepare(&select("rewrites"))?,
-                db.prepare(&select("origins"))?,
-            );
+            let mut memory = Memory::default();
+            let mut rewrites = db.prepare(&select("rewrites"))?;
+            let mut origins = db.prepare(&select("origins"))?;
             let mut rows = rewrites.query(values)?;
             while let Some(row) = rows.next()? {
                 memory
@@ -93,10 +93,9 @@ impl Observations {
                     record: text(row, "record")?,
                     fingerprint: row.get("fingerprint")?,
                 };
-                Ok((
-                    fetch,
-                    Timestamp::now().duration_since(text(row, "sent_at")?).abs() > FETCH_OVERDUE,
-                ))
+                let is_overdue =
+                    Timestamp::now().duration_since(text(row, "sent_at")?).abs() > FETCH_OVERDUE;
+                Ok((fetch, is_overdue))
             };
             memory.fetches = db
                 .prepare(&select("fetches"))?
@@ -107,7 +106,8 @@ impl Observations {
     }
 }
 
-/// Notes how the server took the cells of an entry that is done.
+/// Notes what the server did with the cells of an entry that is done: files that it stored or has yet to
+/// fetch, and values that it rewrote.
 pub fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
     note_fetches(db, address, entry)?;
     if matches!(entry.op.change, Change::Delete { .. }) {
@@ -115,7 +115,9 @@ pub fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<
     }
     for (field, sent) in entry.op.change.cells().iter() {
         let stored = entry.stored.value(field);
-        stored.files().try_for_each(|file| note_origin(db, address, field, file))?;
+        for file in stored.files() {
+            note_origin(db, address, field, file)?;
+        }
         let is_plain =
             sent.items().iter().all(|item| matches!(item, Value::Text(_) | Value::Number(_)));
         if stored != sent && is_plain && !sent.is_empty() {
@@ -130,7 +132,7 @@ pub fn learn(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<
     Ok(())
 }
 
-/// A fetch is open from when its URL is sent until its file is seen whole, or is removed.
+/// Opens and closes fetches. A fetch is open from when its URL is sent until its file has arrived or is removed.
 fn note_fetches(db: &Connection, address: &str, entry: &Entry) -> rusqlite::Result<()> {
     let Some(record) = entry.record().map(RecordId::as_str) else { return Ok(()) };
     let close =
@@ -173,7 +175,7 @@ fn note_origin(
 ) -> rusqlite::Result<()> {
     let Some((id, source)) = file.id.as_ref().zip(file.source.as_ref()) else { return Ok(()) };
     let insert = match source {
-        // A file that a revert brings back is from where it was before, if that is known.
+        // A file that a revert restores keeps its earlier origin, if that is known.
         FileSource::Saved(_) => {
             "REPLACE INTO origins SELECT ?1, ?2, ?3, fingerprint FROM saved_attachments
              JOIN origins ON address IN ('', ?1) AND field = ?2 AND attachment = id

@@ -1,4 +1,4 @@
-//! Stored plans, and whether a sync has written since one was made.
+//! Stored plans.
 
 use std::io::{self, BufWriter};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ pub struct Plans {
 }
 
 impl Plans {
-    /// Keeps only the newest plans and those that wait: each run has its own record of what it did.
+    /// Stores the plan, and deletes old plans unless they wait for approval. A run does not need its plan
+    /// afterwards, since the journal records what the run did.
     pub fn save(&self, plan: &Plan) -> Result<()> {
         let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2, length(?3), ?3)
             ON CONFLICT DO UPDATE SET stored_at = ?2, size = length(?3), document = ?3";
@@ -28,9 +29,9 @@ impl Plans {
         let now = format!("{:.6}", jiff::Timestamp::now());
         let document = compressed(plan).map_err(|cause| failure(&self.database.path, &cause))?;
         self.database.write(|db| {
-            db.execute(insert, params![Text(&plan.id), now, document])
-                .and_then(|_| db.execute(evict, []))
-                .map(drop)
+            db.execute(insert, params![Text(&plan.id), now, document])?;
+            db.execute(evict, [])?;
+            Ok(())
         })
     }
 

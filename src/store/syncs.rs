@@ -17,7 +17,7 @@ use crate::text::fold;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct SyncNumber(i64);
 
-/// A sync that the journal has met.
+/// A sync that is registered in the journal.
 #[derive(Debug)]
 pub struct StoredSync {
     pub number: SyncNumber,
@@ -43,7 +43,7 @@ impl Syncs {
         let stored = self.all()?;
         let unchanged = ids.iter().map(|id| {
             let found = find(&stored, config, id)?;
-            let is_same = found.config.as_deref() == Some(config) && found.is(id);
+            let is_same = found.config.as_deref() == Some(config) && found.has_id(id);
             is_same.then_some(found.number)
         });
         if let Some(numbers) = unchanged.collect() {
@@ -70,7 +70,7 @@ impl Syncs {
 }
 
 impl StoredSync {
-    /// Whether it belongs to another config than the one at `config`, and that other one still exists.
+    /// Whether the sync belongs to another config than the one at `config`, and that other one still exists.
     pub fn is_of_another_config(&self, config: &Path) -> bool {
         let Some(other) = &self.config else { return false };
         // The whole folder may have moved.
@@ -83,7 +83,7 @@ impl StoredSync {
         self.destination.as_ref().map(|destination| &destination.address)
     }
 
-    fn is(&self, id: &SyncId) -> bool {
+    fn has_id(&self, id: &SyncId) -> bool {
         let file_name = self.config.as_deref().and_then(Path::file_name);
         file_name.is_some_and(|name| name.to_string_lossy() == id.config_file)
             && self.name == id.name
@@ -102,13 +102,13 @@ impl StoredSync {
     }
 }
 
-/// The stored sync that `id` is, or else the one whose state it inherits.
+/// The stored sync with this `id`, or else the stored sync whose state `id` inherits.
 fn find<'a>(stored: &'a [StoredSync], config: &Path, id: &SyncId) -> Option<&'a StoredSync> {
     let candidates =
         || stored.iter().filter(|sync| sync.name == id.name && !sync.is_of_another_config(config));
     let has_same_table =
         |sync: &&StoredSync| id.destination.as_ref().is_none_or(|table| sync.writes_to(table));
-    (stored.iter().find(|sync| sync.is(id)))
+    (stored.iter().find(|sync| sync.has_id(id)))
         .or_else(|| candidates().find(has_same_table))
         .or_else(|| candidates().find(|sync| sync.destination.is_none()))
 }
@@ -134,7 +134,8 @@ fn save(
     )
 }
 
-/// A sync that names a new table of the same base may only be following a rename, which must not end its pause.
+/// Pauses a new sync if its predecessor, with the same config, name and base, is paused. The config may name
+/// another table only because the table was renamed, and that must not end the pause.
 fn inherit_pause(db: &Connection, sync: SyncNumber) -> rusqlite::Result<()> {
     let insert = "INSERT INTO pauses SELECT ?1, reason FROM pauses WHERE sync = (
         SELECT max(old.id) FROM syncs AS new JOIN syncs AS old USING (config_file, name, server, base)

@@ -17,17 +17,15 @@ pub struct CurrentRecord<'a> {
 }
 
 impl CurrentRecord<'_> {
-    /// `Sending` if the op can go, and then with all that it replaces; otherwise `Unneeded` or `Conflict`.
+    /// The op's entry. If the op can be sent, the entry is `Sending` and holds every value that the op
+    /// replaces. Otherwise it is `Unneeded` or `Conflict`.
     pub fn check(&self, op: Op) -> Entry {
         if op.action() == Action::Detach && self.same_key(&op.key).is_ok() {
-            return match remove_replaced(op, self.now) {
-                entry
-                    if entry.state != State::Unneeded && self.own_writes.has_left(self.record) =>
-                {
-                    conflict(entry.op, "its other changes were not made")
-                }
-                entry => entry,
-            };
+            let entry = remove_replaced(op, self.now);
+            if entry.state != State::Unneeded && self.own_writes.has_unapplied_change(self.record) {
+                return conflict(entry.op, "its other changes were not made");
+            }
+            return entry;
         }
         let outcome = self.same_key(&op.key).and_then(|()| match &op.change {
             Change::Update { before, after, .. } => self.update(before, after),
@@ -36,8 +34,10 @@ impl CurrentRecord<'_> {
             Change::Create { .. } | Change::Comment { .. } => Ok(Some(op.change.clone())),
         });
         match outcome {
-            // Its old file is still there, so the new one would stand beside it.
-            Ok(Some(Change::Attach { .. })) if self.own_writes.has_left(self.record) => {
+            // The old file is still in the cell, so the upload would leave the record with both.
+            Ok(Some(Change::Attach { .. }))
+                if self.own_writes.has_unapplied_change(self.record) =>
+            {
                 conflict(op, "its other changes were not made")
             }
             Ok(Some(change)) => Entry::new(Op { change, ..op }, State::Sending),
@@ -49,6 +49,8 @@ impl CurrentRecord<'_> {
         }
     }
 
+    /// Checks that the record still has this key, apart from links that this run has changed. The error
+    /// lists the key's fields.
     fn same_key(&self, key: &Key) -> Result<(), Vec<FieldId>> {
         let identity = &self.target.key;
         let parts = identity.fields.iter().zip(key.parts()).map(|(field, part)| {
@@ -64,14 +66,15 @@ impl CurrentRecord<'_> {
         }
     }
 
-    /// `None` unless the field holds links.
+    /// Moves a change of links onto the cell as it is now. Returns `None` if the field does not hold
+    /// links, and `Some(None)` if someone else has changed them.
     fn rebase(&self, field: FieldId, before: &Value, after: &Value) -> Option<Option<Value>> {
-        let is_ours = |link: &Ref| self.own_writes.explains(self.record, link);
+        let is_ours = |link: &Ref| self.own_writes.explains_link(self.record, link);
         (self.target.table.kind(field) == Some(Kind::Links))
             .then(|| rebase(before, after, self.now.value(field), is_ours))
     }
 
-    /// The change with this run's own doing to its links taken into account.
+    /// `before` and `after`, adjusted for the links that this run has itself changed in the record.
     fn rebased(&self, before: &Cells, after: &Cells) -> (Cells, Cells) {
         let (mut before, mut rebased) = (before.clone(), after.clone());
         for (field, wanted) in after
@@ -87,17 +90,19 @@ impl CurrentRecord<'_> {
         (before, rebased)
     }
 
+    /// What is left of an update, or `None` if it is all done. The error lists the edited fields.
     fn update(&self, before: &Cells, after: &Cells) -> Result<Option<Change>, Vec<FieldId>> {
         let (mut before, after) = self.rebased(before, after);
         let outcome = reconcile(&before, &after, self.now);
         if !outcome.conflicts.is_empty() {
             return Err(outcome.conflicts);
         }
-        // Only files that were just read can be downloaded.
+        // Take the files from this read, because only files that were just read can be downloaded.
         for (field, files) in self.now.iter().filter(|(_, value)| value.files().next().is_some()) {
             before.set(field, files.clone());
         }
-        let (record, pending) = (Ref::Id(self.record.clone()), outcome.pending);
+        let record = Ref::Id(self.record.clone());
+        let pending = outcome.pending;
         Ok((!pending.is_empty()).then(|| Change::Update {
             record,
             before: before.pick(pending.clone()),
@@ -105,6 +110,7 @@ impl CurrentRecord<'_> {
         }))
     }
 
+    /// The upload to send, or `None` if the cell has gained the file since the plan was made.
     fn attach(&self, before: &Cells, after: &Cells) -> Option<Change> {
         let is_there = after.iter().any(|(field, wanted)| {
             let arrived =
@@ -113,11 +119,13 @@ impl CurrentRecord<'_> {
                 .filter(|file| !self.own_writes.has_seen(file))
                 .any(|file| wanted.files().any(|wanted| file.resembles(wanted)))
         });
-        let (record, before) = (Ref::Id(self.record.clone()), self.now.pick(after.fields()));
+        let record = Ref::Id(self.record.clone());
+        let before = self.now.pick(after.fields());
         (!is_there).then(|| Change::Attach { record, before, after: after.clone() })
     }
 
-    /// With the whole record, and the links that it lost only because this run deleted their records.
+    /// The delete to send. It holds the whole record, including the links that the record lost only because
+    /// this run deleted their targets. The error lists the edited fields.
     fn delete(&self, seen: &Cells) -> Result<Change, Vec<FieldId>> {
         let (expected, _) = self.rebased(seen, seen);
         let edited = reconcile(&expected, &expected, self.now).conflicts;

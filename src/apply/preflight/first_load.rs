@@ -1,4 +1,4 @@
-//! A table that was empty when a sync began to fill it needs no key looked up.
+//! First loads: if a table was empty when a sync began to fill it, its creates need no key lookup.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use crate::store::{RecentRecords, SyncRunId};
 /// For this long, a table that planning found empty is taken to be empty still.
 const EMPTY_FOR: Duration = Duration::from_secs(3);
 
+/// Tracks whether a sync is filling an empty table.
 pub struct FirstLoad {
     /// What planning found, until it is confirmed.
     unconfirmed: Option<EmptyTable>,
@@ -28,7 +29,7 @@ impl FirstLoad {
         Self { unconfirmed: emptiness, confirmed: None }
     }
 
-    /// Unless planning has only just seen the table empty, one call confirms that it is.
+    /// Confirms that the sync's own table is empty. This takes one call, unless planning has only just seen it empty.
     pub async fn confirm(&mut self, context: &SyncContext<'_>, target: &TargetTable) {
         if context.target.own().is_none_or(|own| own.table.id != target.table.id) {
             return;

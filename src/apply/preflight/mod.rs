@@ -1,4 +1,5 @@
-//! The last look before a write, so that nothing unseen is overwritten and no key is doubled.
+//! Reads records again just before they are written, so that no unseen edit is overwritten and no key is
+//! created twice.
 
 mod compare;
 mod first_load;
@@ -21,13 +22,16 @@ pub use first_load::{FirstLoad, note_recent_records};
 /// What decides how much has to be looked up.
 #[derive(Clone, Copy)]
 pub struct PreflightOptions {
+    /// Whether this is a first load, whose creates need no key lookup.
     pub was_empty: bool,
     /// Whether an op may share a call with one that needs `typecast`.
     pub may_typecast: bool,
 }
 
-/// An entry for each of `ops`, in order: `Sending` if it can go, and then holding all that it
-/// replaces; otherwise `Unneeded` or `Conflict`. With the time at which the records were read.
+/// Returns an entry for each of `ops`, in order, and the time at which the records were read.
+///
+/// If an op can be sent, its entry is `Sending` and holds every value that the op replaces. Otherwise the
+/// entry is `Unneeded` or `Conflict`.
 pub async fn preflight(
     context: &SyncContext<'_>,
     target: &TargetTable,
@@ -39,8 +43,8 @@ pub async fn preflight(
         Action::Create if was_empty => {
             (ops.into_iter().map(|op| Entry::new(op, State::Sending)).collect(), Instant::now())
         }
-        Action::Create => (creates(context, target, ops).await?, Instant::now()),
-        _ => existing(context, target, action, ops).await?,
+        Action::Create => (check_creates(context, target, ops).await?, Instant::now()),
+        _ => check_existing(context, target, action, ops).await?,
     };
     if may_typecast {
         refuse_dead_links(context, target, &mut entries).await?;
@@ -48,21 +52,27 @@ pub async fn preflight(
     Ok((entries, read_at))
 }
 
-/// In a call with `typecast`, Airtable takes the id of a deleted record for the name of one to create.
+/// Makes a conflict of each entry that adds a link to a deleted record. In a call with `typecast`, Airtable
+/// would take the deleted record's id for the name of a record to create.
 async fn refuse_dead_links(
     context: &SyncContext<'_>,
     target: &TargetTable,
     entries: &mut [Entry],
 ) -> Result<()> {
     for field in &target.table.fields {
-        let Some(table) = field.details.linked.and_then(|it| context.schema.table(it.table)) else {
+        let Some(table) =
+            field.details.linked.and_then(|linked| context.schema.table(linked.table))
+        else {
             continue;
         };
         let added = |entry: &Entry| -> Vec<RecordId> {
+            if entry.state != State::Sending {
+                return Vec::new();
+            }
             let change = &entry.op.change;
             let before = change.before().map_or(&Value::Empty, |cells| cells.value(field.id));
             let added = change.cells().value(field.id).without(before).flat_map(Value::links);
-            added.filter_map(Ref::id).filter(|_| entry.state == State::Sending).cloned().collect()
+            added.filter_map(Ref::id).cloned().collect()
         };
         let ids = Vec::from_iter(entries.iter().flat_map(added).collect::<IndexSet<_>>());
         let alive = current::ids(context.destination(), table, Select::Ids(&ids), None).await?;
@@ -79,31 +89,35 @@ async fn refuse_dead_links(
     Ok(())
 }
 
-async fn creates(
+/// Looks up the key of each create, in case a record has gained that key since the plan was made.
+async fn check_creates(
     context: &SyncContext<'_>,
     target: &TargetTable,
     ops: Vec<Op>,
 ) -> Result<Vec<Entry>> {
     let keys: Vec<Key> = ops.iter().map(|op| op.key.clone()).collect();
     let holders = current::holders(context.destination(), &context.schema, target, &keys).await?;
-    let entry = |op: Op| match rivals(&op, target, holders.get(&target.key.resembling(&op.key)))
-        .as_slice()
-    {
-        [] => Entry::new(op, State::Sending),
-        // What links to the planned record can link to this one.
-        [twin] if holds_all(&twin.cells, op.change.cells()) => {
-            Entry { created: Some(twin.id.clone()), ..Entry::new(op, State::Unneeded) }
+    let entry = |op: Op| {
+        let similar = holders.get(&target.key.resembling(&op.key));
+        match clashing_records(&op, target, similar).as_slice() {
+            [] => Entry::new(op, State::Sending),
+            // The record exists already, so links to the planned record can use its id.
+            [twin] if holds_all(&twin.cells, op.change.cells()) => {
+                Entry { created: Some(twin.id.clone()), ..Entry::new(op, State::Unneeded) }
+            }
+            _ => conflict(op, "a record with this key was added after the plan was made"),
         }
-        _ => conflict(op, "a record with this key was added after the plan was made"),
     };
     Ok(ops.into_iter().map(entry).collect())
 }
 
-/// Whether a record is what creating `sent` leads to. More links and files may follow a create.
+/// Whether a record with the cells `now` could be the result of creating `sent`.
 pub fn holds_all(now: &Cells, sent: &Cells) -> bool {
     sent.iter().all(|(field, sent)| holds(now.value(field), sent))
 }
 
+/// Whether a cell has the value that was sent. It may have more links or files, since those can be added
+/// after a create.
 pub fn holds(now: &Value, sent: &Value) -> bool {
     let can_grow = sent.links().next().is_some() || sent.files().next().is_some();
     now.fulfils(sent)
@@ -111,9 +125,11 @@ pub fn holds(now: &Value, sent: &Value) -> bool {
             && sent.items().iter().all(|sent| now.items().iter().any(|now| now.fulfils(sent))))
 }
 
-/// Of the records whose key resembles a create's, those that it must not stand beside. A record that
-/// comes back stood beside its look-alikes before.
-pub fn rivals<'a>(
+/// The records that a create would duplicate, among the `holders` of a key that resembles its own.
+///
+/// For a restore only the same key counts, because the record coexisted with the similar keys before it
+/// was deleted.
+pub fn clashing_records<'a>(
     op: &Op,
     target: &TargetTable,
     holders: Option<&'a Vec<Record>>,
@@ -125,7 +141,8 @@ pub fn rivals<'a>(
     holders.into_iter().flatten().filter(|record| !is_restored || is_same(record)).collect()
 }
 
-async fn existing(
+/// Reads the records that the ops change, and compares each op with its record.
+async fn check_existing(
     context: &SyncContext<'_>,
     target: &TargetTable,
     action: Action,
@@ -135,7 +152,7 @@ async fn existing(
     let id_of = |op: &Op| op.change.record().and_then(Ref::id).cloned();
     let mut ids: Vec<RecordId> = ops.iter().filter_map(id_of).collect();
     ids.dedup();
-    let view = target.view.as_ref().filter(|_| action.removes()).map(|view| view.id);
+    let view = if action.removes() { target.view.as_ref().map(|view| view.id) } else { None };
     let count_comments = matches!(action, Action::Comment | Action::Delete);
     let found = match action {
         Action::Detach => replaced_files::await_files(context, target, &ops).await?,
@@ -149,6 +166,7 @@ async fn existing(
             .await?
         }
     };
+    // A record that was not found in the view has either left the view or been deleted.
     ids.retain(|id| view.is_some() && !found.contains_key(id));
     let out_of_view = current::ids(destination, &target.table, Select::Ids(&ids), None).await?;
 

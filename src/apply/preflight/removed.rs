@@ -1,4 +1,4 @@
-//! What the journal keeps beside an op: the files, comments and links that it removes, and the server's response.
+//! Saves the files, comments and links that an op removes, so that a revert can restore them.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,8 @@ use crate::model::{
 const DOWNLOADS_AT_ONCE: usize = 6;
 const LISTS_AT_ONCE: usize = 4;
 
-/// Gives each delete its record's comments and inbound links, and spares a comment that is there already.
+/// Adds to each delete its record's comments and inbound links. Also marks a comment op as unneeded if the
+/// record has that comment already.
 pub async fn belongings(
     context: &SyncContext<'_>,
     target: &TargetTable,
@@ -23,11 +24,11 @@ pub async fn belongings(
     entries: &mut [Entry],
 ) -> Result<()> {
     let own_writes = &context.own_writes;
-    let due =
+    let sending =
         entries.iter().filter(|entry| entry.state == State::Sending).filter_map(Entry::record);
     let mut lists = Vec::new();
-    for record in due.collect::<IndexSet<_>>().into_iter().filter_map(|id| records.get(id)) {
-        // Each record costs a call, so a second look at it goes by the first unless the number has changed.
+    for record in sending.collect::<IndexSet<_>>().into_iter().filter_map(|id| records.get(id)) {
+        // Listing costs a call for each record, so an earlier list is reused unless the count has changed.
         let listed = own_writes.comment_count(&record.id);
         if record.comments.map_or(listed.is_none(), |count| count != listed.unwrap_or(0)) {
             lists.push(async move {
@@ -42,7 +43,7 @@ pub async fn belongings(
         let found = entry
             .record()
             .map(|id| own_writes.belongings(id))
-            .filter(|it| *it != Belongings::default());
+            .filter(|belongings| *belongings != Belongings::default());
         let is_unreadable = entry.record().is_some_and(|id| own_writes.has_unreadable_comments(id));
         let counted = entry
             .record()
@@ -58,7 +59,10 @@ pub async fn belongings(
             }
             Change::Delete { belongings, .. } => *belongings = found.map(Box::new),
             Change::Comment { text, .. }
-                if found.iter().flat_map(|it| &it.comments).any(|it| it.text == *text) =>
+                if found
+                    .iter()
+                    .flat_map(|belongings| &belongings.comments)
+                    .any(|comment| comment.text == *text) =>
             {
                 entry.state = State::Unneeded
             }
@@ -68,13 +72,14 @@ pub async fn belongings(
     Ok(())
 }
 
+/// Makes the entry a conflict, because it would destroy `lost` for good and the plan did not warn of that.
 fn refuse(entry: &mut Entry, lost: &str) {
     entry.state = State::Conflict;
     entry.reason =
-        Some(format!("the plan did not show that no revert could bring back its {lost}"));
+        Some(format!("no revert could bring back its {lost}, and the plan did not warn of that"));
 }
 
-/// Gives each file that the entries are about to remove a source from which it can come back.
+/// Gives each file that the entries are about to remove a source from which a revert can restore it.
 pub async fn removed_files(context: &SyncContext<'_>, entries: &mut [Entry]) -> Result<()> {
     let has_files = |entry: &&mut Entry| {
         let cells = entry.op.change.before().into_iter().flat_map(Cells::iter);
@@ -115,6 +120,7 @@ async fn save_files(context: &SyncContext<'_>, entry: &mut Entry) -> Result<()> 
     Ok(())
 }
 
+/// The result of trying to save a file before it is removed.
 enum Saved {
     As(FileSource),
     TooLarge,
@@ -122,7 +128,8 @@ enum Saved {
 }
 
 async fn save_file(context: &SyncContext<'_>, file: &File) -> Result<Saved> {
-    let (store, id) = (context.store(), file.id.as_deref().unwrap_or_default());
+    let store = context.store();
+    let id = file.id.as_deref().unwrap_or_default();
     if let Some(hash) = store.journal.saved_hash(id)? {
         return Ok(Saved::As(FileSource::Saved(hash)));
     }

@@ -1,4 +1,4 @@
-//! The old files of a cell go only once the new ones have arrived.
+//! Removes the old files of a cell, but only once the files that replace them have arrived.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::snapshot::current::{self, ReadOptions};
 
-/// A file that takes longer is left for a later run to find.
+/// How long to wait for the server to fetch a file. A file that takes longer is left for a later run to find.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// The records of `ops`, read again until the server has fetched their new files or has given up on them.
@@ -22,7 +22,8 @@ pub async fn await_files(
     ops: &[Op],
 ) -> Result<HashMap<RecordId, Record>> {
     let until = Instant::now() + LONGEST_WAIT.min(context.connection.limits.settle);
-    let (mut records, mut pause) = (HashMap::new(), Duration::from_secs(1));
+    let mut records = HashMap::new();
+    let mut pause = Duration::from_secs(1);
     let mut waiting: Vec<(&RecordId, &Op)> =
         ops.iter().filter_map(|op| Some((op.change.record()?.id()?, op))).collect();
     loop {
@@ -83,7 +84,7 @@ pub fn remove_replaced(op: Op, now: &Cells) -> Entry {
 /// A new file that has not arrived.
 struct Missing<'a> {
     file: &'a File,
-    /// Whether the cell still has a place for it.
+    /// Whether the cell still lists the file, which means that the server is still fetching it.
     is_pending: bool,
 }
 
@@ -94,9 +95,10 @@ fn first_missing<'a>(op: &'a Op, now: &Cells) -> Option<Missing<'a>> {
             now.value(field).without(before.value(field)).filter_map(Value::as_file).collect();
         added.sort_by_key(|file| !file.has_arrived());
         for file in wanted.files().filter(|file| file.id.is_none()) {
-            match added.iter().position(|added| added.resembles(file)).map(|at| added.remove(at)) {
-                Some(added) if added.has_arrived() => {}
-                found => return Some(Missing { file, is_pending: found.is_some() }),
+            let index = added.iter().position(|added| added.resembles(file));
+            let Some(index) = index else { return Some(Missing { file, is_pending: false }) };
+            if !added.remove(index).has_arrived() {
+                return Some(Missing { file, is_pending: true });
             }
         }
     }

@@ -44,18 +44,18 @@ async fn recover_base(workspace: &Workspace, destination: &dyn Destination) -> R
         return Ok(());
     }
     let (schema, settle_time) = (&destination.schema().await?, destination.limits().settle);
-    for UncertainWrites { part: sync_run, target, mut entries, since, journaled_at } in uncertain {
+    for UncertainWrites { sync_run, target, mut entries, since, journaled_at } in uncertain {
         let target = &target.refreshed(schema);
         // Writes to a table that is gone stay uncertain, since the table may come back from the trash.
         entries.retain(|entry| target.table(entry.op.table).is_some());
         let landed_by = journaled_at.checked_add(settle_time + CLOCK_SKEW).ok();
-        let verifier = |is_last| WriteVerifier {
+        let verifier = |is_final| WriteVerifier {
             destination,
             store,
             schema,
             target,
             sync_run,
-            is_last,
+            is_final,
             landed_by,
         };
         let time_left = || {

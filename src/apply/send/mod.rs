@@ -1,7 +1,7 @@
-//! Sends the ops of one action to one table, with no idle turn and the journal always ahead.
+//! Sends the ops of one action to one table. Each batch is in the journal before it is sent.
 //!
-//! The re-read of the next ops, the journalling of the next batch and the responses to earlier ones
-//! all fit between two turns.
+//! So that no permit goes unused, the wait between two permits is used to preflight the next ops,
+//! to journal the next batch and to handle the responses to earlier batches.
 
 mod queue;
 mod upload;
@@ -21,36 +21,36 @@ use super::sync_run::SyncRun;
 use crate::connectors::{Batch, WriteOutcome};
 use crate::error::{Error, Result};
 use crate::model::{Action, Entry, Op, OpId, RecordId, State, Table, TargetTable};
-use queue::{Item, Queue, ReadStamp, Ticket};
+use queue::{CheckedOp, Queue, ReadStamp, Ticket};
 use upload::upload_of;
 
 /// A record that was read longer ago than this is read again before it is written.
 const FRESH_FOR: Duration = Duration::from_secs(15);
 
 type Check<'a> = BoxFuture<'a, Result<(Vec<Entry>, ReadStamp)>>;
-type Write<'a> = BoxFuture<'a, Written<'a>>;
+type Write<'a> = BoxFuture<'a, FinishedWrite<'a>>;
 
-struct Written<'a> {
-    batch: Vec<Item<'a>>,
+struct FinishedWrite<'a> {
+    batch: Vec<CheckedOp<'a>>,
     outcome: WriteOutcome,
     took: Duration,
     /// After [`WriteOutcome::RejectedInPart`], the entries that the table shows to be written.
     landed: Result<Vec<Entry>>,
 }
 
+/// Takes ops through preflight, the journal and the write, and records each outcome.
 pub struct Sender<'a, 'l> {
     sync: &'l mut SyncRun<'a>,
     target: &'a TargetTable,
     table: Arc<Table>,
     action: Action,
-
     may_typecast: bool,
     queue: Queue<'a>,
     /// The bytes of the staged upload.
     upload: Vec<u8>,
-    /// Deletes that a refused batch may have done, as they were sent.
-    doubted: HashMap<OpId, Entry>,
-    /// The records with a comment in flight. Their next one waits, to keep its place.
+    /// The deletes that a failed batch may have carried out all the same, with their entries as sent.
+    maybe_deleted: HashMap<OpId, Entry>,
+    /// The records with a comment in flight. A record's next comment waits, so that their order is kept.
     commenting: HashSet<RecordId>,
     check: Option<Check<'a>>,
     writes: FuturesUnordered<Write<'a>>,
@@ -68,7 +68,7 @@ impl<'a, 'l> Sender<'a, 'l> {
         let may_typecast = ops.iter().any(|op| op.needs_typecast(&target.table));
         let mut queue = Queue::default();
         queue.unchecked =
-            ops.into_iter().map(|planned| Ticket { planned, tries: 0, half: 0 }).collect();
+            ops.into_iter().map(|planned| Ticket { planned, tries: 0, half_id: 0 }).collect();
         let table = Arc::new(target.table.clone());
         Self {
             sync,
@@ -78,7 +78,7 @@ impl<'a, 'l> Sender<'a, 'l> {
             may_typecast,
             queue,
             upload: Vec::new(),
-            doubted: HashMap::new(),
+            maybe_deleted: HashMap::new(),
             commenting: HashSet::new(),
             check: None,
             writes: FuturesUnordered::new(),
@@ -100,14 +100,15 @@ impl<'a, 'l> Sender<'a, 'l> {
                 }
                 continue;
             }
-            let must_follow =
-                self.commented(&self.queue.staged).is_some_and(|it| self.commenting.contains(&it));
-            let has_room = self.writes.len() < self.sync.pacing.window() && !must_follow;
+            let must_wait_for_comment = self
+                .commented_record(&self.queue.staged)
+                .is_some_and(|record| self.commenting.contains(&record));
+            let has_room = self.writes.len() < self.sync.pacing.window() && !must_wait_for_comment;
             tokio::select! {
                 biased;
                 () = context.run.stop.cancelled(), if !self.sync.failures.is_fatal() => {}
-                Some(written) = self.writes.next() => self.written(written)?,
-                Some(checked) = OptionFuture::from(self.check.as_mut()) => self.checked(checked)?,
+                Some(written) = self.writes.next() => self.finish_write(written)?,
+                Some(checked) = OptionFuture::from(self.check.as_mut()) => self.finish_check(checked)?,
                 ready = context.destination().ready(), if is_staged && has_room => match ready {
                     Ok(interval) => self.send(interval)?,
                     Err(error) => self.sync.failures.record_fatal(error),
@@ -116,57 +117,59 @@ impl<'a, 'l> Sender<'a, 'l> {
         }
     }
 
-    fn needs_no_look_up(&self) -> bool {
+    fn is_first_load(&self) -> bool {
         self.action == Action::Create
             && self.sync.first_load.applies_to(self.sync.context, self.target)
     }
 
-    fn commented(&self, batch: &[Item<'_>]) -> Option<RecordId> {
-        batch.first().filter(|_| self.action == Action::Comment)?.entry.record().cloned()
+    /// The record that the batch comments on, if it is a batch of comments.
+    fn commented_record(&self, batch: &[CheckedOp<'_>]) -> Option<RecordId> {
+        if self.action != Action::Comment {
+            return None;
+        }
+        batch.first()?.entry.record().cloned()
     }
 
     fn batch_size(&self) -> usize {
         self.sync.pacing.batch_size(self.action)
     }
 
-    /// Writes off what may no longer be sent.
+    /// Journals the final state of the ops that failures no longer allow to be sent. The halves of a
+    /// split batch are still sent, unless the failure is fatal.
     fn give_up(&mut self) -> Result<()> {
         self.sync.fail_if_interrupted();
         if self.sync.failures.allows(self.action) {
             return Ok(());
         }
         let has_failed = self.sync.failures.is_fatal();
-        if has_failed || self.queue.checking.iter().all(|ticket| ticket.half == 0) {
+        if has_failed || self.queue.checking.iter().all(|ticket| ticket.half_id == 0) {
             self.check = None;
             self.queue.unchecked.extend(self.queue.checking.drain(..));
         }
-        let dropped = self.queue.give_up(|ticket| has_failed || ticket.half == 0);
-        let entry = |op: &Op| match self.doubted.remove(&op.id) {
+        let dropped = self.queue.give_up(|ticket| has_failed || ticket.half_id == 0);
+        let entry = |op: &Op| match self.maybe_deleted.remove(&op.id) {
             Some(sent) => Entry { state: State::Uncertain, ..sent },
             None => Entry::new(op.clone(), State::Unsent),
         };
         self.sync.finish(dropped.into_iter().map(entry).collect())
     }
 
-    /// Starts the next re-read early enough for its response to be back before `ready` runs dry.
+    /// Starts the next preflight early enough for it to finish before `ready` is empty.
     fn check_ahead(&mut self) {
-        let (context, enough) =
-            (self.sync.context, self.batch_size() * self.sync.pacing.window().max(2));
+        let context = self.sync.context;
+        let enough = self.batch_size() * self.sync.pacing.window().max(2);
         let queue = &mut self.queue;
         if self.check.is_some() || queue.unchecked.is_empty() || queue.ready.len() > enough {
             return;
         }
-        queue.checking = queue
-            .unchecked
-            .drain(..context.connection.limits.per_read(self.action).min(queue.unchecked.len()))
-            .collect();
+        let count = context.connection.limits.per_read(self.action).min(queue.unchecked.len());
+        queue.checking = queue.unchecked.drain(..count).collect();
         let ops: Vec<Op> =
             queue.checking.iter().map(|ticket| context.own_writes.bind(ticket.planned)).collect();
-        let (target, action) = (self.target, self.action);
-        let options = PreflightOptions {
-            was_empty: self.needs_no_look_up(),
-            may_typecast: self.may_typecast,
-        };
+        let target = self.target;
+        let action = self.action;
+        let options =
+            PreflightOptions { was_empty: self.is_first_load(), may_typecast: self.may_typecast };
         self.check = Some(Box::pin(async move {
             let pauses = context.destination().pauses();
             let (entries, ended_at) = preflight(context, target, action, ops, options).await?;
@@ -174,7 +177,8 @@ impl<'a, 'l> Sender<'a, 'l> {
         }));
     }
 
-    fn checked(&mut self, checked: Result<(Vec<Entry>, ReadStamp)>) -> Result<()> {
+    /// Queues the ops that passed their preflight, and journals the final state of the others.
+    fn finish_check(&mut self, checked: Result<(Vec<Entry>, ReadStamp)>) -> Result<()> {
         self.check = None;
         let (entries, read) = match checked {
             Ok(checked) => checked,
@@ -185,8 +189,10 @@ impl<'a, 'l> Sender<'a, 'l> {
         };
         let mut left_alone = Vec::new();
         for (ticket, entry) in self.queue.checking.drain(..).zip(entries) {
-            match (entry.state, self.doubted.remove(&entry.op.id)) {
-                (State::Sending, _) => self.queue.ready.push_back(Item { ticket, entry, read }),
+            match (entry.state, self.maybe_deleted.remove(&entry.op.id)) {
+                (State::Sending, _) => {
+                    self.queue.ready.push_back(CheckedOp { ticket, entry, read })
+                }
                 (State::Unneeded, Some(sent)) => {
                     left_alone.push(Entry { state: State::Done, ..sent })
                 }
@@ -201,7 +207,8 @@ impl<'a, 'l> Sender<'a, 'l> {
         if !self.queue.staged.is_empty() {
             return Ok(());
         }
-        // A batch that was sent before the server's cap was known will come back, and can fill the last one.
+        // A batch that was sent before the server's cap was known will be refused as too big,
+        // and its ops can then fill up the last batch.
         let size = self.batch_size();
         let expects_more = self.sizes_in_flight.iter().any(|in_flight| *in_flight > size);
         let batch = self.queue.next_batch(size, expects_more);
@@ -219,19 +226,20 @@ impl<'a, 'l> Sender<'a, 'l> {
         Ok(())
     }
 
+    /// Sends the staged batch, now that there is a permit. `interval` is the time between two permits.
     fn send(&mut self, interval: Duration) -> Result<()> {
         self.sync.fail_if_paused()?;
         if self.sync.failures.is_fatal() {
             return Ok(());
         }
         let context = self.sync.context;
-        // Two turns are allowed for, or at a slow enough pace no batch would ever be fresh.
+        // Without the time for two permits, a slow enough pace would make every batch stale.
         let fresh_for = FRESH_FOR + interval * 2;
-        let is_stale = |item: &Item<'_>| {
+        let is_stale = |item: &CheckedOp<'_>| {
             item.read.ended_at.elapsed() > fresh_for
                 || item.read.pauses != context.destination().pauses()
         };
-        if !self.needs_no_look_up() && self.queue.staged.iter().any(is_stale) {
+        if !self.is_first_load() && self.queue.staged.iter().any(is_stale) {
             let error = Error::new(
                 "the records could not be read and then written without a long wait between",
             )
@@ -240,22 +248,26 @@ impl<'a, 'l> Sender<'a, 'l> {
             return self.retry(staged, context.connection.limits.retries + 3, error);
         }
         let items = std::mem::take(&mut self.queue.staged);
-        self.commenting.extend(self.commented(&items));
+        if let Some(record) = self.commented_record(&items) {
+            self.commenting.insert(record);
+        }
         self.sizes_in_flight.push(items.len());
         let batch = Batch {
             ops: items.iter().map(|item| item.entry.op.clone()).collect(),
             upload: std::mem::take(&mut self.upload),
         };
-        let (destination, table, sent_at) =
-            (Arc::clone(&context.connection.destination), Arc::clone(&self.table), Instant::now());
-        // A task of its own, so that a slow commit here cannot make the call late for its turn.
+        let destination = Arc::clone(&context.connection.destination);
+        let table = Arc::clone(&self.table);
+        let sent_at = Instant::now();
+        // The call has its own task, so that a slow commit here cannot delay it after its permit.
         let call = tokio::spawn(async move { destination.write(&table, &batch).await });
         let lost =
             |cause| WriteOutcome::Unknown(Error::new(format!("a write was cut short: {cause}")));
         let verifier = self.sync.verifier();
         self.writes.push(Box::pin(async move {
-            let (outcome, took) = (call.await.unwrap_or_else(lost), sent_at.elapsed());
-            // Until this is known, the journal goes on saying that the batch is on its way.
+            let outcome = call.await.unwrap_or_else(lost);
+            let took = sent_at.elapsed();
+            // The batch stays `sending` in the journal until it is known which entries landed.
             let landed = match outcome {
                 WriteOutcome::RejectedInPart(_) => {
                     verifier
@@ -264,14 +276,18 @@ impl<'a, 'l> Sender<'a, 'l> {
                 }
                 _ => Ok(Vec::new()),
             };
-            Written { batch: items, outcome, took, landed }
+            FinishedWrite { batch: items, outcome, took, landed }
         }));
         Ok(())
     }
 
-    fn written(&mut self, Written { mut batch, outcome, took, landed }: Written<'a>) -> Result<()> {
+    /// Journals the outcome of a write, or queues its ops again.
+    fn finish_write(
+        &mut self,
+        FinishedWrite { mut batch, outcome, took, landed }: FinishedWrite<'a>,
+    ) -> Result<()> {
         let context = self.sync.context;
-        if let Some(record) = self.commented(&batch) {
+        if let Some(record) = self.commented_record(&batch) {
             self.commenting.remove(&record);
         }
         if let Some(index) = self.sizes_in_flight.iter().position(|size| *size == batch.len()) {
@@ -357,20 +373,19 @@ impl<'a, 'l> Sender<'a, 'l> {
         }
     }
 
-    /// Halves the batch until the ops at fault are alone.
-    fn rejected(&mut self, batch: Vec<Item<'a>>, error: Error) -> Result<()> {
+    /// Splits a rejected batch in two. This repeats until each op at fault is rejected on its own.
+    fn rejected(&mut self, batch: Vec<CheckedOp<'a>>, error: Error) -> Result<()> {
         let Some(first) = batch.first() else { return Ok(()) };
-        let is_new_fault = first.ticket.half == 0;
+        let is_new_fault = first.ticket.half_id == 0;
         if batch.len() > 1 {
             self.withdraw(&batch)?;
             self.queue.split(batch);
         } else {
             let op = &first.entry.op;
-            let row = op
-                .row
-                .filter(|_| !op.key.parts().is_empty())
-                .map(|row| format!(" (row {row})"))
-                .unwrap_or_default();
+            let row = match op.row {
+                Some(row) if !op.key.parts().is_empty() => format!(" (row {row})"),
+                _ => String::new(),
+            };
             self.sync.failures.record_partial(error.clone().within(format!("{}{row}", op.label())));
             self.close(batch, State::Rejected, &error)?;
         }
@@ -380,10 +395,10 @@ impl<'a, 'l> Sender<'a, 'l> {
         Ok(())
     }
 
-    /// A record vanished between its re-read and the write, which must not cost the others.
+    /// Handles a record that vanished between its preflight and the write. The rest of the batch is retried.
     fn gone(
         &mut self,
-        mut batch: Vec<Item<'a>>,
+        mut batch: Vec<CheckedOp<'a>>,
         named: Option<&RecordId>,
         error: Error,
     ) -> Result<()> {
@@ -396,33 +411,41 @@ impl<'a, 'l> Sender<'a, 'l> {
                     .map(|item| Entry { state: State::Unneeded, ..item.entry })
                     .collect(),
             )?;
-            // The others stay on their way in the journal: if they are gone now, it was our doing.
+            // The others stay `sending` in the journal. If they turn out to be gone, this batch deleted them.
             batch = others;
-            self.doubted.extend(batch.iter().map(|item| (item.entry.op.id, item.entry.clone())));
+            self.maybe_deleted
+                .extend(batch.iter().map(|item| (item.entry.op.id, item.entry.clone())));
             return self.requeue(batch, self.batch_size() as u32, error);
         }
         self.retry(batch, if named.is_some() { self.batch_size() as u32 } else { 1 }, error)
     }
 
-    /// Sends a batch that was certainly not written back to be read again.
-    fn retry(&mut self, batch: Vec<Item<'a>>, most_tries: u32, error: Error) -> Result<()> {
+    /// Queues a batch for another preflight. Call this only if the batch was certainly not written.
+    fn retry(&mut self, batch: Vec<CheckedOp<'a>>, max_tries: u32, error: Error) -> Result<()> {
         self.withdraw(&batch)?;
-        self.requeue(batch, most_tries, error)
+        self.requeue(batch, max_tries, error)
     }
 
-    fn requeue(&mut self, mut batch: Vec<Item<'a>>, most_tries: u32, error: Error) -> Result<()> {
-        if batch.iter().any(|item| item.ticket.tries >= most_tries) {
+    fn requeue(
+        &mut self,
+        mut batch: Vec<CheckedOp<'a>>,
+        max_tries: u32,
+        error: Error,
+    ) -> Result<()> {
+        if batch.iter().any(|item| item.ticket.tries >= max_tries) {
             self.sync.failures.record_fatal(error);
         }
-        batch.iter_mut().for_each(|item| item.ticket.tries += 1);
+        for item in &mut batch {
+            item.ticket.tries += 1;
+        }
         let staged = std::mem::take(&mut self.queue.staged);
         self.withdraw(&staged)?;
         self.queue.recheck(batch.into_iter().chain(staged).collect());
         Ok(())
     }
 
-    /// Tells the journal that these are not on their way after all.
-    fn withdraw(&self, items: &[Item<'a>]) -> Result<()> {
+    /// Journals ops that were `sending` as `unsent` again.
+    fn withdraw(&self, items: &[CheckedOp<'a>]) -> Result<()> {
         let unsent: Vec<Entry> = items
             .iter()
             .map(|item| Entry::new(item.ticket.planned.clone(), State::Unsent))
@@ -430,7 +453,8 @@ impl<'a, 'l> Sender<'a, 'l> {
         self.sync.journal_intent(&unsent)
     }
 
-    fn close(&mut self, batch: Vec<Item<'a>>, state: State, error: &Error) -> Result<()> {
+    /// Journals every op of the batch in `state`, with the error as the reason.
+    fn close(&mut self, batch: Vec<CheckedOp<'a>>, state: State, error: &Error) -> Result<()> {
         self.sync.finish(
             batch
                 .into_iter()

@@ -11,12 +11,13 @@ use crate::model::{Entry, Op};
 pub struct Ticket<'a> {
     pub planned: &'a Op,
     pub tries: u32,
-    /// Not 0 for one half of a batch that was split. It goes with that half alone.
-    pub half: u32,
+    /// 0 unless the op's batch was split. Then it identifies the op's half, and the op is batched only
+    /// with the other ops of that half.
+    pub half_id: u32,
 }
 
 /// An op whose record has been read again.
-pub struct Item<'a> {
+pub struct CheckedOp<'a> {
     pub ticket: Ticket<'a>,
     pub entry: Entry,
     pub read: ReadStamp,
@@ -26,55 +27,62 @@ pub struct Item<'a> {
 #[derive(Clone, Copy)]
 pub struct ReadStamp {
     pub ended_at: Instant,
-    /// How often the server had made everyone wait when the read began.
+    /// How many times the server had paused all calls for its rate limit when the read began.
     pub pauses: usize,
 }
 
 #[derive(Default)]
 pub struct Queue<'a> {
+    /// Waiting for their preflight.
     pub unchecked: VecDeque<Ticket<'a>>,
+    /// In the preflight that is under way.
     pub checking: Vec<Ticket<'a>>,
-    pub ready: VecDeque<Item<'a>>,
-    /// In the journal, and waiting for a turn.
-    pub staged: Vec<Item<'a>>,
-    halves: u32,
+    /// Passed by their preflight, and waiting to be put in a batch.
+    pub ready: VecDeque<CheckedOp<'a>>,
+    /// The next batch, which is in the journal and waits for a permit.
+    pub staged: Vec<CheckedOp<'a>>,
+    last_half_id: u32,
 }
 
 impl<'a> Queue<'a> {
-    /// The next batch, if there is one. Only a half, or the last batch, goes out less than full.
-    pub fn next_batch(&mut self, size: usize, expects_more: bool) -> Vec<Item<'a>> {
-        let half = self.ready.front().map_or(0, |item| item.ticket.half);
+    /// Takes the next batch, which is empty if none can be sent yet. A batch has fewer than `size` ops
+    /// only if it is half of a split batch, or if no more ops can join it.
+    pub fn next_batch(&mut self, size: usize, expects_more: bool) -> Vec<CheckedOp<'a>> {
+        let half_id = self.ready.front().map_or(0, |item| item.ticket.half_id);
         let length =
-            self.ready.iter().take(size).take_while(|item| item.ticket.half == half).count();
-        let could_grow = half == 0
+            self.ready.iter().take(size).take_while(|item| item.ticket.half_id == half_id).count();
+        let could_grow = half_id == 0
             && length == self.ready.len()
             && (expects_more || !self.unchecked.is_empty() || !self.checking.is_empty());
         if length < size && could_grow { Vec::new() } else { self.ready.drain(..length).collect() }
     }
 
-    /// Puts the two halves of a batch at the head of the line.
-    pub fn split(&mut self, batch: Vec<Item<'a>>) {
+    /// Puts the two halves of a batch at the front of `ready`.
+    pub fn split(&mut self, batch: Vec<CheckedOp<'a>>) {
         let middle = batch.len().div_ceil(2);
-        self.halves += 2;
-        for (at, mut item) in batch.into_iter().enumerate().rev() {
-            item.ticket.half = self.halves - u32::from(at < middle);
+        self.last_half_id += 2;
+        for (index, mut item) in batch.into_iter().enumerate().rev() {
+            item.ticket.half_id = self.last_half_id - u32::from(index < middle);
             self.ready.push_front(item);
         }
     }
 
-    /// Sends `items` and all that is ready back to be read again.
-    pub fn recheck(&mut self, items: Vec<Item<'a>>) {
+    /// Moves `items` and every ready op back to `unchecked`, so that their records are read again.
+    pub fn recheck(&mut self, items: Vec<CheckedOp<'a>>) {
         for item in items.into_iter().chain(self.ready.drain(..)).rev() {
             self.unchecked.push_front(item.ticket);
         }
     }
 
-    /// Takes out every op that `test` picks. One that is being checked is not given up here.
-    pub fn give_up(&mut self, test: impl Fn(&Ticket<'a>) -> bool) -> Vec<&'a Op> {
+    /// Removes and returns every op that `should_drop` picks, except for the ops in `checking`.
+    pub fn give_up(&mut self, should_drop: impl Fn(&Ticket<'a>) -> bool) -> Vec<&'a Op> {
         let mut dropped = Vec::new();
         let mut keep = |ticket: &Ticket<'a>| {
-            dropped.extend(test(ticket).then_some(ticket.planned));
-            !test(ticket)
+            let is_dropped = should_drop(ticket);
+            if is_dropped {
+                dropped.push(ticket.planned);
+            }
+            !is_dropped
         };
         self.staged.retain(|item| keep(&item.ticket));
         self.ready.retain(|item| keep(&item.ticket));

@@ -5,7 +5,7 @@ use crate::connectors::load_file;
 use crate::error::{Error, Result};
 use crate::model::{Change, FileSource, Op};
 
-/// The bytes that the op uploads; none unless it attaches a file.
+/// The bytes that the op uploads. They are empty unless the op attaches a file.
 pub fn upload_of(context: &SyncContext<'_>, op: &Op) -> Result<Vec<u8>> {
     let Change::Attach { after, .. } = &op.change else { return Ok(Vec::new()) };
     let Some((field, file)) =
@@ -17,8 +17,9 @@ pub fn upload_of(context: &SyncContext<'_>, op: &Op) -> Result<Vec<u8>> {
         (Some(FileSource::Local { path, hash }), Some(folder)) => load_file(folder, path, hash),
         (Some(FileSource::Saved(hash)), _) => {
             context.store().journal.saved_file(hash)?.ok_or_else(|| {
-                Error::new(format!("this journal does not have the file {}", file.name))
-                    .hint("revert with the journal of the run")
+                Error::new(format!("this journal does not have the file {}", file.name)).hint(
+                    "revert with the journal that recorded the run; `--state` names its folder",
+                )
             })
         }
         _ => Err(Error::new(format!("the config has no `files_dir` for {}", file.name))

@@ -20,31 +20,35 @@ use crate::model::{
 use crate::snapshot::current::all;
 use crate::store::{MirrorUpdate, Store, Version};
 
-/// Whatever a feed has failed to report is put right after this long.
+/// A table is read whole again after this long, which corrects anything that the feed failed to report.
 const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);
 
+/// The mirrors of one base, between a poll of its feed and [`Self::save`].
 pub struct Mirrors {
     address: Address,
-    saved: (FeedState, Version),
+    /// The feed's state as it is in the store, and the version of that state.
+    saved: FeedState,
+    version: Version,
     touched: Touched,
     state: Mutex<State>,
 }
 
 struct State {
     feed_state: FeedState,
-    /// For each table that was read, the records that were asked for; `None` is all.
+    /// For each table that was read, the records that were requested. `None` means the whole table.
     read: HashMap<TableId, Option<Vec<RecordId>>>,
 }
 
 impl Mirrors {
     pub(super) fn new(
         address: &Address,
-        saved: (FeedState, Version),
+        saved: FeedState,
+        version: Version,
         feed_state: FeedState,
         touched: Touched,
     ) -> Self {
         let state = Mutex::new(State { feed_state, read: HashMap::new() });
-        Self { address: address.clone(), saved, touched, state }
+        Self { address: address.clone(), saved, version, touched, state }
     }
 
     /// Marks in every mirror what the feed and the journal's own runs have touched.
@@ -64,23 +68,25 @@ impl Mirrors {
             if refresh {
                 mirror.doubt = Some("`--refresh` was given".to_owned());
             }
-            // That of a table which no sync reads any more must not stay for good.
+            // Drop a very old mirror, since no sync reads its table any more.
             age(mirror) < TRUSTED_FOR * 7
         });
         Ok(self)
     }
 
-    /// All records of the query's table in the order of their ids, and whether all were just read.
+    /// All records of the query's table in the order of their ids, and whether the table was read whole.
     pub async fn records(
         &self,
-        (destination, store, events): (&dyn Destination, &Arc<Store>, &Events),
+        destination: &dyn Destination,
+        store: &Arc<Store>,
+        events: &Events,
         query: Query<'_>,
         progress: impl Fn(usize),
     ) -> Result<(Vec<Record>, bool)> {
-        let (table, old) =
-            (query.table, self.state().feed_state.mirrors.get(&query.table.id).cloned());
+        let table = query.table;
+        let old = self.state().feed_state.mirrors.get(&table.id).cloned();
         let reason = match &old {
-            Some(mirror) => match doubt(mirror, &query) {
+            Some(mirror) => match reason_to_read_whole(mirror, &query) {
                 Some(reason) => Some(reason),
                 None => match self.load(store, table.id, mirror).await? {
                     Some(records) => {
@@ -94,9 +100,9 @@ impl Mirrors {
             },
             None => None,
         };
-        reason.inspect(|reason| {
-            events(Event::Note(format!("reading all of {}: {reason}", table.name)))
-        });
+        if let Some(reason) = reason {
+            events(Event::Note(format!("reading all of {}: {reason}", table.name)));
+        }
 
         // Other syncs of the table may run at other times, and need other fields.
         let kept =
@@ -112,27 +118,35 @@ impl Mirrors {
             progress,
         )
         .await?;
-        let (definition, size, (stale, unlinked, doubt)) =
-            (definition(table), records.len(), Default::default());
-        self.note(
-            table.id,
-            None,
-            Mirror { fields, counts_comments, definition, read_at, size, stale, unlinked, doubt },
-        );
+        let mirror = Mirror {
+            fields,
+            counts_comments,
+            definition: definition(table),
+            read_at,
+            size: records.len(),
+            stale: BTreeSet::new(),
+            unlinked: BTreeSet::new(),
+            doubt: None,
+        };
+        self.note_read(table.id, None, mirror);
         Ok((records, true))
     }
 
+    /// The mirror's records from the store. `None` if another process has changed them since the poll.
     async fn load(
         &self,
         store: &Arc<Store>,
         table: TableId,
         mirror: &Mirror,
     ) -> Result<Option<Vec<Record>>> {
-        let (store, address, version, fields) =
-            (Arc::clone(store), self.address.clone(), self.saved.1, mirror.fields.clone());
-        run_blocking(move || store.cache.mirrored((&address, version), table, &fields)).await
+        let store = Arc::clone(store);
+        let address = self.address.clone();
+        let version = self.version;
+        let fields = mirror.fields.clone();
+        run_blocking(move || store.cache.mirrored(&address, version, table, &fields)).await
     }
 
+    /// Brings the mirror's `records` up to date, by reading again those that may have changed.
     async fn refresh(
         &self,
         destination: &dyn Destination,
@@ -172,37 +186,42 @@ impl Mirrors {
             unlinked: BTreeSet::new(),
             ..mirror.clone()
         };
-        self.note(table.id, Some(ids), mirror);
+        self.note_read(table.id, Some(ids), mirror);
         Ok(records)
     }
 
-    fn note(&self, table: TableId, asked: Option<Vec<RecordId>>, mirror: Mirror) {
+    fn note_read(&self, table: TableId, requested: Option<Vec<RecordId>>, mirror: Mirror) {
         let state = &mut *self.state();
         state.feed_state.mirrors.insert(table, mirror);
-        state.read.insert(table, asked);
+        state.read.insert(table, requested);
     }
 
-    /// `tables` holds all that [`Self::records`] has given, unchanged.
+    /// Saves the feed's position and the records that were read. `tables` must hold everything that
+    /// [`Self::records`] returned, unchanged.
     pub fn save(&self, store: &Store, tables: &HashMap<TableId, Vec<Record>>) -> Result<()> {
         let State { feed_state, read } = &*self.state();
         let mut updates = Vec::new();
-        for (table, asked) in
-            read.iter().filter(|(_, asked)| asked.as_ref().is_none_or(|ids| !ids.is_empty()))
+        for (table, requested) in read
+            .iter()
+            .filter(|(_, requested)| requested.as_ref().is_none_or(|ids| !ids.is_empty()))
         {
             let records = tables.get(table).map_or(&[][..], Vec::as_slice);
             let find = |id| {
-                records.binary_search_by_key(&id, |record| &record.id).ok().map(|at| &records[at])
+                records
+                    .binary_search_by_key(&id, |record| &record.id)
+                    .ok()
+                    .map(|index| &records[index])
             };
-            let found = asked.as_ref().map_or_else(
-                || records.iter().collect(),
-                |ids| ids.iter().filter_map(find).collect(),
-            );
-            updates.push(MirrorUpdate { table: *table, asked: asked.as_deref(), found });
+            let found = match requested {
+                Some(ids) => ids.iter().filter_map(find).collect(),
+                None => records.iter().collect(),
+            };
+            updates.push(MirrorUpdate { table: *table, requested: requested.as_deref(), found });
         }
-        if updates.is_empty() && *feed_state == self.saved.0 {
+        if updates.is_empty() && *feed_state == self.saved {
             return Ok(());
         }
-        store.cache.update_mirrors((&self.address, self.saved.1), feed_state, &updates)
+        store.cache.update_mirrors(&self.address, self.version, feed_state, &updates)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -210,10 +229,12 @@ impl Mirrors {
     }
 }
 
-/// An edit of a field that the mirror lacks costs no read, unless a computed one may depend on it.
+/// Marks in the mirror what has to be read again. An edit of a field that the mirror lacks is ignored,
+/// unless the mirror has a computed field, which may depend on the edited one.
 fn mark(mirror: &mut Mirror, table: &Table, touched: &Touched) {
     let has = |kind| mirror.fields.iter().any(|field| table.kind(*field) == Some(kind));
-    let (has_computed, has_links) = (has(Kind::Computed), has(Kind::Links));
+    let has_computed = has(Kind::Computed);
+    let has_links = has(Kind::Links);
     for (record, field) in touched.records.get(&table.id).into_iter().flatten() {
         if has_computed || field.is_none_or(|field| mirror.fields.contains(&field)) {
             mirror.stale.insert(record.clone());
@@ -223,13 +244,14 @@ fn mark(mirror: &mut Mirror, table: &Table, touched: &Touched) {
         mirror.unlinked.extend(touched.deleted.iter().cloned());
     }
     let elsewhere = ((has_computed || has_links) && !touched.doubts.is_empty())
-        .then_some("another table of the base is in doubt");
+        .then_some("the change feed may have missed changes to another table of the base");
     if let Some(reason) = touched.doubts.get(&table.id).copied().or(elsewhere) {
         mirror.doubt.get_or_insert_with(|| reason.to_owned());
     }
 }
 
-fn doubt<'a>(mirror: &'a Mirror, query: &Query<'_>) -> Option<&'a str> {
+/// Why the mirror cannot serve this query, if it cannot.
+fn reason_to_read_whole<'a>(mirror: &'a Mirror, query: &Query<'_>) -> Option<&'a str> {
     let lacks_fields = query.fields.iter().any(|field| !mirror.fields.contains(field));
     match &mirror.doubt {
         Some(reason) => Some(reason),
@@ -241,12 +263,14 @@ fn doubt<'a>(mirror: &'a Mirror, query: &Query<'_>) -> Option<&'a str> {
     }
 }
 
-/// A clock that was set back must not keep a mirror young.
+/// The time since the table was read whole. It is an absolute value, so that a mirror still expires if the
+/// clock is set back.
 fn age(mirror: &Mirror) -> SignedDuration {
     Timestamp::now().duration_since(mirror.read_at).abs()
 }
 
-/// A hash of all that decides how the table's cells are read. It is stored, so each part is named here.
+/// A hash of everything that decides how the table's cells are read. The hash is stored, so its inputs are
+/// listed one by one, and do not change when `Field` does.
 fn definition(table: &Table) -> String {
     let describe = |Field { id, name, kind, details }: &Field| {
         let linked = details.linked.map(|linked| (linked.table, linked.inverse, linked.single));

@@ -2,9 +2,11 @@
 
 use crate::model::{Change, Entry, Ref, Schema, State, Touched, Value};
 
-/// An entry that was not written counts too: it may have met a record that the mirror has wrong.
+/// Adds the records that the entry touched. An entry that was not written counts too, because the cause may
+/// be a record that is out of date in the mirror.
 pub fn add(touched: &mut Touched, entry: &Entry, schema: &Schema) {
-    let (table, change) = (entry.op.table, &entry.op.change);
+    let table = entry.op.table;
+    let change = &entry.op.change;
     match (change, entry.record()) {
         (Change::Delete { .. }, Some(id)) => touched.delete(table, id),
         (_, Some(id)) => touched.add(table, id, None),
@@ -19,11 +21,15 @@ pub fn add(touched: &mut Touched, entry: &Entry, schema: &Schema) {
         let linked = schema.table(table).and_then(|table| table.field(field)?.details.linked);
         let Some(linked) = linked else { continue };
         let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
-        // A write that failed may have done so because a linked record is gone.
-        let field = linked.inverse.filter(|_| entry.state == State::Done);
-        if field.is_some() || entry.state != State::Done {
-            let changed = cell.without(before).chain(before.without(cell)).flat_map(Value::links);
-            changed.filter_map(Ref::id).for_each(|other| touched.add(linked.table, other, field));
+        let touched_field = match (entry.state, linked.inverse) {
+            (State::Done, Some(inverse)) => Some(inverse),
+            (State::Done, None) => continue,
+            // The write may have failed because a linked record is gone, so the whole record is touched.
+            _ => None,
+        };
+        let changed = cell.without(before).chain(before.without(cell)).flat_map(Value::links);
+        for other in changed.filter_map(Ref::id) {
+            touched.add(linked.table, other, touched_field);
         }
     }
 }

@@ -92,12 +92,12 @@ pub async fn due_records(
                 .filter(|last| last.empty_request.as_ref().is_none_or(is_same_request));
             match last {
                 _ if inputs.values().any(is_blank) => passed_over.blank_input += 1,
-                Some(LastLookup { at, empty_request: Some(_) })
-                    if age(*at) < lookup.retry_after =>
+                Some(LastLookup { requested_at, empty_request: Some(_) })
+                    if age(*requested_at) < lookup.retry_after =>
                 {
                     passed_over.waiting += 1
                 }
-                _ => due.push((last.map(|last| last.at), record, inputs)),
+                _ => due.push((last.map(|last| last.requested_at), record, inputs)),
             }
         }
     }

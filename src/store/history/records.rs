@@ -1,4 +1,4 @@
-//! What runs have done to records: which they made, deleted, brought back and took back.
+//! What runs have done to records: which records they created, deleted, restored and reverted.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,21 +14,22 @@ use crate::store::SyncRunId;
 use crate::store::columns::{json, text};
 use crate::store::rows::address_of;
 
-/// A whole record, or one cell of it.
+/// A set of cells and whole records. A field of `None` stands for the whole record.
 type Touched = HashSet<(RecordId, Option<FieldId>)>;
 
-/// Passes the parts in the base `?2` of the server `?1`. Ids repeat in a duplicated base.
+/// A condition on `parts` that selects the base `?2` of the server `?1`. A record's id is not enough, because
+/// a duplicated base has the same ids.
 const IN_BASE: &str = "server = ?1 AND base = ?2";
 
 impl History {
-    /// The records made in its base by the run that `part` belongs to, and by later ones.
-    pub fn created_since(&self, part: SyncRunId) -> Result<HashSet<RecordId>> {
+    /// The records that were created in the base of `sync_run`, by its run and by later runs.
+    pub fn created_since(&self, sync_run: SyncRunId) -> Result<HashSet<RecordId>> {
         let select = format!("SELECT record FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE}
              AND run >= (SELECT run FROM parts WHERE id = ?3) AND state = 'done' AND action = 'create'");
         self.database.read(|db| {
-            let Address { server, base } = address_of(db, part)?;
+            let Address { server, base } = address_of(db, sync_run)?;
             db.prepare(&select)?
-                .query_map(params![server, base, part.0], |row| text(row, "record"))?
+                .query_map(params![server, base, sync_run.0], |row| text(row, "record"))?
                 .collect()
         })
     }
@@ -37,16 +38,17 @@ impl History {
     pub fn created_by(&self, plan: &PlanId) -> Result<HashMap<NewRecord, RecordId>> {
         let select = "SELECT sync, op_id, record FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
             WHERE plan = ? AND state IN ('done', 'unneeded') AND action = 'create' AND record IS NOT NULL";
-        let made = |row: &rusqlite::Row<'_>| {
+        let read_created = |row: &rusqlite::Row<'_>| {
             Ok((
                 NewRecord { sync: text(row, "sync")?, op: OpId(row.get("op_id")?) },
                 text(row, "record")?,
             ))
         };
-        self.database.read(|db| db.prepare(select)?.query_map([plan.as_str()], made)?.collect())
+        self.database
+            .read(|db| db.prepare(select)?.query_map([plan.as_str()], read_created)?.collect())
     }
 
-    /// The id that a record has today, after however many deletes that were reverted.
+    /// The id that a record has now. A record gets a new id each time that it is deleted and restored.
     pub fn current_id(&self, address: &Address, record: &RecordId) -> Result<RecordId> {
         self.database.read(|db| current_id(db, address, record))
     }
@@ -61,7 +63,7 @@ impl History {
         })
     }
 
-    /// Whether the last revert of `run`, in any of its syncs in this base, left ops that it meant to do.
+    /// Whether the last revert of `run`, in any of its syncs in this base, left planned ops undone.
     pub fn has_unfinished_revert(&self, address: &Address, run: &RunId) -> Result<bool> {
         let select = format!("SELECT 1 FROM parts
              WHERE id IN (SELECT max(parts.id) FROM runs JOIN parts ON run = seq WHERE {IN_BASE} AND reverts = ?3 GROUP BY sync)
@@ -90,8 +92,8 @@ impl History {
         })
     }
 
-    /// The members of lists that the reverts of `run` in this base have had to leave out, by record
-    /// and under today's ids. Each revert tries all that the one before left, so the last one's word counts.
+    /// The members of lists that the reverts of `run` in this base could not restore, by record and with current
+    /// ids. Each revert retries everything that the previous one left out, so only a record's last revert counts.
     pub fn unrestored(&self, address: &Address, run: &RunId) -> Result<HashMap<RecordId, Cells>> {
         let select = format!(
             "SELECT record, op FROM runs JOIN parts ON run = seq JOIN entries ON part = parts.id
@@ -99,7 +101,8 @@ impl History {
              AND action IN ('create', 'update') ORDER BY seq"
         );
         self.database.read(|db| {
-            let (mut select, mut unrestored) = (db.prepare(&select)?, HashMap::new());
+            let mut select = db.prepare(&select)?;
+            let mut unrestored = HashMap::new();
             let mut rows = select.query([&address.server, &address.base, run.as_str()])?;
             while let Some(row) = rows.next()? {
                 let record = current_id(db, address, &text(row, "record")?)?;
@@ -111,16 +114,17 @@ impl History {
                 for id in members.links().filter_map(Ref::id) {
                     moved.insert(id.clone(), current_id(db, address, id)?);
                 }
-                members.values_mut().for_each(|value| {
-                    value.relink(&|link| moved.get(link.id()?).cloned().map(Ref::Id))
-                });
+                for value in members.values_mut() {
+                    value.relink(&|link| moved.get(link.id()?).cloned().map(Ref::Id));
+                }
                 unrestored.insert(record, *members);
             }
             Ok(unrestored)
         })
     }
 
-    /// What reverts have taken back of `run` in this base, less what was then redone, under today's ids.
+    /// The records and cells of `run` in this base that reverts have undone, with current ids. It leaves out
+    /// whatever was then redone by a revert of a revert.
     pub fn undone(&self, address: &Address, run: &RunId) -> Result<Touched> {
         let chain = "WITH RECURSIVE chain AS (
                 SELECT seq, id, reverts FROM runs WHERE reverts = ?
@@ -128,15 +132,16 @@ impl History {
             SELECT * FROM chain ORDER BY seq DESC";
         self.database.read(|db| {
             let mut undone: HashMap<RunId, Touched> = HashMap::new();
-            let (mut chain, revert) = (db.prepare(chain)?, |row: &rusqlite::Row<'_>| {
+            let mut chain = db.prepare(chain)?;
+            let read_revert = |row: &rusqlite::Row<'_>| {
                 Ok((row.get("seq")?, text(row, "id")?, text(row, "reverts")?))
-            });
-            // A revert is newer than what it reverts, so what is undone of it is known by its turn.
-            for revert in chain.query_map([run.as_str()], revert)? {
+            };
+            // The newest revert comes first. So when a revert is reached, what later reverts undid of it is known.
+            for revert in chain.query_map([run.as_str()], read_revert)? {
                 let (seq, id, reverts): (i64, RunId, RunId) = revert?;
                 let redone = undone.remove(&id).unwrap_or_default();
                 undone.entry(reverts).or_default().extend(
-                    touched(db, address, seq)?.into_iter().filter(|it| !redone.contains(it)),
+                    touched(db, address, seq)?.into_iter().filter(|cell| !redone.contains(cell)),
                 );
             }
             Ok(undone.remove(run).unwrap_or_default())
@@ -144,6 +149,7 @@ impl History {
     }
 }
 
+/// The records and cells that the run with this sequence number wrote in the base, with current ids.
 fn touched(db: &Connection, address: &Address, run: i64) -> rusqlite::Result<Touched> {
     let mut select = db.prepare_cached(&format!("SELECT record, op FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE} AND run = ?3 AND state = 'done'"))?;
     let mut rows = select.query(params![address.server, address.base, run])?;
@@ -165,13 +171,16 @@ fn current_id(db: &Connection, address: &Address, record: &RecordId) -> rusqlite
     // Each step is to a later run, so the walk ends.
     let next = format!("SELECT record, part FROM entries CROSS JOIN parts ON parts.id = part
          WHERE {IN_BASE} AND restores = ?3 AND state = 'done' AND part > ?4 ORDER BY part DESC LIMIT 1");
-    let (mut next, mut at) = (db.prepare_cached(&next)?, (record.clone(), 0));
+    let mut next = db.prepare_cached(&next)?;
+    let mut id = record.clone();
+    let mut restored_in = 0;
     let step = |row: &rusqlite::Row<'_>| Ok((text(row, "record")?, row.get::<_, i64>("part")?));
-    while let Some(later) = next
-        .query_row(params![address.server, address.base, at.0.as_str(), at.1], step)
+    while let Some((new_id, sync_run)) = next
+        .query_row(params![address.server, address.base, id.as_str(), restored_in], step)
         .optional()?
     {
-        at = later;
+        id = new_id;
+        restored_in = sync_run;
     }
-    Ok(at.0)
+    Ok(id)
 }

@@ -12,17 +12,18 @@ use crate::store::columns::{Json, Text, json, text};
 use crate::store::rows::{SELECTED, entries_of, tally};
 use crate::store::{SyncNumber, SyncRunId};
 
-/// Passes the parts whose syncs are named in the JSON list `?1`, or all if it is empty.
+/// A condition on `parts` that selects the syncs named in the JSON list `?1`, or all syncs if the list is empty.
 const NAMED: &str = "(?1 = '[]' OR sync IN (SELECT value FROM json_each(?1)))";
 
-/// Read by position, since a history has many rows.
-const PARTS: &str = "SELECT runs.id, plan, reverts, started_at, finished_at, parts.id, sync, target, api_calls, error, tally, steps
+/// Selects sync runs with their runs. Its columns are read by position, which is faster for a long history.
+const SYNC_RUNS: &str = "SELECT runs.id, plan, reverts, started_at, finished_at, parts.id, sync, target, api_calls, error, tally, steps
     FROM runs CROSS JOIN parts ON run = seq";
 
 /// The condition on `parts` for a sync that wrote, or may have.
 const WROTE: &str = "EXISTS (SELECT 1 FROM entries
     WHERE entries.part = parts.id AND state IN ('done', 'sending', 'uncertain'))";
 
+/// The last run in which a sync wrote, or may have written.
 #[derive(Debug)]
 pub struct LastWrite {
     pub run: RunId,
@@ -31,49 +32,55 @@ pub struct LastWrite {
 }
 
 impl History {
-    /// The newest `most` runs of any of `syncs`, without their entries and their tables' fields.
-    pub fn runs(&self, syncs: &[SyncNumber], most: usize) -> Result<Vec<Run>> {
+    /// The newest `limit` runs of any of `syncs`, without their entries and their tables' fields.
+    pub fn runs(&self, syncs: &[SyncNumber], limit: usize) -> Result<Vec<Run>> {
         self.database.read(|db| {
             let mut select =
-                db.prepare(&format!("{PARTS} WHERE {SELECTED} ORDER BY seq DESC, parts.id"))?;
-            let (mut rows, mut runs) = (select.query([Json(syncs)])?, Vec::<Run>::new());
+                db.prepare(&format!("{SYNC_RUNS} WHERE {SELECTED} ORDER BY seq DESC, parts.id"))?;
+            let mut rows = select.query([Json(syncs)])?;
+            let mut runs = Vec::<Run>::new();
             let mut targets: HashMap<i64, Target> = HashMap::new();
             while let Some(row) = rows.next()? {
-                let mut run = run(row)?;
+                let mut run = read_run(row)?;
                 match runs.pop_if(|last| last.id == run.id) {
                     Some(begun) => run = begun,
-                    None if runs.len() == most => break,
+                    None if runs.len() == limit => break,
                     None => {}
                 }
                 let target = match targets.entry(row.get(7)?) {
                     Occupied(known) => known.into_mut(),
                     Vacant(new) => {
-                        let mut target = target(db, row)?;
-                        target.tables.iter_mut().for_each(|it| it.table.fields.clear());
+                        let mut target = read_target(db, row)?;
+                        for target_table in &mut target.tables {
+                            target_table.table.fields.clear();
+                        }
                         new.insert(target)
                     }
                 };
-                run.syncs.push(part(db, row, target.clone(), &[])?);
+                run.syncs.push(read_sync_run(db, row, target.clone(), &[])?);
                 runs.push(run);
             }
             Ok(runs)
         })
     }
 
-    /// A run's parts for `syncs` (none means all), with the entries that are in one of `states`.
+    /// A run with its sync runs for `syncs` (an empty list means all), and with the entries that are in one of `states`.
     pub fn run(&self, id: &str, syncs: &[String], states: &[State]) -> Result<Option<Run>> {
         self.database.read(|db| {
-            let mut select =
-                db.prepare(&format!("{PARTS} WHERE {NAMED} AND runs.id = ?2 ORDER BY parts.id"))?;
-            let (mut rows, mut found) = (select.query(params![Json(syncs), id])?, None);
+            let mut select = db.prepare(&format!(
+                "{SYNC_RUNS} WHERE {NAMED} AND runs.id = ?2 ORDER BY parts.id"
+            ))?;
+            let mut rows = select.query(params![Json(syncs), id])?;
+            let mut found = None;
             while let Some(row) = rows.next()? {
-                found.get_or_insert(run(row)?).syncs.push(part(db, row, target(db, row)?, states)?);
+                let run = found.get_or_insert(read_run(row)?);
+                run.syncs.push(read_sync_run(db, row, read_target(db, row)?, states)?);
             }
             Ok(found)
         })
     }
 
-    /// The sync that the run's part of this name belongs to.
+    /// The sync that had this name in the run.
     pub fn sync_of(&self, run: &RunId, name: &str) -> Result<Option<SyncNumber>> {
         let select =
             "SELECT sync_id FROM runs JOIN parts ON run = seq WHERE runs.id = ? AND sync = ?";
@@ -147,24 +154,26 @@ impl History {
     }
 }
 
-fn run(row: &Row<'_>) -> rusqlite::Result<Run> {
+fn read_run(row: &Row<'_>) -> rusqlite::Result<Run> {
     Ok(Run {
         id: row.get::<_, Text<_>>(0)?.0,
         plan: row.get::<_, Text<_>>(1)?.0,
-        reverts: row.get::<_, Option<Text<_>>>(2)?.map(|it| it.0),
+        reverts: row.get::<_, Option<Text<_>>>(2)?.map(|Text(id)| id),
         started_at: row.get::<_, Text<_>>(3)?.0,
-        finished_at: row.get::<_, Option<Text<_>>>(4)?.map(|it| it.0),
+        finished_at: row.get::<_, Option<Text<_>>>(4)?.map(|Text(time)| time),
         syncs: Vec::with_capacity(1),
     })
 }
 
-fn target(db: &Connection, part: &Row<'_>) -> rusqlite::Result<Target> {
-    db.query_row("SELECT target FROM targets WHERE id = ?", [part.get::<_, i64>(7)?], |row| {
-        json(row, "target")
-    })
+fn read_target(db: &Connection, sync_run_row: &Row<'_>) -> rusqlite::Result<Target> {
+    db.query_row(
+        "SELECT target FROM targets WHERE id = ?",
+        [sync_run_row.get::<_, i64>(7)?],
+        |row| json(row, "target"),
+    )
 }
 
-fn part(
+fn read_sync_run(
     db: &Connection,
     row: &Row<'_>,
     destination: Target,
@@ -173,9 +182,11 @@ fn part(
     let id = SyncRunId(row.get(5)?);
     Ok(RunSync {
         name: row.get(6)?,
-        summary: row.get::<_, Option<Json<_>>>(10)?.map_or_else(|| tally(db, id), |it| Ok(it.0))?,
+        summary: row
+            .get::<_, Option<Json<_>>>(10)?
+            .map_or_else(|| tally(db, id), |Json(saved)| Ok(saved))?,
         api_calls: row.get::<_, u32>(8)? as usize,
-        error: row.get::<_, Option<Json<_>>>(9)?.map(|it| it.0),
+        error: row.get::<_, Option<Json<_>>>(9)?.map(|Json(error)| error),
         destination,
         steps: row.get::<_, Json<_>>(11)?.0,
         entries: if states.is_empty() { Vec::new() } else { entries_of(db, id, states)? },

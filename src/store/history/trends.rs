@@ -15,7 +15,8 @@ const SHRINK_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl History {
     /// How many more records the sync has removed than created since its table was at its largest,
-    /// within 7 days and since its last approved plan. What a revert deleted was asked for by a person.
+    /// within 7 days and since its last approved plan. A revert's deletes do not count, because a person
+    /// asked for them.
     pub fn shrinkage(&self, sync: SyncNumber) -> Result<usize> {
         let done =
             "SELECT count(*) FROM entries WHERE part = parts.id AND state = 'done' AND action";
@@ -27,22 +28,23 @@ impl History {
         let now = Timestamp::now();
         self.database.read(|db| {
             let mut select = db.prepare(&select)?;
-            let mut parts = select.query([sync])?;
-            let (mut lost, mut most) = (0, 0);
-            while let Some(part) = parts.next()? {
-                if part.get("approved")?
-                    || now.duration_since(text(part, "started_at")?) > SHRINK_WINDOW
+            let mut rows = select.query([sync])?;
+            let mut lost = 0;
+            let mut max_lost = 0;
+            while let Some(row) = rows.next()? {
+                if row.get("approved")?
+                    || now.duration_since(text(row, "started_at")?) > SHRINK_WINDOW
                 {
                     break;
                 }
-                lost += part.get::<_, i64>("lost")?;
-                most = lost.max(most);
+                lost += row.get::<_, i64>("lost")?;
+                max_lost = lost.max(max_lost);
             }
-            Ok(most as usize)
+            Ok(max_lost as usize)
         })
     }
 
-    /// Those of `deletes` whose record another sync has created after this sync deleted one with the
+    /// The `deletes` whose record was created by another sync, after this sync had deleted a record with the
     /// same key.
     pub fn recreated(
         &self,
@@ -61,7 +63,8 @@ impl History {
         let deleted = format!("SELECT op, part {done} AND action = 'delete' AND sync_id = ?");
 
         self.database.read(|db| {
-            let (mut select, mut suspects) = (db.prepare(&created)?, Vec::new());
+            let mut select = db.prepare(&created)?;
+            let mut suspects = Vec::new();
             let mut rows = select.query(params![sync, address.server, address.base])?;
             while let Some(row) = rows.next()? {
                 if let Some(op) = by_record.get(&text::<RecordId>(row, "record")?) {
@@ -77,21 +80,23 @@ impl History {
                 return Ok(Vec::new());
             }
             let wanted: HashSet<_> = suspects.iter().map(|(op, ..)| identity(op)).collect();
-            let (mut select, mut first_deleted) = (db.prepare(&deleted)?, HashMap::new());
+            let mut select = db.prepare(&deleted)?;
+            let mut first_deleted = HashMap::new();
             let mut rows = select.query([sync])?;
             while let Some(row) = rows.next()? {
                 if let Some(identity) = wanted.get(&identity(&json(row, "op")?)) {
-                    let part: i64 = row.get("part")?;
+                    let deleted_in: i64 = row.get("part")?;
                     first_deleted
                         .entry(identity)
-                        .and_modify(|first| *first = part.min(*first))
-                        .or_insert(part);
+                        .and_modify(|first| *first = deleted_in.min(*first))
+                        .or_insert(deleted_in);
                 }
             }
             let is_recreated = |op: &Op, created_in: i64| {
                 first_deleted.get(&identity(op)).is_some_and(|deleted_in| *deleted_in < created_in)
             };
-            let recreated = suspects.into_iter().filter(|(op, part, ..)| is_recreated(op, *part));
+            let recreated =
+                suspects.into_iter().filter(|(op, created_in, ..)| is_recreated(op, *created_in));
             Ok(recreated
                 .map(|(op, _, sync, config_file)| Recreated {
                     label: op.label(),

@@ -10,9 +10,9 @@ use crate::store::columns::{Json, Text, address_column, json, text};
 use crate::store::rows::{address_of, entries_of, entry};
 use crate::store::{SyncNumber, SyncRunId, observations};
 
-/// The entries of one part that may or may not have been written.
+/// The entries of one sync run that may or may not have been written.
 pub struct UncertainWrites {
-    pub part: SyncRunId,
+    pub sync_run: SyncRunId,
     pub target: Target,
     pub entries: Vec<Entry>,
     /// When the last of them lost its response, or was found left behind by a crash.
@@ -25,14 +25,14 @@ impl Journal {
     /// Commits the entries to the disk, replacing any earlier state of their ops.
     pub fn record<'a>(
         &self,
-        part: SyncRunId,
+        sync_run: SyncRunId,
         entries: impl IntoIterator<Item = &'a Entry>,
     ) -> Result<()> {
         let now = Timestamp::now().to_string();
         self.database.write(|db| {
             db.prepare_cached("UPDATE parts SET tally = NULL WHERE id = ? AND tally IS NOT NULL")?
-                .execute([part.0])?;
-            let address = address_column(&address_of(db, part)?);
+                .execute([sync_run.0])?;
+            let address = address_column(&address_of(db, sync_run)?);
             let mut insert = db.prepare_cached(
                 "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?;
@@ -45,7 +45,7 @@ impl Journal {
                     _ => None,
                 };
                 insert.execute(params![
-                    part.0,
+                    sync_run.0,
                     op.id.0,
                     Text(state),
                     Text(op.action()),
@@ -67,7 +67,7 @@ impl Journal {
         self.database.read(|db| db.query_row(select, [], |row| row.get(0)))
     }
 
-    /// Visits the base's entries that came after the one with this number.
+    /// Visits the base's entries that were journaled after the entry with this number.
     pub fn entries_since(
         &self,
         entry_number: i64,
@@ -78,9 +78,10 @@ impl Journal {
             WHERE serial > ? AND server = ? AND base = ?";
         self.database.read(|db| {
             let values = params![entry_number, address.server, address.base];
-            db.prepare(select)?
-                .query_map(values, entry)?
-                .try_for_each(|entry| entry.map(&mut visit))
+            for entry in db.prepare(select)?.query_map(values, entry)? {
+                visit(entry?);
+            }
+            Ok(())
         })
     }
 
@@ -90,36 +91,34 @@ impl Journal {
         self.database.read(|db| db.prepare(select)?.exists([sync]))
     }
 
-    /// Call this holding the base's lock: what is still being sent then belongs to a dead run.
+    /// The base's uncertain writes, by sync run. Entries that are still `sending` are first made `uncertain`.
+    /// Call this while holding the base's lock, because only then must such entries belong to a dead run.
     pub fn uncertain_writes(&self, address: &Address) -> Result<Vec<UncertainWrites>> {
-        let parts = "SELECT parts.id, targets.target FROM parts JOIN targets ON targets.id = parts.target
+        let select_sync_runs = "SELECT parts.id, targets.target FROM parts JOIN targets ON targets.id = parts.target
             WHERE server = ? AND base = ?
             AND parts.id IN (SELECT part FROM entries WHERE state IN ('sending', 'uncertain')) ORDER BY parts.id";
-        let found =
+        let mark_uncertain =
             "UPDATE entries SET state = 'uncertain', written_at = ?, reason = 'the run was killed'
             WHERE part = ? AND state = 'sending'";
-        let since = "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state IN ('sending', 'uncertain')";
+        let select_last_written = "SELECT max(written_at) AS since FROM entries WHERE part = ? AND state IN ('sending', 'uncertain')";
         self.database.write(|db| {
-            let parts: Vec<(SyncRunId, Target)> = db
-                .prepare(parts)?
+            let sync_runs: Vec<(SyncRunId, Target)> = db
+                .prepare(select_sync_runs)?
                 .query_map([&address.server, &address.base], |row| {
                     Ok((SyncRunId(row.get("id")?), json(row, "target")?))
                 })?
                 .collect::<Result<_, _>>()?;
-            let doubt = |(part, target): (SyncRunId, Target)| {
-                let last_written = || db.query_row(since, [part.0], |row| text(row, "since"));
+            let mut uncertain = Vec::new();
+            for (sync_run, target) in sync_runs {
+                let last_written =
+                    || db.query_row(select_last_written, [sync_run.0], |row| text(row, "since"));
                 let journaled_at = last_written()?;
-                db.execute(found, params![Text(Timestamp::now()), part.0])?;
+                db.execute(mark_uncertain, params![Text(Timestamp::now()), sync_run.0])?;
                 let since = last_written()?;
-                Ok(UncertainWrites {
-                    part,
-                    target,
-                    entries: entries_of(db, part, &[State::Uncertain])?,
-                    since,
-                    journaled_at,
-                })
-            };
-            parts.into_iter().map(doubt).collect()
+                let entries = entries_of(db, sync_run, &[State::Uncertain])?;
+                uncertain.push(UncertainWrites { sync_run, target, entries, since, journaled_at });
+            }
+            Ok(uncertain)
         })
     }
 }

@@ -6,7 +6,7 @@ use super::Journal;
 use crate::error::Result;
 
 impl Journal {
-    /// Returns the hash under which the bytes are kept, once however many attachments had them.
+    /// Saves an attachment's bytes, and returns their hash. Attachments with the same bytes share one copy.
     pub fn save_file(&self, attachment: &str, bytes: &[u8]) -> Result<String> {
         let hash = blake3::hash(bytes).to_string();
         self.database.write(|db| {
@@ -19,6 +19,8 @@ impl Journal {
         Ok(hash)
     }
 
+    /// The hash of the attachment's bytes, if they are saved. Also marks them as just used, so that pruning
+    /// keeps them for as long as the current run.
     pub fn saved_hash(&self, attachment: &str) -> Result<Option<String>> {
         let touch =
             "UPDATE saved_attachments SET saved_at = datetime() WHERE id = ? RETURNING hash";

@@ -1,4 +1,4 @@
-//! Removing old runs: the only way that any leave the journal.
+//! Removing old runs. Nothing else removes a run from the journal.
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
@@ -18,44 +18,47 @@ pub struct Pruned {
     pub files: usize,
     /// By how much the journal shrank.
     pub bytes: u64,
-    /// The runs that were old enough, but are still going, have writes in doubt, or are reverts that
-    /// an older run needs.
+    /// How many runs were old enough but were kept, because they are still going, have uncertain writes,
+    /// or are reverts that an older run needs.
     pub unsettled: usize,
 }
 
 impl Journal {
-    /// Goes by when a run started, and takes only runs that have no sync but `syncs`.
+    /// Removes the runs that started before `before`, unless they include a sync that is not in `syncs`.
     pub fn prune(&self, before: Timestamp, syncs: &[SyncNumber]) -> Result<Pruned> {
         let is_old = format!(
             "unixepoch(started_at, 'subsec') < ?2 AND NOT EXISTS (SELECT 1 FROM parts WHERE run = seq AND NOT {SELECTED})"
         );
         // A run that has not finished is taken for dead once it has been silent for an hour.
-        let is_settled = "NOT EXISTS (SELECT 1 FROM parts JOIN entries ON part = parts.id WHERE run = seq
+        let is_over = "NOT EXISTS (SELECT 1 FROM parts JOIN entries ON part = parts.id WHERE run = seq
                 AND (state IN ('sending', 'uncertain') OR (finished_at IS NULL AND unixepoch(written_at) > unixepoch() - 3600)))
             AND (finished_at IS NOT NULL OR unixepoch(started_at) < unixepoch() - 3600)";
-        // A revert tells what is undone of the runs before it, and which ids their records have now.
+        // A revert is needed while an older run in its base remains. It records what has been undone of that
+        // run, and which ids the restored records have now.
         let is_needed = format!(
             "(reverts IS NOT NULL AND EXISTS (SELECT 1 FROM parts AS own JOIN parts AS older USING (server, base)
                 WHERE own.run = seq AND older.run < seq
-                AND older.run IN (SELECT seq FROM runs WHERE NOT ({is_old} AND {is_settled}))))"
+                AND older.run IN (SELECT seq FROM runs WHERE NOT ({is_old} AND {is_over}))))"
         );
-        // A run marks each file that it relies on, so one last marked before any remaining run is free.
+        // A run updates `saved_at` of each file that it relies on. So if that time is before the start of
+        // every remaining run, no run needs the file.
         let forget_files = "DELETE FROM saved_attachments
             WHERE unixepoch(saved_at) < coalesce((SELECT min(unixepoch(started_at)) FROM runs), unixepoch() + 1)";
-        let (size, seconds) = (self.database.read(size_of)?, before.as_duration().as_secs_f64());
+        let size = self.database.read(size_of)?;
+        let seconds = before.as_duration().as_secs_f64();
         let mut pruned = self.database.write(|db| {
-            let due = format!("FROM runs WHERE {is_old} AND {is_settled} AND NOT {is_needed}");
-// A mirror that has yet to learn of these runs' writes never would.
-let forget_mirrors = format!("UPDATE feeds SET version = version + 1, following = json_set(following, '$.mirrors', json_object())
+            let prunable = format!("FROM runs WHERE {is_old} AND {is_over} AND NOT {is_needed}");
+            // Drop the mirrors that have not caught up with these runs' writes, since they no longer could.
+            let forget_mirrors = format!("UPDATE feeds SET version = version + 1, following = json_set(following, '$.mirrors', json_object())
                 WHERE EXISTS (SELECT 1 FROM entries JOIN parts ON parts.id = part
-                    WHERE serial > following ->> 'entry' AND run IN (SELECT seq {due}))");
-db.execute(&forget_mirrors, params![Json(syncs), seconds])?;
-db.execute("DELETE FROM mirrored WHERE feed IN (SELECT id FROM feeds WHERE following -> 'mirrors' = '{}')", [])?;
-let runs = db.execute(&format!("DELETE {due}"), params![Json(syncs), seconds])?;
-db.execute("DELETE FROM targets WHERE id NOT IN (SELECT target FROM parts)", [])?;
-            let left = format!("SELECT count(*) FROM runs WHERE {is_old}");
+                    WHERE serial > following ->> 'entry' AND run IN (SELECT seq {prunable}))");
+            db.execute(&forget_mirrors, params![Json(syncs), seconds])?;
+            db.execute("DELETE FROM mirrored WHERE feed IN (SELECT id FROM feeds WHERE following -> 'mirrors' = '{}')", [])?;
+            let runs = db.execute(&format!("DELETE {prunable}"), params![Json(syncs), seconds])?;
+            db.execute("DELETE FROM targets WHERE id NOT IN (SELECT target FROM parts)", [])?;
+            let count_kept = format!("SELECT count(*) FROM runs WHERE {is_old}");
             let unsettled = db
-                .query_row(&left, params![Json(syncs), seconds], |row| row.get::<_, u32>(0))?
+                .query_row(&count_kept, params![Json(syncs), seconds], |row| row.get::<_, u32>(0))?
                 as usize;
             db.execute("DELETE FROM plans WHERE unixepoch(stored_at, 'subsec') < ?", [seconds])?;
             db.execute(forget_files, [])?;

@@ -1,4 +1,4 @@
-//! Beginning and ending a run, and each sync's part in one.
+//! Beginning and ending runs and their sync runs.
 
 use std::collections::HashSet;
 
@@ -22,7 +22,7 @@ pub struct RecentRecords {
 
 impl Journal {
     pub fn begin_run(&self, plan: &PlanId, reverts: Option<&RunId>) -> Result<RunId> {
-        // The `r` tells it from a plan's id, which is all hexadecimal.
+        // The `r` distinguishes a run's id from a plan's id, which is all hexadecimal.
         let id = RunId::from(format!("r{:09x}", fastrand::u64(..1 << 36)).as_str());
         let insert = "INSERT INTO runs (id, plan, reverts, started_at) VALUES (?, ?, ?, ?)";
         let values = params![Text(&id), Text(plan), Text(reverts), Text(Timestamp::now())];
@@ -42,11 +42,9 @@ impl Journal {
         let linked_creates = (sync.changes.iter())
             .filter(|op| op.action() == Action::Create && op.origin == Origin::Link)
             .count();
-        let (address, planned, skipped) = (
-            &target.address,
-            (sync.changes.len() + sync.steps.len()) as i64,
-            sync.shortfall() as i64,
-        );
+        let address = &target.address;
+        let planned = (sync.changes.len() + sync.steps.len()) as i64;
+        let skipped = sync.shortfall() as i64;
         let values = params![
             Text(run),
             sync.name,
@@ -61,21 +59,22 @@ impl Journal {
         ];
         self.database.write(|db| {
             db.execute("INSERT OR IGNORE INTO targets (target) VALUES (?)", [Json(target)])?;
-            db.execute(insert, values).map(|_| SyncRunId(db.last_insert_rowid()))
+            db.execute(insert, values)?;
+            Ok(SyncRunId(db.last_insert_rowid()))
         })
     }
 
-    /// Replaces the part's list of the steps that were taken.
-    pub fn note_steps(&self, part: SyncRunId, steps: &[String]) -> Result<()> {
+    /// Replaces the sync run's list of the steps that were taken.
+    pub fn note_steps(&self, sync_run: SyncRunId, steps: &[String]) -> Result<()> {
         self.database.write(|db| {
-            db.execute("UPDATE parts SET steps = ? WHERE id = ?", params![Json(steps), part.0])
+            db.execute("UPDATE parts SET steps = ? WHERE id = ?", params![Json(steps), sync_run.0])
                 .map(drop)
         })
     }
 
     pub fn finish_sync(
         &self,
-        part: SyncRunId,
+        sync_run: SyncRunId,
         api_calls: usize,
         error: Option<&Error>,
     ) -> Result<()> {
@@ -83,7 +82,7 @@ impl Journal {
         self.database.write(|db| {
             db.execute(
                 update,
-                params![api_calls as i64, error.map(Json), Json(tally(db, part)?), part.0],
+                params![api_calls as i64, error.map(Json), Json(tally(db, sync_run)?), sync_run.0],
             )
             .map(drop)
         })
@@ -95,25 +94,27 @@ impl Journal {
             .write(|db| db.execute(update, params![Text(Timestamp::now()), Text(run)]).map(drop))
     }
 
+    /// Saves a table's newest records before the sync run creates records with no key in it.
     pub fn note_recent(
         &self,
-        part: SyncRunId,
+        sync_run: SyncRunId,
         table: TableId,
         recent: &RecentRecords,
     ) -> Result<()> {
         self.database.write(|db| {
             db.execute(
                 "INSERT INTO recent VALUES (?, ?, ?)",
-                params![part.0, Text(table), Json(recent)],
+                params![sync_run.0, Text(table), Json(recent)],
             )
             .map(drop)
         })
     }
 
-    pub fn recent(&self, part: SyncRunId, table: TableId) -> Result<Option<RecentRecords>> {
+    pub fn recent(&self, sync_run: SyncRunId, table: TableId) -> Result<Option<RecentRecords>> {
         let select = "SELECT recent FROM recent WHERE part = ? AND table_id = ?";
         self.database.read(|db| {
-            db.query_row(select, params![part.0, Text(table)], |row| json(row, "recent")).optional()
+            db.query_row(select, params![sync_run.0, Text(table)], |row| json(row, "recent"))
+                .optional()
         })
     }
 }
