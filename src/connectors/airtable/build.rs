@@ -1,4 +1,4 @@
-//! Creating tables and fields. Their names are unique, so a call that is repeated doubles nothing.
+//! Creates tables and fields. Their names must be unique, so a repeated call cannot create a duplicate.
 
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::http::retry;
 use crate::model::{Field, Kind, NewField, Sample, Step, Table, TableId};
 use crate::text::fold;
 
+/// The field types that `type` can name. Each entry has Airtable's name first, then its aliases.
 const TYPES: &[&[&str]] = &[
     &["singleLineText", "text"],
     &["multilineText", "long text"],
@@ -68,9 +69,9 @@ impl SchemaWriter for Airtable {
         name: &str,
         fields: &[&NewField],
     ) -> Result<TableId, CreateTableError> {
-        // The first becomes the primary field, which cannot be of every type.
+        // The first field becomes the primary field, and only some types can be primary.
         let mut fields = fields.to_vec();
-        let can_name = |field: &&NewField| {
+        let can_be_primary = |field: &&NewField| {
             let kind = Field::from(*field).kind;
             !kind.is_set()
                 && !matches!(
@@ -82,7 +83,7 @@ impl SchemaWriter for Airtable {
                         | Kind::Rating
                 )
         };
-        if let Some(first) = fields.iter().position(can_name) {
+        if let Some(first) = fields.iter().position(can_be_primary) {
             fields[..=first].rotate_right(1);
         }
         let body =
@@ -98,18 +99,19 @@ impl SchemaWriter for Airtable {
         self.define(&[table.id.as_str(), "fields"], &definition(field), &what)
             .await
             .map(|_| None)
-            .map_err(|it| it.error)
+            .map_err(|failure| failure.error)
     }
 }
 
 impl Airtable {
+    /// Creates a table or a field. Only a call that hit the rate limit is retried.
     async fn define(
         &self,
-        below: &[&str],
+        subpath: &[&str],
         body: &Json,
         what: &str,
     ) -> Result<TableId, CreateTableError> {
-        let path = [&["v0", "meta", "bases", &self.address.base, "tables"], below].concat();
+        let path = [&["v0", "meta", "bases", &self.address.base, "tables"], subpath].concat();
         let mut retries = 0..self.settings.rate_limit_max_retries;
         let wait_after = |result: &Result<Created, Fault>| {
             let is_rate_limited =
@@ -136,6 +138,7 @@ fn definition(field: &NewField) -> Json {
     definition
 }
 
+/// The field type to create for values of this kind, if Airtable has one.
 fn type_for(kind: Kind) -> Option<&'static str> {
     Some(match kind {
         Kind::LongText => "multilineText",
@@ -153,7 +156,8 @@ fn type_for(kind: Kind) -> Option<&'static str> {
 }
 
 fn options(kind: &str, sample: &Sample) -> Json {
-    let (precision, date_format) = (sample.decimals.min(7), json!({ "name": "iso" }));
+    let precision = sample.decimals.min(7);
+    let date_format = json!({ "name": "iso" });
     match kind {
         "number" | "percent" => json!({ "precision": precision }),
         "currency" => {
@@ -168,10 +172,9 @@ fn options(kind: &str, sample: &Sample) -> Json {
         "rating" => json!({ "max": 5, "icon": "star", "color": "yellowBright" }),
         "singleSelect" | "multipleSelects" => {
             let mut names = IndexMap::new();
-            sample
-                .names
-                .iter()
-                .for_each(|name| _ = names.entry(fold(name)).or_insert(json!({ "name": name })));
+            for name in &sample.names {
+                names.entry(fold(name)).or_insert(json!({ "name": name }));
+            }
             json!({ "choices": names.into_values().collect::<Json>() })
         }
         _ => Json::Null,

@@ -10,10 +10,11 @@ use crate::model::{
     Value,
 };
 
+/// A record as Airtable sends it.
 #[derive(Deserialize)]
 pub struct WireRecord {
     pub id: RecordId,
-    /// A deleted record has none.
+    /// Absent in the response to a delete.
     #[serde(default)]
     fields: ustr::UstrMap<Json>,
     #[serde(rename = "commentCount")]
@@ -25,7 +26,8 @@ impl WireRecord {
         self.fields.get(&field.interned())
     }
 
-    /// A cell that cannot be read is an error: taken as empty, it would be overwritten unsaved.
+    /// A cell that cannot be decoded is an error. If it were treated as empty, it could be overwritten without
+    /// its value being saved for a revert.
     pub fn decode(self, fields: &[&Field]) -> Result<Record> {
         let mut cells = Vec::with_capacity(self.fields.len().min(fields.len()));
         for field in fields {
@@ -35,19 +37,22 @@ impl WireRecord {
                 Error::new(format!("{name} of record {} does not hold a {kind} value", self.id))
                     .hint("if the field's type was just changed, try again")
             })?;
-            cells.extend((!value.is_empty()).then_some((field.id, value)));
+            if !value.is_empty() {
+                cells.push((field.id, value));
+            }
         }
         Ok(Record { id: self.id, cells: cells.into_iter().collect(), comments: self.comments })
     }
 }
 
+/// Returns `None` if `json` is not a value of the field's type.
 pub fn decode(field: &Field, json: &Json) -> Option<Value> {
     let text = |json: &Json| json.as_str().map(Value::text);
-    // A group has no address.
+    // A group has no e-mail address, so its id is used.
     let person = |json: &Json| {
         json["email"]
             .as_str()
-            .map(|it| Value::text(&it.to_lowercase()))
+            .map(|email| Value::text(&email.to_lowercase()))
             .or_else(|| text(&json["id"]))
     };
     let set = |item: &dyn Fn(&Json) -> Option<Value>| {
@@ -73,7 +78,7 @@ pub fn decode(field: &Field, json: &Json) -> Option<Value> {
             Barcode::deserialize(json).ok().map(|barcode| Value::Barcode(barcode.into()))
         }
         Kind::Attachments => set(&file),
-        // Airtable has none of the other kinds.
+        // A computed field. The remaining kinds do not occur in Airtable.
         _ => Some(computed(json, field.holds())),
     }
 }
@@ -89,7 +94,8 @@ fn file(json: &Json) -> Option<Value> {
     Some(file.into())
 }
 
-/// Only as far as a key or a link's name needs: an error, or a list of several, names nothing.
+/// Decodes a computed cell only as far as a key or a link's name needs. An error, or a list of several values,
+/// identifies no record and so counts as empty.
 fn computed(json: &Json, result: Kind) -> Value {
     match json {
         Json::Array(items) if items.len() == 1 => computed(&items[0], result),
@@ -123,8 +129,10 @@ fn encode_value(kind: Option<Kind>, value: &Value) -> Json {
             (None, Some(url)) => json!({ "url": url, "filename": file.name }),
             (id, _) => json!({ "id": id }),
         },
-        Value::Text(who) if matches!(kind, Some(Kind::Collaborator | Kind::Collaborators)) => {
-            match who.as_str() {
+        Value::Text(collaborator)
+            if matches!(kind, Some(Kind::Collaborator | Kind::Collaborators)) =>
+        {
+            match collaborator.as_str() {
                 address if address.contains('@') => json!({ "email": address }),
                 id if AirtableDialect.is_collaborator_id(id) => {
                     json!({ "id": id })

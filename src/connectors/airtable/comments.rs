@@ -13,7 +13,7 @@ use super::fault::Cause;
 use crate::error::{Error, Result};
 use crate::model::{Comment, RecordId, Table};
 
-/// One refusal can mean that the record has just gone. So many in a row mean that the scope is missing.
+/// One refusal can mean that the record was just deleted. This many in a row mean that the scope is missing.
 const MAX_REFUSALS: usize = 5;
 
 #[derive(Deserialize)]
@@ -42,26 +42,26 @@ struct Person {
 }
 
 impl Person {
-    fn called(self) -> String {
+    fn into_name(self) -> String {
         self.display_name.or(self.name).or(self.email).unwrap_or_else(|| "someone".to_owned())
     }
 }
 
 impl From<WireComment> for Comment {
-    fn from(WireComment { author, created_time, text, mentioned }: WireComment) -> Self {
-        let named = |text: String, (id, who): (String, Person)| {
-            text.replace(&format!("@[{id}]"), &format!("@{}", who.called()))
-        };
-        let text = mentioned.into_iter().flatten().fold(text, named);
+    fn from(WireComment { author, created_time, mut text, mentioned }: WireComment) -> Self {
+        for (id, person) in mentioned.into_iter().flatten() {
+            text = text.replace(&format!("@[{id}]"), &format!("@{}", person.into_name()));
+        }
         Self {
-            author: harmless(&author.called()),
+            author: escape_mentions(&author.into_name()),
             written_at: created_time,
-            text: harmless(text.trim()),
+            text: escape_mentions(text.trim()),
         }
     }
 }
 
-fn harmless(text: &str) -> String {
+/// Breaks up the `@[id]` syntax, so that Airtable does not treat it as a mention.
+fn escape_mentions(text: &str) -> String {
     text.replace("@[", "@ [")
 }
 
@@ -72,7 +72,8 @@ impl Airtable {
         record: &RecordId,
         text: &str,
     ) -> RequestBuilder {
-        self.comments_of(Method::POST, table, record).json(&json!({ "text": harmless(text) }))
+        self.comments_of(Method::POST, table, record)
+            .json(&json!({ "text": escape_mentions(text) }))
     }
 
     pub(super) async fn list_comments(
@@ -83,7 +84,8 @@ impl Airtable {
         if self.comment_refusals.load(Ordering::Relaxed) >= MAX_REFUSALS {
             return Ok(None);
         }
-        let (mut comments, mut offset) = (Vec::new(), None::<String>);
+        let mut comments = Vec::new();
+        let mut offset: Option<String> = None;
         loop {
             let page: Page = match self
                 .fetch(|| {
@@ -109,11 +111,13 @@ impl Airtable {
                 comments.reverse();
                 return Ok(Some(comments));
             }
-            if std::mem::replace(&mut offset, page.offset) == offset {
-                return Err(
-                    Error::new(format!("the comments of {record} never end")).hint("try again")
+            if page.offset == offset {
+                let message = format!(
+                    "cannot read the comments of {record}: the server keeps returning the same page"
                 );
+                return Err(Error::new(message).hint("try again"));
             }
+            offset = page.offset;
         }
     }
 

@@ -17,17 +17,18 @@ pub fn export(wire: WireRecord, fields: &[&Field]) -> Result<Exported> {
     Ok(Exported { record: wire.decode(fields)?, values })
 }
 
-/// A formula's error stays an object, which no field takes for a value.
+/// Reduces a cell to the value that a source would give. A formula's error stays an object, so that no field
+/// accepts it as a value.
 fn plain(json: &Json) -> Json {
     let has = |name| json.get(name).is_some();
     match json {
-        // A lookup can hold lists.
+        // A lookup field can hold nested lists, which are flattened.
         Json::Array(items) => {
-            let spread = |item| match plain(item) {
+            let flatten = |item| match plain(item) {
                 Json::Array(inner) => inner,
                 single => vec![single],
             };
-            items.iter().flat_map(spread).collect()
+            items.iter().flat_map(flatten).collect()
         }
         _ if has("filename") => {
             json!({ "id": json["id"], "url": json["url"], "filename": json["filename"] })

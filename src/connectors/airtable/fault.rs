@@ -12,13 +12,13 @@ use crate::text::clip;
 
 pub type Fault = crate::http::Fault<Cause>;
 
-/// Only after `Unclear` and `NotFound` can anything have been written.
+/// Why a call failed. Something may have been written only if the cause is `Unclear` or `NotFound`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     RateLimit,
-    /// The month's calls are spent.
+    /// The workspace has used up its monthly API calls.
     Quota,
-    /// Not reached, or declared safe to retry, perhaps with a time to wait.
+    /// The server was not reached, or it said that a retry is safe. Holds the wait that it asked for, if any.
     Unavailable(Option<Duration>),
     OffsetExpired,
     BadRecordList,
@@ -27,11 +27,12 @@ pub enum Cause {
     BadData,
     /// A record that is written or linked to is not there.
     NoSuchRecord,
-    /// No access, which Airtable does not tell from no such thing.
+    /// The token has no access, or the thing does not exist. Airtable responds the same way to both.
     Forbidden,
     NotFound,
     /// Anything else that the server turned down before it did any work.
     Refused,
+    /// The response, or the lack of one, does not show whether the call took effect.
     Unclear,
 }
 
@@ -84,7 +85,7 @@ fn of_response(response: &Response, client: &Client) -> Fault {
             (Cause::Refused, "the base is full: delete records, or change the workspace's plan")
         }
         (422, "INVALID_REQUEST_UNKNOWN") => {
-            (Cause::Refused, "try again; if it stays so, Airtable's API has changed")
+            (Cause::Refused, "try again; if the error persists, Airtable's API has changed")
         }
         (422, "ROW_DOES_NOT_EXIST") => (Cause::NoSuchRecord, "plan again"),
         (422, "UNKNOWN_FIELD_NAME") => (Cause::Refused, "a field was just deleted: plan again"),
@@ -95,13 +96,13 @@ fn of_response(response: &Response, client: &Client) -> Fault {
         (400..500, _) if response.status != 408 => (Cause::Refused, CHECK_ADDRESS),
         _ => (Cause::Unclear, "try again later"),
     };
-    let said = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
-    let message = format!("Airtable returned {} {}", response.status, clip(&said, 300));
+    let detail = client.redact(format!("{kind}: {message}").trim_matches([':', ' ']));
+    let message = format!("Airtable returned {} {}", response.status, clip(&detail, 300));
     Fault { cause, error: Error::new(message.trim_end()).hint(hint) }
 }
 
 impl Fault {
-    /// The error of an attempt to do `what`, which needs `scope`.
+    /// Turns the fault into the error "cannot `what`". If access was denied, the hint names `scope`.
     pub fn while_trying(self, what: &str, scope: &str) -> Error {
         let error = self.error.within(format!("cannot {what}"));
         match self.cause {
@@ -113,7 +114,8 @@ impl Fault {
     }
 }
 
-/// Airtable has four shapes of error, and a proxy's page has none of them.
+/// Extracts the type and message from any of Airtable's four shapes of error. Both are empty for any other
+/// body, such as a proxy's error page.
 fn kind_and_message(body: &[u8]) -> (String, String) {
     let body: Json = serde_json::from_slice(body).unwrap_or_default();
     let first = |pointers: &[&str]| {

@@ -16,10 +16,11 @@ use crate::error::{Error, Result};
 use crate::model::{FieldId, Position, RecordId, TableId, Touched};
 
 const HOOKS_PER_BASE: usize = 10;
-/// So many are left for others.
-const SPARE_HOOKS: usize = 3;
+/// This many of a base's webhooks are left free for other integrations.
+const RESERVED_HOOKS: usize = 3;
 const PAYLOADS_PER_CALL: u64 = 50;
-/// A poll gives a webhook seven more days, so one with less than this left is polled even if it is silent.
+/// A poll extends a webhook's life to seven days. A webhook with less time left than this is polled even if it
+/// has no new payloads.
 const RENEW_WITHIN: SignedDuration = SignedDuration::from_hours(72);
 const SCOPE: &str = "webhook:manage, and that its user is a creator of the base";
 
@@ -70,7 +71,7 @@ struct TableChanges {
 #[serde(default)]
 struct RecordChanges {
     current: ChangedCells,
-    /// In case a cell that was cleared shows only here.
+    /// Also read, in case a cleared cell is listed only among the previous values.
     previous: ChangedCells,
 }
 
@@ -81,49 +82,51 @@ struct ChangedCells {
 }
 
 impl Airtable {
-    fn hook_request(&self, method: Method, below: &[&str]) -> RequestBuilder {
+    fn hook_request(&self, method: Method, subpath: &[&str]) -> RequestBuilder {
         self.client
-            .request(method, &[&["v0", "bases", &self.address.base, "webhooks"], below].concat())
+            .request(method, &[&["v0", "bases", &self.address.base, "webhooks"], subpath].concat())
     }
 
     async fn hooks(&self) -> Result<Vec<Hook>, Fault> {
         self.fetch(|| self.hook_request(Method::GET, &[])).await.map(|Hooks { webhooks }| webhooks)
     }
 
-    /// A webhook that has expired still answers a poll, so only the list shows that it is alive.
-    /// The list also has its cursor, which spares the poll when nothing has happened.
-    async fn delta(&self, from: &Position, worth: usize) -> Result<Delta, Fault> {
+    /// Reads the changes since `from`. The webhooks are listed first, because an expired webhook still responds
+    /// to a poll and only the list shows whether it is alive. The list also gives the webhook's cursor, which
+    /// saves the poll if nothing has changed.
+    async fn delta(&self, from: &Position, max_calls: usize) -> Result<Delta, Fault> {
         let Some(hook) = self.hooks().await?.into_iter().find(|hook| hook.id == from.feed) else {
             return Ok(Delta::Ended("the change feed's webhook was deleted"));
         };
-        let left = hook
+        let time_left = hook
             .expiration_time
             .map_or(SignedDuration::MAX, |time| time.duration_since(Timestamp::now()));
-        let Some(head) =
-            hook.cursor_for_next_payload.filter(|_| hook.is_hook_enabled && left.is_positive())
-        else {
-            return Ok(Delta::Ended("the change feed's webhook has expired"));
+        let head = match hook.cursor_for_next_payload {
+            Some(head) if hook.is_hook_enabled && time_left.is_positive() => head,
+            _ => return Ok(Delta::Ended("the change feed's webhook has expired")),
         };
-        let at = |cursor| Position { feed: hook.id.clone(), cursor };
-        let (mut cursor, mut touched) = (from.cursor, Touched::default());
-        let mut doubt = match head.checked_sub(cursor) {
+        let position_at = |cursor| Position { feed: hook.id.clone(), cursor };
+        let mut cursor = from.cursor;
+        let mut touched = Touched::default();
+        let mut unknown_reason = match head.checked_sub(cursor) {
             None => Some(GAP),
-            Some(behind) if behind / PAYLOADS_PER_CALL > worth as u64 => {
+            Some(behind) if behind / PAYLOADS_PER_CALL > max_calls as u64 => {
                 Some("that takes fewer calls than the change feed's backlog")
             }
             Some(_) => None,
         };
-        if doubt.is_some() {
+        if unknown_reason.is_some() {
             cursor = head;
         }
-        let mut must_renew = left < RENEW_WITHIN;
-        while std::mem::take(&mut must_renew) || cursor < head {
+        let mut must_renew = time_left < RENEW_WITHIN;
+        while must_renew || cursor < head {
+            must_renew = false;
             let query = [("cursor", cursor), ("limit", PAYLOADS_PER_CALL)];
             let poll = || self.hook_request(Method::GET, &[&hook.id, "payloads"]).query(&query);
             let response: Payloads = match self.fetch(poll).await {
-                // What a cursor of payloads that were dropped gets is not known.
+                // It is not known how Airtable responds to a cursor whose payloads it has dropped, so a refusal counts as a gap.
                 Err(fault) if matches!(fault.cause, Cause::BadData | Cause::Refused) => {
-                    return Ok(Delta::Unknown(GAP, at(head)));
+                    return Ok(Delta::Unknown(GAP, position_at(head)));
                 }
                 other => other?,
             };
@@ -133,15 +136,18 @@ impl Airtable {
             let is_stuck = response.cursor < head
                 && (response.payloads.is_empty() || !response.might_have_more);
             if response.cursor != cursor + response.payloads.len() as u64 || is_stuck {
-                (doubt, cursor) = (Some(GAP), head);
+                unknown_reason = Some(GAP);
+                cursor = head;
                 break;
             }
             cursor = response.cursor;
-            response.payloads.into_iter().for_each(|payload| payload.add_to(&mut touched));
+            for payload in response.payloads {
+                payload.add_to(&mut touched);
+            }
         }
-        Ok(match doubt {
-            Some(reason) => Delta::Unknown(reason, at(cursor)),
-            None => Delta::Known(touched, at(cursor)),
+        Ok(match unknown_reason {
+            Some(reason) => Delta::Unknown(reason, position_at(cursor)),
+            None => Delta::Known(touched, position_at(cursor)),
         })
     }
 }
@@ -152,10 +158,10 @@ const GAP: &str = "the change feed has a gap";
 impl Feed for Airtable {
     async fn open(&self) -> Result<Position> {
         let refused = |fault: Fault| fault.while_trying("make a webhook", SCOPE);
-        let taken = self.hooks().await.map_err(refused)?.len();
-        if taken + SPARE_HOOKS >= HOOKS_PER_BASE {
+        let hooks_in_use = self.hooks().await.map_err(refused)?.len();
+        if hooks_in_use + RESERVED_HOOKS >= HOOKS_PER_BASE {
             return Err(Error::new(format!(
-                "the base has {taken} of its {HOOKS_PER_BASE} webhooks, and the rest are left for others"
+                "the base has {hooks_in_use} of its {HOOKS_PER_BASE} webhooks, and rowplan leaves the rest free for other integrations"
             )));
         }
         let filters = json!({ "dataTypes": ["tableData", "tableFields"] });
@@ -168,8 +174,8 @@ impl Feed for Airtable {
         Ok(Position { feed: id, cursor: 1 })
     }
 
-    async fn since(&self, position: &Position, worth: usize) -> Result<Delta> {
-        self.delta(position, worth).await.or_else(|fault| match fault.cause {
+    async fn since(&self, position: &Position, max_calls: usize) -> Result<Delta> {
+        self.delta(position, max_calls).await.or_else(|fault| match fault.cause {
             Cause::Forbidden | Cause::NotFound | Cause::Refused => {
                 Ok(Delta::Ended("the token may not read the change feed"))
             }
@@ -182,7 +188,7 @@ impl Feed for Airtable {
             .fetch::<IgnoredAny>(|| self.hook_request(Method::DELETE, &[&position.feed]))
             .await
         {
-            // It is gone, or out of the token's reach and so left to expire.
+            // A refusal is not an error: the webhook is already gone, or the token cannot reach it and it will expire.
             Err(fault)
                 if !matches!(fault.cause, Cause::Forbidden | Cause::NotFound | Cause::Refused) =>
             {
@@ -205,16 +211,24 @@ impl Payload {
             {
                 touched.doubts.insert(table, "its fields have changed");
             }
-            changes.created_records_by_id.keys().for_each(|id| touched.add(table, id, None));
-            changes.destroyed_record_ids.iter().for_each(|id| touched.delete(table, id));
+            for id in changes.created_records_by_id.keys() {
+                touched.add(table, id, None);
+            }
+            for id in &changes.destroyed_record_ids {
+                touched.delete(table, id);
+            }
             for (id, RecordChanges { current, previous }) in changes.changed_records_by_id {
                 let fields = current
                     .cell_values_by_field_id
                     .into_keys()
                     .chain(previous.cell_values_by_field_id.into_keys());
-                let fields: Vec<Option<FieldId>> = fields.map(Some).collect();
-                let fields = if fields.is_empty() { &[None] } else { &fields[..] };
-                fields.iter().for_each(|field| touched.add(table, &id, *field));
+                let fields: Vec<FieldId> = fields.collect();
+                if fields.is_empty() {
+                    touched.add(table, &id, None);
+                }
+                for field in fields {
+                    touched.add(table, &id, Some(field));
+                }
             }
         }
     }

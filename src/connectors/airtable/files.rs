@@ -1,4 +1,4 @@
-//! The bytes of attachments: up, and down again before one is removed.
+//! Uploads attachments, and downloads an attachment to save it before it is removed.
 
 use base64::Engine;
 use reqwest::{Method, RequestBuilder};
@@ -13,6 +13,7 @@ use crate::model::{FieldId, File, RecordId};
 
 pub const LARGEST_UPLOAD: u64 = 5 << 20;
 
+/// Airtable serves uploads on a separate host. Any other server, such as the sandbox, serves them itself.
 pub fn upload_root(api: &Url) -> Url {
     let mut root = api.clone();
     if root.host_str() == Some("api.airtable.com")
@@ -39,13 +40,13 @@ impl Airtable {
         }))
     }
 
-    /// Takes no turn, since these are not calls to the API.
+    /// Needs no permit, since a download is not a call to the API.
     pub(super) async fn fetch_file(&self, file: &File) -> Result<Download> {
         let Some(url) = file.download.as_ref().and_then(|url| Url::parse(url).ok()) else {
             return Ok(Download::Gone);
         };
-        // Until Airtable has fetched a file, its URL is the one that somebody's data gave.
-        if !self.is_own(&url) {
+        // Until Airtable has fetched a file, the file's URL is whatever the data supplied, so it is not requested.
+        if !self.is_hosted_by_server(&url) {
             return Ok(Download::Pending(url.into()));
         }
         if file.size.is_some_and(|size| size > LARGEST_UPLOAD) {
@@ -70,10 +71,10 @@ impl Airtable {
         })
     }
 
-    fn is_own(&self, url: &Url) -> bool {
-        let is_airtables =
+    fn is_hosted_by_server(&self, url: &Url) -> bool {
+        let is_airtable_host =
             |host: &str| host == "dl.airtable.com" || host.ends_with(".airtableusercontent.com");
         url.origin() == self.client.root().origin()
-            || (url.scheme() == "https" && url.host_str().is_some_and(is_airtables))
+            || (url.scheme() == "https" && url.host_str().is_some_and(is_airtable_host))
     }
 }

@@ -8,10 +8,10 @@ use crate::model::{FieldId, Key, Kind, Select, Table, Value};
 
 /// A formula of 17,000 characters is known to work.
 const MAX_LENGTH: usize = 16_500;
-/// So many short keys of one field fit in that length.
+/// This many short single-field keys fit in `MAX_LENGTH`.
 pub const KEYS_PER_READ: usize = 250;
 
-/// The filters whose records, taken together, are the selection. `None` passes every record.
+/// The filters whose records, taken together, are the selection. `None` means no filter.
 pub fn filters(table: &Table, select: Select<'_>) -> Vec<Option<String>> {
     match select {
         Select::All => vec![None],
@@ -30,22 +30,23 @@ pub fn filters(table: &Table, select: Select<'_>) -> Vec<Option<String>> {
     }
 }
 
-/// Filters that each pass about a quarter of any table, by the first character of the id. A letter
-/// is in one part in both of its cases, and the last part is all the rest, so each record is in
-/// exactly one whatever the server does with case.
-pub fn parts() -> [String; 4] {
+/// Four filters that each match about a quarter of any table, by the first character of the record id after
+/// `rec`. Both cases of a letter are in the same partition, and the last partition takes all the rest. So each
+/// record is in exactly one partition, whether or not the server's matching ignores case.
+pub fn partitions() -> [String; 4] {
     let starts = |class: &str| format!("REGEX_MATCH(RECORD_ID(),\"^rec[{class}]\")");
-    let [first, second, third] = PART_CLASSES.map(starts);
-    [first, second, third, format!("NOT({})", starts(&PART_CLASSES.concat()))]
+    let [first, second, third] = PARTITION_CLASSES.map(starts);
+    [first, second, third, format!("NOT({})", starts(&PARTITION_CLASSES.concat()))]
 }
 
-const PART_CLASSES: [&str; 3] = ["0-9a-cA-C", "d-kD-K", "l-sL-S"];
+const PARTITION_CLASSES: [&str; 3] = ["0-9a-cA-C", "d-kD-K", "l-sL-S"];
 
-fn any_of(tests: impl Iterator<Item = String>, most: usize) -> Vec<Option<String>> {
+/// Joins `tests` into `OR` formulas, starting a new formula after `max_tests` tests or at `MAX_LENGTH`.
+fn any_of(tests: impl Iterator<Item = String>, max_tests: usize) -> Vec<Option<String>> {
     let mut groups: Vec<(usize, String)> = Vec::new();
     for test in tests {
         match groups.last_mut() {
-            Some((count, group)) if *count < most && group.len() + test.len() < MAX_LENGTH => {
+            Some((count, group)) if *count < max_tests && group.len() + test.len() < MAX_LENGTH => {
                 *count += 1;
                 group.extend([",", &test]);
             }
@@ -55,9 +56,10 @@ fn any_of(tests: impl Iterator<Item = String>, most: usize) -> Vec<Option<String
     groups.into_iter().map(|(_, group)| Some(format!("OR({group})"))).collect()
 }
 
-/// A part that a formula cannot test, such as a link, passes every record.
+/// A formula that matches the records with this key. A key field that a formula cannot test, such as a link,
+/// is left out, so the formula may match other records too.
 fn key_test(table: &Table, fields: &[FieldId], key: &Key) -> String {
-    let part = |(field, value): (&FieldId, &Value)| match (table.kind(*field)?, value) {
+    let field_test = |(field, value): (&FieldId, &Value)| match (table.kind(*field)?, value) {
         (Kind::Date, Value::Text(date)) => Some(format!("DATESTR({{{field}}})={}", literal(date))),
         (Kind::DateTime, Value::Text(time)) => {
             Some(format!("IS_SAME({{{field}}},{},\"second\")", literal(time)))
@@ -68,23 +70,23 @@ fn key_test(table: &Table, fields: &[FieldId], key: &Key) -> String {
         (_, Value::Number(number)) => Some(format!("{{{field}}}={number}")),
         _ => None,
     };
-    match fields.iter().zip(key.parts()).filter_map(part).collect::<Vec<_>>().as_slice() {
+    match fields.iter().zip(key.parts()).filter_map(field_test).collect::<Vec<_>>().as_slice() {
         [] => "TRUE()".to_owned(),
         [only] => only.clone(),
         parts => format!("AND({})", parts.join(",")),
     }
 }
 
-/// Also passes a cell with spaces around it, in another case, or with its accents decomposed.
+/// A formula that matches a cell that holds `text`, even with spaces around it, in another case, or with its accents decomposed.
 fn text_test(field: FieldId, text: &str) -> String {
     const LONG_KEY: usize = 500;
-    // The server may store a line break or an odd space otherwise, so such a key goes by its words.
-    let is_odd = text.len() > LONG_KEY
+    // The server may store a line break or unusual whitespace differently, so such a key is matched word by word.
+    let match_by_words = text.len() > LONG_KEY
         || text.contains("  ")
-        || text.contains(|it: char| it.is_whitespace() && it != ' ');
-    // The server lowers both sides, so that its idea of letter case is the only one in play.
+        || text.contains(|character: char| character.is_whitespace() && character != ' ');
+    // The server lowercases both sides, so that only its own rules for letter case apply.
     let test = |text: &str| {
-        if !is_odd {
+        if !match_by_words {
             return format!("LOWER(TRIM({{{field}}}))=LOWER({})", literal(text));
         }
         let words =
@@ -107,17 +109,17 @@ fn literal(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn every_id_is_in_one_part_whatever_the_server_does_with_case() {
+    fn every_id_is_in_one_partition_whatever_the_server_does_with_case() {
         for flags in ["", "(?i)"] {
             for id in ('!'..='~')
                 .map(|first| format!("rec{first}0000000000000"))
                 .chain(["other".to_owned()])
             {
-                let passes = |part: &&String| {
-                    let pattern = format!("{flags}{}", part.split('"').nth(1).unwrap());
-                    regex::Regex::new(&pattern).unwrap().is_match(&id) != part.starts_with("NOT(")
+                let passes = |filter: &&String| {
+                    let pattern = format!("{flags}{}", filter.split('"').nth(1).unwrap());
+                    regex::Regex::new(&pattern).unwrap().is_match(&id) != filter.starts_with("NOT(")
                 };
-                assert_eq!(super::parts().iter().filter(passes).count(), 1, "{flags} {id}");
+                assert_eq!(super::partitions().iter().filter(passes).count(), 1, "{flags} {id}");
             }
         }
     }

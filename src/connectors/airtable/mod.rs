@@ -39,27 +39,29 @@ use fault::{Cause, Fault};
 pub use dialect::{AirtableDialect, is_id};
 pub use settings::{Settings, SourceSettings, TOKEN};
 
-/// What every server takes in one write.
+/// The number of records that every Airtable server accepts in one write.
 const SAFE_BATCH: usize = 10;
-/// What today's servers take in one create.
+/// The number of records that current servers accept in one create.
 const CREATE_BATCH: usize = 25;
+/// The number of records in one page of a list.
 const PAGE: usize = 100;
-/// The waits before each new try of a read that failed on the way or on the server.
+/// The wait before each retry of a read that failed in the network or on the server.
 const READ_RETRIES: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_millis(750), Duration::from_secs(2)];
 
+/// A client for one Airtable base.
 pub struct Airtable {
     address: Address,
     settings: Settings,
     client: Client,
-    /// Airtable takes uploads on a host of its own.
+    /// The root URL for uploads, which Airtable serves on a separate host.
     uploads: Url,
     limiter: Arc<Limiter>,
     events: Events,
     calls: AtomicUsize,
     /// Whether the server has refused a read that asked for the number of comments.
     refuses_counts: AtomicBool,
-    /// How often in a row it has refused to list comments.
+    /// How many times in a row the server has refused to list comments.
     comment_refusals: AtomicUsize,
 }
 
@@ -97,7 +99,7 @@ impl Airtable {
         })
     }
 
-    /// One call. A fault that concerns the whole base is passed on to the limiter.
+    /// Sends one request, without retrying. A fault that concerns the whole base is passed on to the limiter.
     async fn call<T: DeserializeOwned>(
         &self,
         permit: Permit,
@@ -140,16 +142,16 @@ impl Airtable {
         self.limiter.permit(self.settings.request_interval).await
     }
 
-    /// A call that changes nothing, and so can be tried again.
+    /// Sends a request that is safe to repeat, and retries it after a temporary failure.
     async fn fetch<T: DeserializeOwned>(
         &self,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<T, Fault> {
-        let (mut waits, mut back_offs) =
-            (READ_RETRIES.into_iter(), 0..self.settings.rate_limit_max_retries);
+        let mut waits = READ_RETRIES.into_iter();
+        let mut rate_limit_retries = 0..self.settings.rate_limit_max_retries;
         let wait_after = |result: &Result<T, Fault>| match result.as_ref().err()?.cause {
             // The limiter does the waiting.
-            Cause::RateLimit => back_offs.next().map(|_| Duration::ZERO),
+            Cause::RateLimit => rate_limit_retries.next().map(|_| Duration::ZERO),
             Cause::Unavailable(_) | Cause::Unclear => waits.next(),
             _ => None,
         };
@@ -164,13 +166,13 @@ impl Destination for Airtable {
     }
 
     fn limits(&self) -> Limits {
-        let most = self.settings.batch_size.unwrap_or(CREATE_BATCH);
+        let batch_size = self.settings.batch_size.unwrap_or(CREATE_BATCH);
         Limits {
-            creates_per_call: most,
-            writes_per_call: most.min(SAFE_BATCH),
+            creates_per_call: batch_size,
+            writes_per_call: batch_size.min(SAFE_BATCH),
             ids_per_read: PAGE,
             keys_per_read: formula::KEYS_PER_READ,
-            // Keeps the rate limit in use while responses take up to 1.6 s.
+            // Enough to use the full rate limit as long as a response takes at most 1.6 s.
             calls_in_flight: 8,
             largest_upload: files::LARGEST_UPLOAD,
             interval: self.settings.request_interval,

@@ -1,4 +1,4 @@
-//! Walking the pages of a list, several walks at once.
+//! Reads a table's records page by page, following several filtered lists at once.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::Ordering;
@@ -18,10 +18,10 @@ use crate::model::{Field, FieldId, Select, ViewId};
 
 const MAX_RESTARTS: usize = 3;
 const MAX_PAGES: usize = 100_000;
-/// Keeps the rate limit in use while a page takes up to 0.8 s.
+/// Enough to use the full rate limit as long as a page takes at most 0.8 s.
 const WALKS_AT_ONCE: usize = 4;
-/// Reading in parts costs about three more calls, which so few pages are not worth.
-const FEW_PAGES: f64 = 4.0;
+/// A read is split only if more than this many pages remain, because splitting costs about three extra calls.
+const MIN_PAGES_TO_SPLIT: f64 = 4.0;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +44,7 @@ pub struct Page {
     pub offset: Option<String>,
 }
 
+/// The progress through the pages of one list request.
 struct Walk<'a> {
     request: ListRequest<'a>,
     pages: usize,
@@ -51,8 +52,10 @@ struct Walk<'a> {
 }
 
 impl Airtable {
-    /// A walk is no snapshot: it can repeat a record, and starts again when its offset expires.
-    /// With `may_split`, a long table is read in parts, which loses its order.
+    /// Streams the query's records, each once. A walk is not a consistent view of the table: it can repeat a
+    /// record, and it starts again if its offset expires.
+    ///
+    /// With `may_split`, a long table is read as several partitions at once, which loses the table's order.
     pub(super) fn pages<'a, T: 'a>(
         &'a self,
         query: Query<'a>,
@@ -60,35 +63,36 @@ impl Airtable {
         decode: fn(WireRecord, &[&Field]) -> Result<T>,
     ) -> impl Stream<Item = Result<Vec<T>>> + 'a {
         try_stream! {
-            let typed: Vec<&Field> = query.fields.iter().filter_map(|id| query.table.field(*id)).collect();
+            let fields: Vec<&Field> = query.fields.iter().filter_map(|id| query.table.field(*id)).collect();
             let filters = formula::filters(query.table, query.select).into_iter();
-            let mut waiting: VecDeque<Walk<'_>> = filters.map(|it| self.walk(query, it)).collect();
+            let mut waiting: VecDeque<Walk<'_>> = filters.map(|filter| self.walk(query, filter)).collect();
             let mut may_split = may_split && matches!(query.select, Select::All);
-            let (mut going, mut seen) = (FuturesOrdered::new(), HashSet::new());
+            let mut in_flight = FuturesOrdered::new();
+            let mut seen = HashSet::new();
             loop {
-                let due = waiting.drain(..waiting.len().min(WALKS_AT_ONCE - going.len()));
-                going.extend(due.map(|walk| self.next_page(query, walk)));
-                let Some((walk, records)) = going.try_next().await? else { break };
+                let to_start = waiting.drain(..waiting.len().min(WALKS_AT_ONCE - in_flight.len()));
+                in_flight.extend(to_start.map(|walk| self.next_page(query, walk)));
+                let Some((walk, records)) = in_flight.try_next().await? else { break };
                 match walk.request.offset {
-                    Some(_) if may_split && has_far_to_go(walk.pages, &records) => {
+                    Some(_) if may_split && is_worth_splitting(walk.pages, &records) => {
                         may_split = false;
-                        waiting.extend(formula::parts().map(|part| self.walk(query, Some(part))));
+                        waiting.extend(formula::partitions().map(|filter| self.walk(query, Some(filter))));
                     }
                     Some(_) => waiting.push_front(walk),
                     None => {}
                 }
-                let fresh = records.into_iter().filter(|record| seen.insert(record.id.clone()));
-                yield fresh.map(|record| decode(record, &typed)).collect::<Result<Vec<_>>>()?;
+                let unseen = records.into_iter().filter(|record| seen.insert(record.id.clone()));
+                yield unseen.map(|record| decode(record, &fields)).collect::<Result<Vec<_>>>()?;
             }
         }
     }
 
     fn walk<'a>(&self, query: Query<'a>, filter_by_formula: Option<String>) -> Walk<'a> {
-        let counts = query.count_comments && !self.refuses_counts.load(Ordering::Relaxed);
+        let count_comments = query.count_comments && !self.refuses_counts.load(Ordering::Relaxed);
         let request = ListRequest {
             return_fields_by_field_id: true,
             fields: query.fields,
-            record_metadata: counts.then_some(["commentCount"]),
+            record_metadata: count_comments.then_some(["commentCount"]),
             view: query.view,
             filter_by_formula,
             offset: None,
@@ -101,7 +105,8 @@ impl Airtable {
         query: Query<'a>,
         mut walk: Walk<'a>,
     ) -> Result<(Walk<'a>, Vec<WireRecord>)> {
-        let (request, what) = (&mut walk.request, || format!("read table {}", query.table.name));
+        let request = &mut walk.request;
+        let what = || format!("read table {}", query.table.name);
         let path = ["v0", &self.address.base, query.table.id.as_str(), "listRecords"];
         let page: Page = loop {
             match self.fetch(|| self.client.request(Method::POST, &path).json(request)).await {
@@ -110,13 +115,14 @@ impl Airtable {
                     if fault.cause == Cause::OffsetExpired && walk.restarts < MAX_RESTARTS =>
                 {
                     walk.restarts += 1;
-                    (request.offset, walk.pages) = (None, 0);
+                    walk.pages = 0;
+                    request.offset = None;
                 }
-                // Whether counting needs the scope of comments is not known.
+                // It is not known whether counting comments needs the comments scope, so try again without counts.
                 Err(fault)
-                    if fault.cause == Cause::Forbidden
-                        && request.record_metadata.take().is_some() =>
+                    if fault.cause == Cause::Forbidden && request.record_metadata.is_some() =>
                 {
+                    request.record_metadata = None;
                     self.refuses_counts.store(true, Ordering::Relaxed);
                     request.offset = None;
                 }
@@ -125,23 +131,28 @@ impl Airtable {
         };
         walk.pages += 1;
         if walk.pages > MAX_PAGES || (page.offset.is_some() && page.offset == request.offset) {
-            return Err(
-                Error::new(format!("cannot {}: its pages never end", what())).hint("try again")
-            );
+            return Err(Error::new(format!(
+                "cannot {}: the server keeps returning more pages",
+                what()
+            ))
+            .hint("try again"));
         }
         request.offset = page.offset;
         Ok((walk, page.records))
     }
 }
 
-/// Ids are random, so where they come in order, the last one tells what share of the table has been
-/// read. A wrong guess costs only time or calls.
-fn has_far_to_go(pages: usize, page: &[WireRecord]) -> bool {
+/// Guesses whether enough pages remain to make splitting the read worthwhile. Record ids are random, so if
+/// a page is sorted by id, its last id shows what share of the table has been read. A wrong guess costs only
+/// time or calls.
+fn is_worth_splitting(pages: usize, page: &[WireRecord]) -> bool {
     const DIGITS: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    let Some(last) = page.last().filter(|_| page.is_sorted_by_key(|record| &record.id)) else {
-        return pages >= 2;
+    let is_sorted = page.is_sorted_by_key(|record| &record.id);
+    let last = match page.last() {
+        Some(last) if is_sorted => last,
+        _ => return pages >= 2,
     };
     let digits = last.id.as_str().chars().skip(3).filter_map(|digit| DIGITS.find(digit));
     let share: f64 = digits.zip(1..4).map(|(digit, place)| digit as f64 / 62f64.powi(place)).sum();
-    pages as f64 * (1.0 - share) > FEW_PAGES * share
+    pages as f64 * (1.0 - share) > MIN_PAGES_TO_SPLIT * share
 }

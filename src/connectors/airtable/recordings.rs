@@ -1,4 +1,4 @@
-//! The client against responses recorded from Airtable, in the folder that `ROWPLAN_RECORDINGS` names.
+//! Tests the client against responses recorded from Airtable, in the folder that `ROWPLAN_RECORDINGS` names.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -41,14 +41,15 @@ fn first_schema() -> Schema {
 
 #[test]
 #[ignore = "needs ROWPLAN_RECORDINGS"]
-fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
+fn every_recorded_response_of_a_kind_that_the_client_requests_is_parsed() {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     let files = ["list", "records", "scenario", "errors", "schema", "comments"];
     for exchange in files.iter().flat_map(|file| exchanges(&format!("{file}.jsonl"))) {
-        let (status, body, note) =
-            (&exchange["response"]["status"], &exchange["response"]["body"], &exchange["note"]);
+        let status = &exchange["response"]["status"];
+        let body = &exchange["response"]["body"];
+        let note = &exchange["note"];
         let path = exchange["request"]["path"].as_str().unwrap();
-        // The client always asks for lists, so a bare record, table or field is parsed as a member of one.
+        // The client always requests lists, so a single record, table or field is wrapped in a list first.
         let kind = if status != 200 {
             let fault = parse::<Json>(status, body).unwrap_err();
             let expected = match status.as_u64().unwrap() {
@@ -77,7 +78,7 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
             );
             "comments"
         } else if path.contains("/comments") || body.get("bases").is_some() {
-            "never asked for"
+            "never requested"
         } else if path.starts_with("/v0/meta") {
             let table = if body.get("type").is_some() {
                 json!({"id": "t", "name": "t", "fields": [body]})
@@ -95,16 +96,16 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
             } else {
                 json!({ "records": [body] })
             };
-            let (page, written) =
-                (parse::<Page>(status, &list).unwrap(), parse::<Written>(status, &list).unwrap());
+            let page = parse::<Page>(status, &list).unwrap();
+            let written = parse::<Written>(status, &list).unwrap();
             let ids: Vec<_> = list["records"]
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|it| it["id"].as_str().unwrap())
+                .map(|record| record["id"].as_str().unwrap())
                 .collect();
             assert_eq!(
-                page.records.iter().map(|it| it.id.as_str()).collect::<Vec<_>>(),
+                page.records.iter().map(|record| record.id.as_str()).collect::<Vec<_>>(),
                 ids,
                 "{note}"
             );
@@ -121,7 +122,7 @@ fn every_recorded_reply_of_a_kind_that_the_client_asks_for_is_parsed() {
             ("error", 19),
             ("schema", 8),
             ("comments", 3),
-            ("never asked for", 2)
+            ("never requested", 2)
         ])
     );
 }
@@ -147,7 +148,9 @@ fn recorded_cells_of_every_type_are_decoded_and_writable_ones_survive_a_round_tr
                 let sent = cell::encode(table, &[(id, value.clone())].into_iter().collect());
                 assert_eq!(cell::decode(field, &sent[id.as_str()]), Some(value), "{name}");
             }
-            kinds.extend((!kinds.contains(&kind)).then_some(kind));
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
         }
     }
     assert_eq!(kinds.len(), 19, "every kind of field occurs: {kinds:?}");

@@ -26,7 +26,7 @@ struct WireField {
     name: String,
     #[serde(rename = "type")]
     kind: String,
-    /// Left loose, because the options of a type that is not known can have any shape.
+    /// Kept as raw JSON, because the options of an unknown field type can have any shape.
     #[serde(default)]
     options: serde_json::Value,
 }
@@ -76,7 +76,7 @@ impl From<WireField> for Field {
             zone: text("/timeZone")
                 .filter(|zone| !matches!(*zone, "utc" | "client"))
                 .map(str::to_owned),
-            most: options["max"].as_u64().and_then(|most| most.try_into().ok()),
+            most: options["max"].as_u64().and_then(|max| max.try_into().ok()),
             in_minutes: text("/durationFormat").is_none_or(|format| format == "h:mm"),
             ..Details::default()
         };

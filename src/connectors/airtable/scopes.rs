@@ -1,4 +1,4 @@
-//! Which scopes a token lacks. Airtable does not list them, so each is tried.
+//! Finds the scopes that a token lacks. Airtable does not list a token's scopes, so each one is tried.
 
 use reqwest::Method;
 use serde::de::IgnoredAny;
@@ -9,15 +9,17 @@ use super::fault::Cause;
 use crate::error::Error;
 use crate::model::{Problem, Severity};
 
-const TOKENS: &str = "https://airtable.com/create/tokens";
+const TOKENS_PAGE: &str = "https://airtable.com/create/tokens";
 
 impl Airtable {
-    /// A write is tried with nothing to write: that is refused either way, but for lack of the scope with a 403.
+    /// A write scope is tested with an empty write. Airtable always refuses that, but with a 403 only if the
+    /// scope is missing.
     pub(super) async fn missing_scopes(&self) -> Vec<Problem> {
-        let (base, settings) = (self.address.base.as_str(), &self.settings);
+        let base = self.address.base.as_str();
+        let settings = &self.settings;
         let tables = ["v0", "meta", "bases", base, "tables"];
         let schema = self.fetch::<Json>(|| self.client.request(Method::GET, &tables)).await;
-        // Scopes hold for the whole base, so any table will do, and a misspelt name does not matter.
+        // Scopes apply to the whole base, so the first table is used. That works even if `table` is misspelt.
         let table = match &schema {
             Ok(schema) => schema["tables"][0]["id"].as_str().unwrap_or(&settings.table),
             Err(fault) if matches!(fault.cause, Cause::Forbidden | Cause::NotFound) => {
@@ -37,13 +39,13 @@ impl Airtable {
             .await;
         if schema.is_err() && lacks_read && lacks_write {
             let hint = format!(
-                "check `base_id`; at {TOKENS}, add the base under Access, with the scopes data.records:read, data.records:write and schema.bases:read"
+                "check `base_id`; at {TOKENS_PAGE}, add the base under Access, with the scopes data.records:read, data.records:write and schema.bases:read"
             );
             return vec![
                 Error::new(format!("the token cannot reach base {base}")).hint(hint).into(),
             ];
         }
-        let lacks_define =
+        let lacks_schema_write =
             settings.create && self.is_forbidden(Method::POST, &tables, Some(json!({}))).await;
         let lacks_feed = settings.change_feed
             && self.is_forbidden(Method::GET, &["v0", "bases", base, "webhooks"], None).await;
@@ -56,7 +58,7 @@ impl Airtable {
                 "data.records:write",
                 ", or its user may not edit the base",
             ),
-            (lacks_define, Severity::Error, "schema.bases:write", ", which `create` needs"),
+            (lacks_schema_write, Severity::Error, "schema.bases:write", ", which `create` needs"),
             (
                 lacks_feed,
                 Severity::Note,
@@ -64,18 +66,21 @@ impl Airtable {
                 ", so unattended runs read whole tables",
             ),
         ];
-        let problem = |(_, severity, scope, so)| Problem {
+        let problem = |(_, severity, scope, explanation)| Problem {
             severity,
-            detail: Error::new(format!("the token lacks the scope {scope}{so}"))
-                .hint(format!("add it to the token at {TOKENS}")),
+            detail: Error::new(format!("the token lacks the scope {scope}{explanation}"))
+                .hint(format!("add it to the token at {TOKENS_PAGE}")),
         };
         scopes.into_iter().filter(|(is_missing, ..)| *is_missing).map(problem).collect()
     }
 
     async fn is_forbidden(&self, method: Method, path: &[&str], body: Option<Json>) -> bool {
         let request = || {
-            body.iter()
-                .fold(self.client.request(method.clone(), path), |request, body| request.json(body))
+            let request = self.client.request(method.clone(), path);
+            match &body {
+                Some(body) => request.json(body),
+                None => request,
+            }
         };
         self.fetch::<IgnoredAny>(request)
             .await

@@ -1,4 +1,4 @@
-//! One batch of creates, updates or deletes, or one upload.
+//! Sends one batch of creates, updates or deletes, or one upload or comment.
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
@@ -13,10 +13,11 @@ use crate::error::{Error, Result};
 use crate::http::Permit;
 use crate::model::{Action, Cells, Change, Field, Op, Record, RecordId, Table, Value};
 
+/// The response to a write.
 #[derive(Deserialize)]
 pub struct Written {
     pub records: Vec<WireRecord>,
-    /// Present when the server did only a part of what was asked.
+    /// Present if the server carried out only some of the request.
     details: Option<Json>,
 }
 
@@ -38,7 +39,7 @@ impl Airtable {
                     cells: Cells::default(),
                     comments: None,
                 }]),
-                Err(fault) => refusal(fault, table, Action::Comment, &batch.ops),
+                Err(fault) => outcome_of_fault(fault, table, Action::Comment, &batch.ops),
             };
         }
         let upload = first
@@ -64,9 +65,9 @@ impl Airtable {
                 ))
                 .hint("apply again to send what is missing"),
             ),
-            Ok(written) => stored(written.records, table, &batch.ops)
+            Ok(written) => stored_records(written.records, table, &batch.ops)
                 .map_or_else(WriteOutcome::Unknown, WriteOutcome::Stored),
-            Err(fault) => refusal(fault, table, first.action(), &batch.ops),
+            Err(fault) => outcome_of_fault(fault, table, first.action(), &batch.ops),
         }
     }
 
@@ -79,7 +80,7 @@ impl Airtable {
         };
         let body = || {
             let mut body = json!({ "records": ops.iter().map(item).collect::<Json>(), "returnFieldsByFieldId": true });
-            // It covers the whole call, but every other cell is already in its exact form.
+            // `typecast` applies to the whole call. That is harmless, because every other cell is already in its exact form.
             if ops.iter().any(|op| op.needs_typecast(table)) {
                 body["typecast"] = true.into();
             }
@@ -95,26 +96,35 @@ impl Airtable {
     }
 }
 
-/// The response's records in the order of `ops`. New ones have only their order to go by.
-fn stored(mut records: Vec<WireRecord>, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
+/// Returns the response's records in the order of `ops`. Existing records are matched by id, and new
+/// records by position.
+fn stored_records(mut records: Vec<WireRecord>, table: &Table, ops: &[Op]) -> Result<Vec<Record>> {
     let unclear =
         |what: &str| Error::new(format!("Airtable's response to a write in {} {what}", table.name));
     if records.len() != ops.len() {
         return Err(unclear(&format!("has {} records, not {}", records.len(), ops.len())));
     }
     let fields: Vec<&Field> = table.writable().collect();
-    let take = |op: &Op| {
-        let at = id_of(op).map_or(Some(0), |id| records.iter().position(|record| record.id == *id));
-        records.remove(at.ok_or_else(|| unclear("names other records"))?).decode(&fields)
-    };
-    ops.iter().map(take).collect()
+    let mut ordered = Vec::with_capacity(ops.len());
+    for op in ops {
+        let index = match id_of(op) {
+            Some(id) => records
+                .iter()
+                .position(|record| record.id == *id)
+                .ok_or_else(|| unclear("names other records than were sent"))?,
+            None => 0,
+        };
+        ordered.push(records.remove(index).decode(&fields)?);
+    }
+    Ok(ordered)
 }
 
 fn id_of(op: &Op) -> Option<&RecordId> {
     op.change.record()?.id()
 }
 
-fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> WriteOutcome {
+/// Works out what a failed call means for the ops that it carried.
+fn outcome_of_fault(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> WriteOutcome {
     let verb = match action {
         Action::Create => "create records in",
         Action::Attach => "upload a file to",
@@ -123,21 +133,23 @@ fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> WriteOutc
         _ => "update records in",
     };
     let cause = fault.cause;
-    let named =
+    let named_record =
         ops.iter().filter_map(id_of).find(|id| fault.error.message.contains(id.as_str())).cloned();
     let scope =
         if action == Action::Comment { "data.recordComments:write" } else { "data.records:write" };
     let mut error = fault.while_trying(&format!("{verb} {}", table.name), scope);
-    if let Some(field) = field_at_fault(&error.message, table, ops).filter(|_| named.is_none()) {
+    if named_record.is_none()
+        && let Some(field) = field_at_fault(&error.message, table, ops)
+    {
         error.message += &format!(" (in the field {field})");
     }
     match cause {
         Cause::BadRecordList if ops.len() > SAFE_BATCH => WriteOutcome::TooMany,
         Cause::BodyTooLarge => WriteOutcome::TooLarge(error),
         Cause::RateLimit | Cause::Unavailable(_) => WriteOutcome::Later(error),
-        Cause::NoSuchRecord if named.is_some() => WriteOutcome::Gone(named, error),
-        Cause::NotFound if action == Action::Delete => WriteOutcome::Gone(named, error),
-        // On a route that names one record, this is also the answer for a deleted one.
+        Cause::NoSuchRecord if named_record.is_some() => WriteOutcome::Gone(named_record, error),
+        Cause::NotFound if action == Action::Delete => WriteOutcome::Gone(named_record, error),
+        // An upload's URL names its record, so Airtable also responds like this if the record was deleted.
         Cause::Forbidden | Cause::NotFound if action == Action::Attach => {
             WriteOutcome::Gone(None, error)
         }
@@ -153,7 +165,8 @@ fn refusal(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> WriteOutc
     }
 }
 
-/// Some of Airtable's messages quote the value or the link that it refuses, and not its field.
+/// Finds the field of a refused value, since some of Airtable's messages quote only the value or the link.
+/// Returns `None` if the message already names the field.
 fn field_at_fault<'a>(message: &str, table: &'a Table, ops: &[Op]) -> Option<&'a str> {
     let [op] = ops else { return None };
     let is_quoted = |item: &Value| match item {
