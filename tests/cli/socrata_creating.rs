@@ -114,7 +114,7 @@ fn a_lost_reply_holds_the_next_plan_and_no_earlier_plan_makes_a_second_dataset()
     let plan = env.plan_id(PERMITS);
     env.fail(Define, 0, 1, Effect::HangUp);
     env.run(&format!("apply {plan} --yes")).exits(1).says("it may exist");
-    env.run_dry("apply --yes").exits(3).says("got no clear answer, so it may exist");
+    env.run_dry("apply --yes").exits(3).says("got no clear response, so it may exist");
     env.run_dry(&format!("apply {plan} --approve")).exits(1).says("may exist");
     assert_eq!(datasets(&env).len(), 1);
 }

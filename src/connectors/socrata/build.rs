@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::model::{Event, Field, Kind, NewField, Step, Table, TableId};
 use crate::text::fold;
 
+/// The column types that `type` can name. Each entry has Socrata's name first, then its aliases.
 const TYPES: &[&[&str]] = &[
     &["text"],
     &["number"],
@@ -37,21 +38,28 @@ impl SchemaWriter for Socrata {
         let mut taken = HashSet::new();
         let names: Vec<String> =
             field_specs.iter().map(|field_spec| field_name(field_spec.name, &mut taken)).collect();
-        let design = |(field_spec @ FieldSpec { id, name, settings, .. }, field_name): (
-            &FieldSpec<'_>,
-            &String,
-        )| {
+        let design = |field_spec: &FieldSpec<'_>, field_name: &str| {
+            let FieldSpec { id, name, settings, .. } = field_spec;
             let kind = field_spec.kind(TYPES, type_for)?;
             let mut options = json!({ "fieldName": field_name });
             if let (Some("point"), Some(address), None) = (kind, &settings.address, &settings.lat) {
-                let holds_it = |it: &FieldSpec<'_>| {
-                    it.settings.address.is_none()
-                        && fold(it.settings.from.as_deref().unwrap_or(it.name)) == fold(address)
+                let is_address_column = |other: &FieldSpec<'_>| {
+                    other.settings.address.is_none()
+                        && fold(other.settings.from.as_deref().unwrap_or(other.name))
+                            == fold(address)
                 };
-                let source = field_specs.iter().position(holds_it).filter(|_| self.settings.geocoding).map(|at| &names[at]).ok_or_else(|| {
-                    Error::new(format!("Socrata can find the point {name} only with `geocoding` on, from a column of the dataset"))
-                        .hint(format!("map `{address}` to a field of its own too, or give `lat` and `lon`"))
-                })?;
+                let source = match field_specs.iter().position(is_address_column) {
+                    Some(index) if self.settings.geocoding => &names[index],
+                    _ => {
+                        let message = format!(
+                            "Socrata can geocode the point {name} only if `geocoding` is on and the address is a column of the dataset"
+                        );
+                        let hint = format!(
+                            "map `{address}` to a field of its own too, or give `lat` and `lon`"
+                        );
+                        return Err(Error::new(message).hint(hint));
+                    }
+                };
                 let parameters =
                     json!({ "sources": { "address": source }, "defaults": {}, "version": "v1" });
                 options["computationStrategy"] = json!({ "type": "geocoding", "source_columns": [source], "parameters": parameters });
@@ -63,7 +71,11 @@ impl SchemaWriter for Socrata {
                 options,
             }))
         };
-        field_specs.iter().zip(&names).map(design).collect()
+        field_specs
+            .iter()
+            .zip(&names)
+            .map(|(field_spec, field_name)| design(field_spec, field_name))
+            .collect()
     }
 
     fn preview(&self, new: &NewField) -> Field {
@@ -74,29 +86,29 @@ impl SchemaWriter for Socrata {
             details: <_>::default(),
         };
         serde_json::from_value::<Column>(column(new))
-            .map_or_else(unknown, |it| it.field(new.id, self.settings.geocoding))
+            .map_or_else(unknown, |column| column.field(new.id, self.settings.geocoding))
     }
 
     fn finishing(&self, fields: &[NewField], key: &[String]) -> Vec<Step> {
-        let identifies = |it: &&NewField| {
-            matches!(key, [only] if fold(only) == fold(&it.name))
-                && matches!(it.kind.as_str(), "text" | "number")
+        let can_be_identifier = |field: &&NewField| {
+            matches!(key, [only] if fold(only) == fold(&field.name))
+                && matches!(field.kind.as_str(), "text" | "number")
         };
-        let identifier = fields
-            .iter()
-            .find(identifies)
-            .map(|field| Step::Identifier { field: field.name.clone() });
-        let geocodes = fields
-            .iter()
-            .any(|it| is_computed(it) || (it.kind == "location" && self.settings.geocoding));
-        identifier
-            .into_iter()
-            .chain(geocodes.then_some(Step::Geocode))
-            .chain([Step::Publish, Step::MakePublic])
-            .collect()
+        let needs_geocoding = |field: &NewField| {
+            is_computed(field) || (field.kind == "location" && self.settings.geocoding)
+        };
+        let mut steps = Vec::new();
+        if let Some(field) = fields.iter().find(can_be_identifier) {
+            steps.push(Step::Identifier { field: field.name.clone() });
+        }
+        if fields.iter().any(needs_geocoding) {
+            steps.push(Step::Geocode);
+        }
+        steps.extend([Step::Publish, Step::MakePublic]);
+        steps
     }
 
-    /// A computed column is left to a step of its own, since it names columns that have to exist.
+    /// A computed column is added in a later step, since the columns that it refers to have to exist first.
     async fn create_table(
         &self,
         name: &str,
@@ -106,23 +118,22 @@ impl SchemaWriter for Socrata {
             fields.iter().filter(|field| !is_computed(field)).map(|field| column(field)).collect();
         let request =
             self.client.request(Method::POST, &["api", "views.json"]).query(&[("nbe", "true")]);
-        let made = self
+        let created = self
             .call(request.json(&json!({ "name": name, "columns": columns })))
             .await
             .and_then(|response| {
                 let id = fault::parse::<Json>(&response)?["id"].as_str().map(TableId::from);
                 id.ok_or_else(|| fault::unfinished(&response))
             });
-        made.map_err(|fault| CreateTableError {
+        created.map_err(|fault| CreateTableError {
             may_exist: matches!(fault.cause, Cause::Unavailable | Cause::Unclear | Cause::Saved),
             error: fault.while_trying(&format!("create the dataset {name}")),
         })
     }
 
     async fn take(&self, table: &Table, step: &Step) -> Result<Option<String>> {
-        let (id, failed) = (table.id.as_str(), |fault: Fault| {
-            fault.while_trying(&format!("{step} ({})", table.id))
-        });
+        let id = table.id.as_str();
+        let failed = |fault: Fault| fault.while_trying(&format!("{step} ({})", table.id));
         let send = async |method: Method, path: &[&str], body: Json| {
             self.fetch(|| {
                 self.client.request(method.clone(), &[&["api", "views"], path].concat()).json(&body)
@@ -138,17 +149,17 @@ impl SchemaWriter for Socrata {
                 self.call(request.json(&column(field))).await.map_err(failed)?;
             }
             Step::Identifier { field } => {
-                let (view, name) =
-                    (self.view(table.id).await?, table.field_named(field).map(api_name));
+                let view = self.view(table.id).await?;
+                let name = table.field_named(field).map(api_name);
                 let column = view["columns"]
                     .as_array()
                     .into_iter()
                     .flatten()
-                    .find(|it| it["fieldName"].as_str() == name);
-                // The metadata is replaced whole.
+                    .find(|column| column["fieldName"].as_str() == name);
+                // The request replaces all of the metadata, so the existing entries are sent too.
                 let mut metadata = view["metadata"].as_object().cloned().unwrap_or_default();
                 metadata.insert("rowIdentifier".to_owned(), json!(name));
-                let body = json!({ "rowIdentifierColumnId": column.map(|it| &it["id"]), "metadata": metadata });
+                let body = json!({ "rowIdentifierColumnId": column.map(|column| &column["id"]), "metadata": metadata });
                 send(Method::PUT, &[&format!("{id}.json")], body).await?;
             }
             Step::Geocode => self.await_geocoding(table).await.map_err(failed)?,
@@ -156,7 +167,7 @@ impl SchemaWriter for Socrata {
                 let is_published = async || {
                     Ok::<_, Error>(self.view(table.id).await?["publicationStage"] == "published")
                 };
-                // A second try of a call whose response was lost is refused, although the first worked.
+                // If the first attempt worked but its response was lost, the retry is refused.
                 if let Err(error) = send(Method::POST, &[id, "publication.json"], json!({})).await
                     && !is_published().await?
                 {
@@ -169,7 +180,7 @@ impl SchemaWriter for Socrata {
                     != "public"
                 {
                     return Ok(Some(
-                        "it stays private until someone at the site approves that".to_owned(),
+                        "the dataset stays private until someone at the site approves making it public".to_owned(),
                     ));
                 }
             }
@@ -179,31 +190,34 @@ impl SchemaWriter for Socrata {
 }
 
 impl Socrata {
-    /// For as long as the number of waiting rows keeps falling.
+    /// Waits until all rows are geocoded. The deadline is extended whenever the number of pending rows falls.
     async fn await_geocoding(&self, table: &Table) -> Result<(), Fault> {
-        let (path, mut backoff, mut least) =
-            (["api", "geocoding", table.id.as_str()], self.backoff(), None);
+        let path = ["api", "geocoding", table.id.as_str()];
+        let mut backoff = self.backoff();
+        let mut previous = None;
         loop {
             let response = self
                 .fetch(|| self.client.request(Method::GET, &path).query(&[("method", "pending")]))
                 .await?;
-            let left = fault::parse::<Json>(&response)?["view"].as_u64().unwrap_or(0);
-            match least {
-                _ if left == 0 => return Ok(()),
+            let pending = fault::parse::<Json>(&response)?["view"].as_u64().unwrap_or(0);
+            if pending == 0 {
+                return Ok(());
+            }
+            match previous {
                 None => (self.events)(Event::Waiting {
-                    reason: format!("Socrata has {left} rows to geocode"),
+                    reason: format!("Socrata has {pending} rows to geocode"),
                     time: None,
                 }),
-                Some(least) if left < least => backoff.extend(self.settings.timeout),
+                Some(previous) if pending < previous => backoff.extend(self.settings.timeout),
                 Some(_) => {}
             }
-            least = Some(left);
+            previous = Some(pending);
             if !backoff.sleep(None).await {
                 return Err(fault::new(
                     Cause::Busy,
-                    &format!("{left} rows are still waiting"),
+                    &format!("{pending} rows are still waiting to be geocoded"),
                     &response,
-                    "apply again later, which goes on from here",
+                    "apply again later to continue from this step",
                 ));
             }
         }
@@ -223,22 +237,28 @@ fn column(field: &NewField) -> Json {
     column.into()
 }
 
-/// In lower case, digits and `_`, and unlike those `taken`.
+/// Makes a column's API name from lowercase letters, digits and `_`. The name differs from all in `taken`,
+/// and is added to it.
 fn field_name(name: &str, taken: &mut HashSet<String>) -> String {
     let plain: String = name.nfkd().filter(char::is_ascii).collect::<String>().to_ascii_lowercase();
     let mut stem = plain
-        .split(|it: char| !it.is_ascii_alphanumeric())
-        .filter(|it| !it.is_empty())
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join("_");
-    if !stem.starts_with(|it: char| it.is_ascii_alphabetic()) {
+    if !stem.starts_with(|first: char| first.is_ascii_alphabetic()) {
         stem = format!("column_{stem}").trim_end_matches('_').to_owned();
     }
-    let mut tries =
-        std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
-    tries.find(|name| taken.insert(name.clone())).unwrap_or_default()
+    let mut candidate = stem.clone();
+    let mut number = 1;
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = format!("{stem}_{number}");
+    }
+    candidate
 }
 
+/// The column type to create for values of this kind, if Socrata has one.
 fn type_for(kind: Kind) -> Option<&'static str> {
     Some(match kind {
         _ if kind.is_decimal() => "number",

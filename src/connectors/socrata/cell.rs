@@ -7,12 +7,12 @@ use serde_json::{Value as Json, json};
 use crate::model::{Kind, Location, Postal, RecordId, Shape, TableId, Value, WebLink};
 use crate::text::exact_decimal;
 
-/// How a row is addressed. Its record id is that, after its dataset's id.
+/// How a row is addressed. The row's record id is the dataset's id followed by the handle.
 #[derive(Clone, Copy)]
 pub enum Handle<'a> {
     /// The value of the row identifier, as it is stored.
     Identifier(&'a str),
-    /// Its `:id`.
+    /// The row's `:id`, which Socrata assigns.
     System(&'a str),
 }
 
@@ -37,7 +37,7 @@ pub fn text_of(json: &Json) -> Option<String> {
     json.as_str().map(str::to_owned).or_else(|| json.as_number().map(ToString::to_string))
 }
 
-/// `None` if it is not a value of this kind.
+/// Returns `None` if `json` is not a value of this kind.
 pub fn decode(kind: Kind, json: &Json) -> Option<Value> {
     Some(match kind {
         _ if json.is_null() => Value::Empty,
@@ -51,7 +51,8 @@ pub fn decode(kind: Kind, json: &Json) -> Option<Value> {
             Value::text(&format!("{:.3}", json.as_str()?.parse::<jiff::Timestamp>().ok()?))
         }
         Kind::Url => {
-            let part = |name| json[name].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+            let part =
+                |name| json[name].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
             json.as_object()?;
             Value::Url(Box::new(WebLink {
                 url: part("url").unwrap_or_default(),
@@ -79,7 +80,7 @@ fn location(json: &Json) -> Option<Value> {
         state: part("state"),
         zip: part("zip"),
     };
-    let postal = Some(postal).filter(|it| it.parts().next().is_some());
+    let postal = Some(postal).filter(|postal| postal.parts().next().is_some());
     Some(if point.is_none() && postal.is_none() {
         Value::Empty
     } else {
@@ -87,20 +88,21 @@ fn location(json: &Json) -> Option<Value> {
     })
 }
 
-/// Numbers go as strings, which keeps their digits.
+/// Numbers are sent as strings, so that no digits are lost.
 pub fn encode(kind: Kind, value: &Value) -> Json {
     match value {
         Value::Text(truth) if kind == Kind::Boolean => (truth == "true").into(),
         Value::Url(link) => json!(link),
-        Value::Shape(shape) => shape
-            .geometry()
-            .map_or_else(|| shape.to_string().into(), |it| json!(geojson::Geometry::from(&it))),
+        Value::Shape(shape) => shape.geometry().map_or_else(
+            || shape.to_string().into(),
+            |geometry| json!(geojson::Geometry::from(&geometry)),
+        ),
         Value::Location(location) => {
             let point = location.point.iter().flat_map(|[lat, lon]| {
                 [("latitude", lat.to_string()), ("longitude", lon.to_string())]
             });
-            let postal = location.postal.iter().filter(|it| it.parts().next().is_some());
-            point.chain(postal.map(|it| ("human_address", json!(it).to_string()))).collect()
+            let postal = location.postal.iter().filter(|postal| postal.parts().next().is_some());
+            point.chain(postal.map(|postal| ("human_address", json!(postal).to_string()))).collect()
         }
         plain => json!(plain),
     }

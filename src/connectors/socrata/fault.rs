@@ -10,19 +10,21 @@ use crate::text::clip;
 
 pub type Fault = crate::http::Fault<Cause>;
 
-/// Only after `Saved`, `Unavailable`, `Unclear` and `BadData` can anything have been written.
+/// Why a call failed. Something may have been written only if the cause is `Saved`, `Unavailable`, `Unclear`
+/// or `BadData`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
-    /// Not reached, throttled, or at work on the dataset.
+    /// The server was not reached, is throttling calls, or is still working on the dataset.
     Busy,
     BadData,
     TooLarge,
     Missing,
     Refused,
-    /// An error after the rows went in.
+    /// The error came after the rows were saved.
     Saved,
-    /// No replica has the dataset, as for a while after it is created.
+    /// No replica has the dataset. This is normal for a while after the dataset is created.
     Unavailable,
+    /// The response, or the lack of one, does not show whether the call took effect.
     Unclear,
 }
 
@@ -33,7 +35,7 @@ pub fn parse<T: DeserializeOwned>(response: &Response) -> Result<T, Fault> {
         .map_err(|_| new(Cause::Unclear, "the response is not Socrata's", response, CHECK_DOMAIN))
 }
 
-/// What Socrata's support asks for, to follow a message.
+/// The request id as a suffix for an error message, or an empty string. Socrata's support asks for this id.
 pub fn request_id(response: &Response) -> String {
     let id = response.headers.get("x-socrata-requestid").and_then(|id| id.to_str().ok());
     id.map(|id| format!(" (request id {})", clip(id, 64))).unwrap_or_default()
@@ -43,6 +45,7 @@ pub fn new(cause: Cause, message: &str, response: &Response, hint: &str) -> Faul
     Fault { cause, error: Error::new(format!("{message}{}", request_id(response))).hint(hint) }
 }
 
+/// The fault for a call that Socrata accepted but was not seen to finish.
 pub fn unfinished(response: &Response) -> Fault {
     new(
         Cause::Unclear,
@@ -83,7 +86,7 @@ pub fn of_response(response: &Response, client: &Client) -> Fault {
         400 if code.contains("column-not-found") || code.contains("no-such-column") => {
             (Cause::Refused, "a column was just deleted: plan again")
         }
-        400 | 422 => (Cause::BadData, "fix what it names, and apply again"),
+        400 | 422 => (Cause::BadData, "fix what Socrata's message names, and apply again"),
         300..400 => {
             (Cause::Refused, "redirects are not followed: set `domain` to the final address")
         }
@@ -91,10 +94,10 @@ pub fn of_response(response: &Response, client: &Client) -> Fault {
         503 => (Cause::Unavailable, "try again later, or raise `timeout_ms`"),
         _ => (Cause::Unclear, "try again later"),
     };
-    let said = client.redact(format!("{code}: {message}").trim_matches([':', ' ']));
+    let detail = client.redact(format!("{code}: {message}").trim_matches([':', ' ']));
     new(
         cause,
-        format!("Socrata returned {} {}", response.status, clip(&said, 300)).trim_end(),
+        format!("Socrata returned {} {}", response.status, clip(&detail, 300)).trim_end(),
         response,
         hint,
     )

@@ -46,7 +46,7 @@ impl Lifecycle for NewDataset {
         let mut holds = Vec::new();
         if let Some(earlier) = earlier {
             holds.push(Severity::Doubt.problem(format!(
-                "the call of {} to create {} got no clear answer, so it may exist: look among your datasets. \
+                "the request sent at {} to create {} got no clear response, so it may exist: look among your datasets. \
                  If it is there, delete it and approve this plan, or finish it on the site and put its id under `dataset`",
                 moment(earlier.tried_at),
                 self.name
@@ -68,7 +68,7 @@ impl Lifecycle for NewDataset {
     ) -> Result<Vec<Problem>> {
         if steps.is_empty() {
             return Ok(vec![Severity::Note.problem(format!(
-                "an earlier apply created it, and `create` changes nothing more, so publish or share it on the site; `dataset: {}` can take its place",
+                "an earlier apply created the dataset, and `create` changes nothing more, so publish or share it on the site; you can replace `create` with `dataset: {}`",
                 table.id
             ))]);
         }
@@ -87,13 +87,15 @@ impl Lifecycle for NewDataset {
             return Err(config_path
                 .at("fields")
                 .error(message)
-                .hint("name them, or delete those columns on the site"));
+                .hint("add them to `fields`, or delete those columns on the site"));
         }
         Ok(Vec::new())
     }
 
     fn created_note(&self, table: TableId) -> String {
-        format!("in the config, `dataset: {table}` can take the place of `create` once all is done")
+        format!(
+            "once every step is done, you can replace `create` with `dataset: {table}` in the config"
+        )
     }
 
     fn uncertain_hint(&self) -> String {

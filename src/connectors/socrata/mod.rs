@@ -34,10 +34,11 @@ pub use settings::{CREDENTIALS, Settings};
 
 const RETRIES: u32 = 3;
 
+/// A client for one Socrata dataset.
 pub struct Socrata {
     address: Address,
     settings: Settings,
-    /// Unset until a dataset that is to be created exists.
+    /// The dataset's id. If the sync creates the dataset, this is unset until the dataset exists.
     dataset: OnceLock<TableId>,
     client: Client,
     limiter: Arc<Limiter>,
@@ -60,14 +61,12 @@ impl Socrata {
                  SOCRATA_KEY_SECRET in the environment or in a file `.env` beside the config",
                 )
             })?;
-        let (login, app_token) = (
-            base64::prelude::BASE64_STANDARD.encode(format!("{id}:{secret}")),
-            given(settings.app_token.as_ref()),
-        );
+        let login = base64::prelude::BASE64_STANDARD.encode(format!("{id}:{secret}"));
+        let app_token = given(settings.app_token.as_ref());
         let mut headers = vec![(AUTHORIZATION, format!("Basic {login}"))];
-        headers.extend(
-            app_token.map(|token| (HeaderName::from_static("x-app-token"), token.to_owned())),
-        );
+        if let Some(token) = app_token {
+            headers.push((HeaderName::from_static("x-app-token"), token.to_owned()));
+        }
         let secrets: Vec<&str> = [login.as_str(), secret].into_iter().chain(app_token).collect();
         let client = Client::new(&settings.domain, &headers, &secrets, settings.timeout)?;
         let dataset =
@@ -79,7 +78,7 @@ impl Socrata {
         Backoff::lasting(self.settings.timeout)
     }
 
-    /// One call. A 202 counts as a response.
+    /// Sends one request, without retrying. A 202 (accepted, but not finished) counts as success.
     async fn call(&self, request: RequestBuilder) -> Result<Response, Fault> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         let response = self
@@ -97,19 +96,21 @@ impl Socrata {
         Err(fault)
     }
 
-    /// A call that does no harm if it is repeated, followed until it is finished. A 503 is waited
-    /// out for as long as `timeout_ms` allows.
+    /// Sends a request that is safe to repeat. After a 202, polls until the work is finished. After a 503,
+    /// retries for as long as `timeout_ms` allows.
     async fn fetch(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Fault> {
         let attempt = |previous: Option<Result<Response, Fault>>| {
             let accepted = previous.and_then(Result::ok);
-            let request =
-                accepted.and_then(|response| self.progress(&response)).unwrap_or_else(&request);
+            let request = accepted
+                .and_then(|response| self.progress_request(&response))
+                .unwrap_or_else(&request);
             async move {
                 self.ready().await.map_err(|error| Fault { cause: Cause::Refused, error })?;
                 self.call(request).await
             }
         };
-        let (mut backoff, mut retries) = (self.backoff(), 0..RETRIES);
+        let mut backoff = self.backoff();
+        let mut retries = 0..RETRIES;
         let wait_after = |result: &Result<Response, Fault>| match result {
             Ok(response) if response.status == 202 => backoff.next_wait(response.retry_after),
             Ok(_) => None,
@@ -125,8 +126,8 @@ impl Socrata {
         if response.status == 202 { Err(fault::unfinished(&response)) } else { Ok(response) }
     }
 
-    /// Where a 202 says to ask how its work is going.
-    fn progress(&self, response: &Response) -> Option<RequestBuilder> {
+    /// A request for the progress of accepted work, if the 202 response gives a location on the same host.
+    fn progress_request(&self, response: &Response) -> Option<RequestBuilder> {
         self.client.follow(response.headers.get(LOCATION)?.to_str().ok()?)
     }
 
@@ -134,6 +135,7 @@ impl Socrata {
         fault::parse(&self.fetch(|| self.client.request(Method::GET, path)).await?)
     }
 
+    /// Reads the dataset's metadata, which Socrata calls a view.
     async fn view(&self, dataset: TableId) -> Result<Json> {
         let view = self.get(&["api", "views", &format!("{dataset}.json")]).await;
         view.map_err(|mut fault| {
@@ -161,7 +163,8 @@ impl Destination for Socrata {
     fn sibling(&self, table: TableId) -> Result<Option<Arc<dyn Destination>>> {
         let settings =
             Settings { dataset: Some(table.to_string()), create: None, ..self.settings.clone() };
-        let (limiter, events) = (Arc::clone(&self.limiter), Arc::clone(&self.events));
+        let limiter = Arc::clone(&self.limiter);
+        let events = Arc::clone(&self.events);
         Ok(Some(Arc::new(Self::new(self.address.clone(), settings, limiter, events)?)))
     }
 
@@ -201,7 +204,7 @@ impl Destination for Socrata {
         })
     }
 
-    /// As one page: a walk starts over if the dataset changes under it.
+    /// Returns all records as one page, because the read starts over if the dataset changes during it.
     fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>> {
         Box::pin(self.rows(query).into_stream())
     }
@@ -215,9 +218,12 @@ impl Destination for Socrata {
         let view = self.view(*dataset).await.unwrap_or_default();
         let may_only_read =
             view["rights"].as_array().is_some_and(|rights| !rights.contains(&"write".into()));
+        if !may_only_read {
+            return Vec::new();
+        }
         let error = Error::new(format!("the API key's user may not write to dataset {dataset}"))
             .hint("ask its owner for the role of contributor");
-        may_only_read.then(|| error.into()).into_iter().collect()
+        vec![error.into()]
     }
 
     async fn ready(&self) -> Result<Duration> {

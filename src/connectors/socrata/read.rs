@@ -1,4 +1,5 @@
-//! Reading rows, and only fresh ones: replicas answer, and one that lags still says 200.
+//! Reads rows, and makes sure that they are up to date. Reads are served by replicas, and a replica that lags
+//! still responds with 200.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,7 +19,7 @@ use crate::model::{Event, Field, Record, Select, Sheet, Table, Value};
 
 const PAGE: usize = 25_000;
 const MAX_RESTARTS: usize = 3;
-const LAST_WRITE: &str = "x-soda2-truth-last-modified";
+const LAST_WRITE_HEADER: &str = "x-soda2-truth-last-modified";
 
 impl Socrata {
     pub(super) async fn rows(
@@ -45,17 +46,18 @@ impl Socrata {
                 }
             });
         }
-        let asked: Option<HashSet<_>> =
+        let requested_ids: Option<HashSet<_>> =
             if let Select::Ids(ids) = select { Some(ids.iter().collect()) } else { None };
         let mut seen = HashSet::new();
         records.retain(|record: &Record| {
-            asked.as_ref().is_none_or(|ids| ids.contains(&record.id))
+            requested_ids.as_ref().is_none_or(|ids| ids.contains(&record.id))
                 && seen.insert(record.id.clone())
         });
         Ok(records)
     }
 
-    /// In the order of `:id`, each page from the last one's end. `None` if the dataset changed meanwhile.
+    /// Reads the rows in the order of `:id`, starting each page after the previous page's last id.
+    /// Returns `None` if the dataset changed during the read.
     async fn walk(
         &self,
         table: &Table,
@@ -64,10 +66,12 @@ impl Socrata {
     ) -> Result<Option<Vec<Record>>, Fault> {
         let columns =
             fields.iter().map(|field| format!(",`{}`", api_name(field))).collect::<String>();
-        // A wide dataset's names would not fit in a URL.
+        // The column names of a wide dataset would not fit in a URL.
         let select =
             if columns.len() > 1000 { "*,:id".to_owned() } else { format!(":id{columns}") };
-        let (mut records, mut after, mut first_write) = (Vec::new(), None::<String>, None);
+        let mut records = Vec::new();
+        let mut after: Option<String> = None;
+        let mut first_page_last_write = None;
         loop {
             let tests: Vec<String> = filter
                 .map(str::to_owned)
@@ -79,10 +83,12 @@ impl Socrata {
                 ("$order", ":id".to_owned()),
                 ("$limit", PAGE.to_string()),
             ];
-            query.extend((!tests.is_empty()).then(|| ("$where", tests.join(" AND "))));
+            if !tests.is_empty() {
+                query.push(("$where", tests.join(" AND ")));
+            }
             let response = self.fresh_page(table, &query).await?;
-            let last_write = response.headers.get(LAST_WRITE).cloned();
-            if *first_write.get_or_insert_with(|| last_write.clone()) != last_write {
+            let last_write = response.headers.get(LAST_WRITE_HEADER).cloned();
+            if *first_page_last_write.get_or_insert_with(|| last_write.clone()) != last_write {
                 return Ok(None);
             }
             let rows: Vec<HashMap<CompactString, Json>> = fault::parse(&response)?;
@@ -97,37 +103,42 @@ impl Socrata {
             for row in &rows {
                 records.push(record(table, fields, row).map_err(|what| unreadable(&what))?);
             }
-            let last = rows
-                .last()
-                .filter(|_| rows.len() >= PAGE)
-                .and_then(|row| cell::text_of(row.get(":id")?));
-            if last.is_none() {
+            if rows.len() < PAGE {
                 return Ok(Some(records));
             }
-            if std::mem::replace(&mut after, last) == after || records.len() > 4 * Sheet::MAX_ROWS {
-                return Err(unreadable("its pages never end"));
+            let last_id = rows.last().and_then(|row| cell::text_of(row.get(":id")?));
+            if last_id.is_none() {
+                return Ok(Some(records));
             }
+            if last_id == after || records.len() > 4 * Sheet::MAX_ROWS {
+                return Err(unreadable("the server keeps returning more pages"));
+            }
+            after = last_id;
             (self.events)(Event::Reading { table: table.name.clone(), records: records.len() });
         }
     }
 
+    /// Requests one page, and repeats the request until the replica has caught up with the last write.
     async fn fresh_page(&self, table: &Table, query: &[(&str, String)]) -> Result<Response, Fault> {
-        let (path, mut backoff) = (["resource", &format!("{}.json", table.id)], self.backoff());
-        let (mut is_replicated, mut has_told) = (false, false);
+        let path = ["resource", &format!("{}.json", table.id)];
+        let mut backoff = self.backoff();
+        let mut is_replicated = false;
+        let mut has_reported_wait = false;
         loop {
             let response =
                 self.fetch(|| self.client.request(Method::GET, &path).query(query)).await?;
             match is_fresh(&response) {
                 Some(true) => return Ok(response),
                 None if is_replicated => return Ok(response),
-                // The page may be older than this answer, so it is asked for again.
+                // The page may have been read before replication finished, so it is requested again.
                 None if self.is_replicated(table).await? => {
                     is_replicated = true;
                     continue;
                 }
                 _ => {}
             }
-            if !std::mem::replace(&mut has_told, true) {
+            if !has_reported_wait {
+                has_reported_wait = true;
                 (self.events)(Event::Waiting {
                     reason: "Socrata's reads are behind its writes".to_owned(),
                     time: None,
@@ -144,7 +155,7 @@ impl Socrata {
         }
     }
 
-    /// Taken to be so where the server does not tell.
+    /// Whether the replicas are up to date. If the server does not say, they are assumed to be.
     async fn is_replicated(&self, table: &Table) -> Result<bool, Fault> {
         match self.get(&["api", "views", table.id.as_str(), "replication.json"]).await {
             Ok(state) => Ok(state["read_replication_up_to_date"] != false),
@@ -154,7 +165,8 @@ impl Socrata {
     }
 }
 
-/// `None` if its headers do not tell. Their two dates cannot: both are the replica's own.
+/// Whether the response is up to date, or `None` if its headers do not say. Comparing the two dates in the
+/// headers would not help, because both come from the replica.
 fn is_fresh(response: &Response) -> Option<bool> {
     let is_out_of_date = response.headers.get("x-soda2-data-out-of-date")?.to_str().ok()?;
     Some(!is_out_of_date.eq_ignore_ascii_case("true"))
@@ -165,7 +177,7 @@ fn record(
     fields: &[&Field],
     row: &HashMap<CompactString, Json>,
 ) -> Result<Record, String> {
-    let system = row.get(":id").and_then(cell::text_of).ok_or("a row has no `:id`")?;
+    let system_id = row.get(":id").and_then(cell::text_of).ok_or("a row has no `:id`")?;
     let cell = |field: &&Field| {
         let value = row
             .get(api_name(field))
@@ -173,7 +185,7 @@ fn record(
         Ok((
             field.id,
             value.ok_or_else(|| {
-                format!("{} of row {system} does not hold a {} value", field.name, field.kind)
+                format!("{} of row {system_id} does not hold a {} value", field.name, field.kind)
             })?,
         ))
     };
@@ -184,7 +196,7 @@ fn record(
         .filter(|_, value| !value.is_empty());
     let identifier = table.identifier.and_then(|id| cells.value(id).as_text());
     Ok(Record {
-        id: identifier.map_or(Handle::System(&system), Handle::Identifier).record(table.id),
+        id: identifier.map_or(Handle::System(&system_id), Handle::Identifier).record(table.id),
         cells,
         comments: Some(0),
     })

@@ -26,22 +26,24 @@ pub struct Column {
 }
 
 pub fn table(id: TableId, view: Json, geocoding: bool) -> Result<Table> {
-    let no_table = |cause| {
+    let not_a_dataset = |cause| {
         Error::new(format!("{id} is not a dataset of rows: {cause}")).hint("check `dataset`")
     };
     let View { name, row_identifier_column_id, columns } =
-        serde_json::from_value(view).map_err(no_table)?;
-    // A column's number outlives a rename, and the dataset's id tells it from those of others.
+        serde_json::from_value(view).map_err(not_a_dataset)?;
+    // A column's number survives a rename. The dataset's id distinguishes it from other datasets' columns.
     let field_id =
         |column: &dyn std::fmt::Display| FieldId::from(format!("{id}.{column}").as_str());
     let fields: Vec<Field> = columns
         .into_iter()
-        .map(|column| (field_id(&column.id), column))
-        .map(|(id, it)| it.field(id, geocoding))
+        .map(|column| {
+            let id = field_id(&column.id);
+            column.field(id, geocoding)
+        })
         .collect();
     let identifier = row_identifier_column_id
         .map(|column| field_id(&column))
-        .filter(|id| fields.iter().any(|it| it.id == *id));
+        .filter(|id| fields.iter().any(|field| field.id == *id));
     Ok(Table { id, name, fields, identifier, views: Vec::new() })
 }
 

@@ -1,4 +1,4 @@
-//! One batch of inserts, updates or deletes, whose response is only counts.
+//! Sends one batch of inserts, updates or deletes. Socrata's response has only counts, and no rows.
 
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
@@ -31,17 +31,18 @@ impl Socrata {
             self.client.request(Method::POST, &["resource", &format!("{}.json", table.id)]);
         let response = self.call(request.header(CONTENT_TYPE, "application/json").body(body)).await;
         let fault = match response {
-            Ok(response) if response.status == 202 => self.see_out(response).await,
+            Ok(response) if response.status == 202 => self.await_accepted_write(response).await,
             Ok(response) => match fault::parse(&response) {
-                Ok(counts) => return counted(table, ops, &counts, &response),
+                Ok(counts) => return outcome_of_counts(table, ops, &counts, &response),
                 Err(fault) => fault,
             },
             Err(fault) => fault,
         };
-        let (cause, error) = (fault.cause, fault.while_trying(&format!("write to {}", table.name)));
+        let cause = fault.cause;
+        let error = fault.while_trying(&format!("write to {}", table.name));
         match cause {
             Cause::Busy => WriteOutcome::Later(error),
-            // A part of the batch may have gone in, and sending its halves would then double those rows.
+            // Some rows may have been inserted. With no identifier, resending the batch in halves would duplicate them.
             Cause::BadData
                 if table.identifier.is_none()
                     && ops.iter().any(|op| op.action() == Action::Create) =>
@@ -56,31 +57,32 @@ impl Socrata {
         }
     }
 
-    /// Waits for a write that was only accepted, if the response says where to ask. It is never sent again.
-    async fn see_out(&self, mut response: Response) -> Fault {
-        let (mut backoff, mut unfinished) = (self.backoff(), fault::unfinished(&response));
+    /// Polls a write that got a 202, if the response says where to poll. The write is never sent again. The result
+    /// is a fault even if the write finishes (`Cause::Saved`), because its counts are not known.
+    async fn await_accepted_write(&self, mut response: Response) -> Fault {
+        let mut backoff = self.backoff();
         while backoff.sleep(response.retry_after).await
-            && let Some(request) = self.progress(&response)
+            && let Some(request) = self.progress_request(&response)
         {
             match self.call(request).await {
                 Ok(next) if next.status == 202 => response.retry_after = next.retry_after,
                 Ok(_) => {
-                    unfinished = fault::new(
+                    return fault::new(
                         Cause::Saved,
                         "Socrata returned 202",
                         &response,
                         "`plan` shows whether anything is missing",
                     );
-                    break;
                 }
                 Err(_) => break,
             }
         }
-        unfinished
+        fault::unfinished(&response)
     }
 }
 
-/// `None` for a row that cannot be addressed as the dataset now needs, and that would be inserted instead.
+/// Encodes an op as a row of an upsert. Returns `None` if the op does not address its row in the way that the
+/// dataset now requires, because Socrata would then insert a new row.
 fn row(table: &Table, op: &Op) -> Option<Json> {
     let mut row = Map::new();
     if op.action() == Action::Delete {
@@ -97,22 +99,29 @@ fn row(table: &Table, op: &Op) -> Option<Json> {
         (None, _) => {}
         (Some(record), _) => match (Handle::of(table.id, record.id()?)?, identifier) {
             (Handle::Identifier(value), Some(name)) => {
-                _ = row.insert(name.to_owned(), value.into())
+                row.insert(name.to_owned(), value.into());
             }
-            (Handle::System(id), None) => _ = row.insert(":id".to_owned(), id.into()),
+            (Handle::System(id), None) => {
+                row.insert(":id".to_owned(), id.into());
+            }
             _ => return None,
         },
     }
     Some(row.into())
 }
 
-/// Inserts have been seen counted as updates, so only the sum counts.
-fn counted(table: &Table, ops: &[Op], counts: &Json, response: &Response) -> WriteOutcome {
-    let count = |names: [&str; 2]| {
-        let count = names.iter().find_map(|name| counts.get(name));
-        count
-            .and_then(|it| it.as_u64().map(|it| it as usize).or(it.as_array().map(Vec::len)))
-            .unwrap_or(0)
+/// Works out a write's outcome from the counts in its response. Only the total is checked, because Socrata
+/// has been seen to count inserts as updates.
+fn outcome_of_counts(
+    table: &Table,
+    ops: &[Op],
+    counts: &Json,
+    response: &Response,
+) -> WriteOutcome {
+    let count = |names: [&str; 2]| match names.iter().find_map(|name| counts.get(name)) {
+        Some(Json::Array(rows)) => rows.len(),
+        Some(number) => number.as_u64().unwrap_or(0) as usize,
+        None => 0,
     };
     let (done, errors) = match counts.as_array() {
         Some(rows) => {
@@ -138,8 +147,9 @@ fn counted(table: &Table, ops: &[Op], counts: &Json, response: &Response) -> Wri
         return WriteOutcome::Counted(
             errors,
             Some(
-                Error::new(message)
-                    .hint("it does not say why; check those rows against the dataset's columns"),
+                Error::new(message).hint(
+                    "Socrata does not say why; check those rows against the dataset's columns",
+                ),
             ),
         );
     }
@@ -157,7 +167,7 @@ fn counted(table: &Table, ops: &[Op], counts: &Json, response: &Response) -> Wri
         .map_or(WriteOutcome::Counted(0, None), WriteOutcome::Stored)
 }
 
-/// That of a new row is known only if it has an identifier.
+/// The id of the op's record. A new row's id is known only if the dataset has a row identifier.
 fn id_of(table: &Table, op: &Op) -> Option<RecordId> {
     match op.change.record() {
         Some(record) => record.id().cloned(),
