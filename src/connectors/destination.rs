@@ -15,22 +15,23 @@ use crate::model::{
 use crate::settings::FieldSettings;
 use crate::text::suggest;
 
-/// One base, or one dataset.
+/// A client for one base, or for one dataset.
 #[async_trait]
 pub trait Destination: Send + Sync {
     fn address(&self) -> &Address;
 
-    /// Whether the schema has room for this table. A destination that is one table reaches only that.
+    /// Whether this destination can read and write `table`. A single-table destination reaches only its own table.
     fn reaches(&self, _table: TableId) -> bool {
         true
     }
 
-    /// For a destination that is one table, another on the same server, with the same credentials.
+    /// For a single-table destination, returns a destination for another table on the same server, with the
+    /// same credentials.
     fn sibling(&self, _table: TableId) -> Result<Option<Arc<dyn Destination>>> {
         Ok(None)
     }
 
-    /// Tells a destination that has only one table, which its sync creates, the id that the table got.
+    /// Tells a single-table destination the id of its table, once its sync has created that table.
     fn adopt(&self, _table: TableId) {}
 
     fn limits(&self) -> Limits;
@@ -40,11 +41,12 @@ pub trait Destination: Send + Sync {
 
     async fn schema(&self) -> Result<Schema>;
 
-    /// The records, page by page and each once. Ends in an error unless all of them were read.
+    /// Streams the records page by page, each record once. If any could not be read, the stream ends with an error.
     fn read<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Record>>>;
 
-    /// As [`Self::read`], each record with its cells as a source would give them, computed ones too.
-    /// The order is the view's if there is one, and else the same for the same records.
+    /// Like [`Self::read`], but each record also comes with its cells as a source would give them, including
+    /// computed cells. With a view, records come in the view's order. Without one, the same records always
+    /// come in the same order.
     fn export<'a>(&'a self, query: Query<'a>) -> BoxStream<'a, Result<Vec<Exported>>> {
         Box::pin(futures_util::stream::iter([Err(Error::new(format!(
             "{} cannot be read as a source",
@@ -66,10 +68,10 @@ pub trait Destination: Send + Sync {
     /// Called when the destination is no longer needed.
     async fn close(&self) {}
 
-    /// Sends the batch in one call, once: never again on doubt.
+    /// Sends the batch in one call. The call is never repeated, even if its outcome is uncertain.
     async fn write(&self, table: &Table, batch: &Batch) -> WriteOutcome;
 
-    /// What it takes to send a stored file again.
+    /// Fetches a stored file, so that a revert can upload it again.
     async fn download(&self, _file: &File) -> Result<Download> {
         Ok(Download::Gone)
     }
@@ -79,6 +81,7 @@ pub trait Destination: Send + Sync {
         Ok(Some(Vec::new()))
     }
 
+    /// The destination's change feed, if it has one.
     fn feed(&self) -> Option<&dyn Feed> {
         None
     }
@@ -88,7 +91,7 @@ pub trait Destination: Send + Sync {
         Err(Error::new("this destination cannot create tables or fields").hint("create them first"))
     }
 
-    /// What the credentials may not do, found by calls that cannot change anything.
+    /// Reports the permissions that the credentials lack, using only calls that cannot change anything.
     async fn missing_rights(&self) -> Vec<Problem> {
         Vec::new()
     }
@@ -98,13 +101,13 @@ pub trait Destination: Send + Sync {
     }
 }
 
-/// Makes tables and fields.
+/// Creates tables and fields.
 #[async_trait]
 pub trait SchemaWriter: Send + Sync {
-    /// The definition of each of `wishes`, in order. `None` where no type holds the field's values.
+    /// Returns a definition for each of `field_specs`, in order, or `None` if no field type can hold its values.
     fn design(&self, field_specs: &[FieldSpec<'_>]) -> Vec<Result<Option<NewField>>>;
 
-    /// The field as the schema will have it.
+    /// The field as it will appear in the schema once it is created.
     fn preview(&self, field: &NewField) -> Field;
 
     /// The steps that can follow the creation of a table with these fields and this key.
@@ -112,14 +115,15 @@ pub trait SchemaWriter: Send + Sync {
         Vec::new()
     }
 
-    /// Sends one call, once.
+    /// Creates the table in one call, which is not repeated if its outcome is uncertain.
     async fn create_table(
         &self,
         name: &str,
         fields: &[&NewField],
     ) -> Result<TableId, CreateTableError>;
 
-    /// Takes any step but that of creating the table. Returns what is worth saying beyond that it is done.
+    /// Carries out any step other than creating the table. Returns a note for the user, if there is more to
+    /// report than success.
     async fn take(&self, table: &Table, step: &Step) -> Result<Option<String>>;
 }
 
@@ -132,8 +136,8 @@ pub struct FieldSpec<'a> {
 }
 
 impl FieldSpec<'_> {
-    /// The entry of `types` that the field's `type` names, in any spelling, or else the one for its
-    /// values. Each entry has its names, the server's first.
+    /// Chooses the field's type: the entry of `types` that its `type` setting names, in any spelling, or else
+    /// the type that `for_values` picks for its values. Each entry lists one type's names, the server's name first.
     pub fn kind(
         &self,
         types: &[&[&'static str]],
@@ -154,6 +158,7 @@ impl FieldSpec<'_> {
 }
 
 pub struct CreateTableError {
+    /// Whether the table may have been created despite the error.
     pub may_exist: bool,
     pub error: Error,
 }
@@ -161,16 +166,19 @@ pub struct CreateTableError {
 /// Reports which records of a base were touched, perhaps late.
 #[async_trait]
 pub trait Feed: Send + Sync {
-    /// Starts a feed. Never tried twice on doubt.
+    /// Starts a feed. The call is never repeated, even if its outcome is uncertain.
     async fn open(&self) -> Result<Position>;
 
-    /// `worth` is the number of calls past which reading the tables would be cheaper.
-    async fn since(&self, position: &Position, worth: usize) -> Result<Delta>;
+    /// Reports what was touched since `position`. If that would take more than `max_calls` calls, reading the
+    /// tables is cheaper, and the result is [`Delta::Unknown`].
+    async fn since(&self, position: &Position, max_calls: usize) -> Result<Delta>;
 
     async fn remove(&self, position: &Position) -> Result<()>;
 }
 
+/// What a change feed reports since some position.
 pub enum Delta {
+    /// The records that were touched, and the position to continue from.
     Known(Touched, Position),
     /// What happened up to this position is not known, for this reason.
     Unknown(&'static str, Position),
@@ -178,29 +186,32 @@ pub enum Delta {
     Ended(&'static str),
 }
 
+/// A record of a table that is read as a source.
 pub struct Exported {
     pub record: Record,
     /// Plain JSON for each of the query's fields, in order. A link is its record's id.
     pub values: Vec<serde_json::Value>,
 }
 
-/// Ops of one action, with every record that they refer to under its id.
+/// The ops for one write call. They all have the same action, and refer to records only by id.
 pub struct Batch {
     pub ops: Vec<Op>,
-    /// The bytes of the file, if the one op attaches one.
+    /// The file's bytes, if the batch is a single op that attaches a file.
     pub upload: Vec<u8>,
 }
 
+/// The result of fetching a stored file.
 pub enum Download {
     Bytes(Vec<u8>),
-    /// The server has not yet fetched it from this URL.
+    /// The server has not yet fetched the file from this URL.
     Pending(String),
-    /// The server no longer has its bytes.
+    /// The server no longer has the file's bytes.
     Gone,
-    /// It could not be sent again.
+    /// The file is too large to be uploaded again.
     TooLarge,
 }
 
+/// Which records and fields of a table to read.
 #[derive(Debug, Clone, Copy)]
 pub struct Query<'a> {
     pub table: &'a Table,
@@ -222,26 +233,26 @@ impl<'a> Query<'a> {
 pub enum WriteOutcome {
     /// A record for each change, in order, as it is now stored; for a delete, with no cells.
     Stored(Vec<Record>),
-    /// The server has finished, and tells only how many changes it did not make, and why. Reading
-    /// back shows which those are, and the ids of new records.
+    /// The server has finished, but reports only how many changes it did not make, and why. The records have to
+    /// be read back to learn which changes those are, and the ids of new records.
     Counted(usize, Option<Error>),
     /// Nothing was written: the call held more records than the server takes.
     TooMany,
     /// Nothing was written: the call held more bytes than the server takes.
     TooLarge(Error),
-    /// Nothing was written, and the same call may work on a later turn.
+    /// Nothing was written, and the same call may work later.
     Later(Error),
     /// Nothing was written, because of something in the changes.
     Rejected(Error),
-    /// Something in the changes was refused, and others of them may have been written all the same.
+    /// Some change was refused, but the other changes may still have been written.
     RejectedInPart(Error),
-    /// A record that it names is gone: this one, if the server says which. The rest of a batch of
-    /// deletes may have been done; of any other, nothing was.
+    /// A record in the batch no longer exists. Its id is given if the server named it. In a batch of deletes,
+    /// the other records may have been deleted. In any other batch, nothing was written.
     Gone(Option<RecordId>, Error),
     /// Nothing was written, and no other change would fare better.
     Refused(Error),
-    /// The server returned that it did only a part of it.
+    /// The server reported that it carried out only some of the batch.
     Partial(Error),
-    /// Any part of it may have been written, or may still be.
+    /// The write is uncertain: any of the batch may have been written, or may be written yet.
     Unknown(Error),
 }
