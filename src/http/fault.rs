@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 
-/// `cause` is what the client branches on, in the terms of its own service. `error` is what a person reads.
+/// A failed call. The client branches on `cause`, whose type is specific to its service. The user sees `error`.
 #[derive(Debug)]
 pub struct Fault<Cause> {
     pub cause: Cause,

@@ -1,4 +1,5 @@
-//! The one HTTP client: a secret bound to its host, redaction, retries, and the limiter.
+//! The shared HTTP client. It sends a secret only to that secret's host, and provides redaction, retries and
+//! rate limiting.
 
 mod fault;
 mod limiter;
@@ -17,11 +18,11 @@ pub use retry::{Backoff, retry};
 
 use crate::error::{Error, Result};
 
-/// The most that a server's `Retry-After` is obeyed for.
+/// A server's `Retry-After` is capped at this.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// Talks to one service. Its token goes only to roots that the config or the code names, never to
-/// one from data, and redirects are not followed.
+/// A client for one service. The token is sent only to root URLs that the config or the code names, never to
+/// a URL that came from data. Redirects are not followed.
 pub struct Client {
     inner: reqwest::Client,
     root: Url,
@@ -37,7 +38,7 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// No whole response came.
+/// A request that got no complete response.
 pub struct NoResponse {
     /// Whether the request may have reached the server.
     pub may_have_arrived: bool,
@@ -45,12 +46,12 @@ pub struct NoResponse {
 }
 
 impl NoResponse {
-    /// `unreached` is the hint for a server that was never reached.
-    pub fn error(&self, server: &Url, unreached: &str) -> Error {
+    /// `unreachable_hint` is the hint for a server that was never reached.
+    pub fn error(&self, server: &Url, unreachable_hint: &str) -> Error {
         let (what, hint) = if self.may_have_arrived {
             ("no response from", "try again; for a slow server, raise `timeout_ms`")
         } else {
-            ("cannot reach", unreached)
+            ("cannot reach", unreachable_hint)
         };
         Error::new(format!("{what} {server}: {}", self.cause)).hint(hint)
     }
@@ -58,7 +59,7 @@ impl NoResponse {
 
 /// The text of a credential, unless it is missing or blank.
 pub fn given(secret: Option<&SecretString>) -> Option<&str> {
-    secret.map(|it| it.expose_secret().trim()).filter(|it| !it.is_empty())
+    secret.map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty())
 }
 
 /// `None` unless `text` is an http or https URL with no login, query or fragment.
@@ -80,7 +81,7 @@ pub fn is_loopback_name(name: &str) -> bool {
 
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        // Outside http and https, an address is not parsed as one.
+        // For schemes other than http and https, an IP address is parsed as a domain name.
         Some(Host::Domain(name)) => is_loopback_name(name),
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -88,18 +89,18 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// For calls to `root`. It follows no redirect, since that would take the headers along.
+/// A client builder for calls to `root`. The client follows no redirects, since they would carry the headers along.
 pub fn builder(root: &Url, timeout: Duration) -> ClientBuilder {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("rowplan/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
-        // Shorter than the whole, so that a host that never answers is known not to have written.
+        // Shorter than the overall timeout, so that a failure to connect is recognized as one: nothing was written.
         .connect_timeout((timeout / 2).min(Duration::from_secs(10)));
     if is_loopback(root) {
         // A proxy from the environment would be handed the token in the clear.
         builder = builder.no_proxy();
         if root.scheme() == "http" {
-            // Loading the system's certificates is slow, and fails where there are none.
+            // Loading the system's certificates is slow, and fails if there are none.
             builder = builder.tls_certs_only([]);
         }
     }
@@ -112,7 +113,7 @@ pub fn build(builder: ClientBuilder) -> Result<reqwest::Client> {
         .map_err(|cause| Error::new(format!("cannot set up HTTP: {}", root_cause(&cause))))
 }
 
-/// How long the server asks to be left alone, in seconds or until a date.
+/// The wait that the `Retry-After` header asks for. The header holds either seconds or a date.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until = || {
@@ -123,7 +124,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 impl Client {
-    /// `secrets` are all that `headers` are made of.
+    /// `headers` are sent with each request. `secrets` lists every credential in them, for [`Self::redact`].
     pub fn new(
         root: &Url,
         headers: &[(HeaderName, String)],
@@ -147,7 +148,7 @@ impl Client {
             headers: headers.iter().map(header).collect::<Result<_>>()?,
             inner: build(builder(root, timeout).timeout(timeout))?,
             root: root.clone(),
-            secrets: secrets.iter().map(|it| (*it).into()).collect(),
+            secrets: secrets.iter().map(|secret| (*secret).into()).collect(),
         })
     }
 
@@ -160,7 +161,7 @@ impl Client {
         self.request_at(&self.root, method, segments)
     }
 
-    /// As [`Self::request`], below another root of the same service.
+    /// Like [`Self::request`], but below another root of the same service.
     pub fn request_at(&self, root: &Url, method: Method, segments: &[&str]) -> RequestBuilder {
         let mut url = root.clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -202,7 +203,7 @@ impl Client {
         })
     }
 
-    /// For any text that came from the server, which may echo what it was sent.
+    /// Hides the credentials in `text`. Use it on any text from the server, which may echo what it was sent.
     pub fn redact(&self, text: &str) -> String {
         self.secrets
             .iter()
@@ -210,6 +211,7 @@ impl Client {
     }
 }
 
+/// The message of the innermost error in the chain.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
