@@ -10,9 +10,11 @@ use url::Url;
 
 use crate::error::Error;
 
-/// A shorter one turns up in honest data, and so does a plain word.
+/// A credential shorter than this is not searched for in data, where it could occur by chance.
 const SHORTEST_IN_DATA: usize = 8;
+/// A value of only lowercase letters, up to this length, may be an ordinary word, and is not searched for either.
 const LONGEST_WORD: usize = 15;
+/// A value shorter than this is never redacted from messages.
 const SHORTEST_IN_MESSAGES: usize = 4;
 
 /// A setting that holds a credential, and the environment variable that supplies it if the config does not.
@@ -21,16 +23,17 @@ pub struct Credential {
     pub variable: &'static str,
 }
 
+/// The values to redact from messages, and the credentials to look for in data.
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Each spelling of the credentials.
     credentials: Vec<String>,
-    /// All that messages leave out, longest first, with what they show instead.
+    /// Each value to redact from messages, with its replacement. The longest value comes first.
     hidden: Vec<(String, String)>,
 }
 
 impl Secrets {
-    /// `variables` are the names and values of those that a source's settings use.
+    /// The secrets of one source. `variables` has the name and value of each variable that its settings use.
     pub fn of_variables(variables: &[(String, String)]) -> Self {
         let mut secrets = Self::default();
         for (name, value) in variables {
@@ -52,8 +55,8 @@ impl Secrets {
         }
     }
 
-    /// The credentials of a whole config, wherever they were put, for its messages to leave out.
-    /// `variables` are the names and values of those that it uses, and `texts` are its scalars.
+    /// Collects the credentials from anywhere in a config, to redact them from messages. `variables` has the
+    /// name and value of each variable that the config uses, and `texts` are the config's scalar values.
     pub fn of_config<'a>(
         variables: &'a [(String, String)],
         texts: impl Iterator<Item = &'a str>,
@@ -62,9 +65,13 @@ impl Secrets {
         for (name, value) in variables.iter().filter(|(name, value)| is_credential(name, value)) {
             secrets.hide(value, &format!("${{{name}}}"));
         }
-        texts.for_each(|text| secrets.note_url(&filled_in(text, variables)));
-        variables.iter().for_each(|(_, value)| secrets.note_url(value));
-        // Any message may hold a short value or a plain word, and has to stay legible.
+        for text in texts {
+            secrets.note_url(&filled_in(text, variables));
+        }
+        for (_, value) in variables {
+            secrets.note_url(value);
+        }
+        // A short value or an ordinary word can occur in any message, and redacting it would make messages unreadable.
         secrets.hidden.retain(|(value, _)| is_distinctive(value) && !value.contains("${"));
         secrets
     }
@@ -75,6 +82,7 @@ impl Secrets {
         secrets
     }
 
+    /// Registers a credential, which is then both redacted from messages and looked for in data.
     pub fn add(&mut self, credential: &str) {
         self.credentials.extend(spellings(credential));
         self.hide(credential, "[secret]");
@@ -89,14 +97,16 @@ impl Secrets {
     }
 
     pub fn is_credential(&self, value: &str) -> bool {
-        self.credentials.iter().any(|it| it == value)
+        self.credentials.iter().any(|credential| credential == value)
     }
 
-    /// Whether data holds a credential.
+    /// Whether `text`, a piece of data, contains one of the credentials.
     pub fn are_in(&self, text: &str) -> bool {
-        self.credentials
-            .iter()
-            .any(|it| it.len() <= text.len() && text.contains(it) && is_distinctive(it))
+        self.credentials.iter().any(|credential| {
+            credential.len() <= text.len()
+                && text.contains(credential)
+                && is_distinctive(credential)
+        })
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -124,41 +134,56 @@ impl Secrets {
         self.hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
     }
 
+    /// Registers any credentials in the value of a header, parameter or variable called `name`.
     pub fn note(&mut self, name: &str, value: &str) {
-        let pieces: Vec<&str> = match name.eq_ignore_ascii_case("cookie") {
-            true => value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1)).collect(),
-            // A word before the last is a scheme, such as `Bearer`.
-            false => value.split(',').filter_map(|piece| piece.split_whitespace().last()).collect(),
+        let pieces: Vec<&str> = if name.eq_ignore_ascii_case("cookie") {
+            value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1)).collect()
+        } else {
+            // Only the last word can be a credential. An earlier word is a scheme, such as `Bearer`.
+            value.split(',').filter_map(|piece| piece.split_whitespace().last()).collect()
         };
-        for piece in pieces.into_iter().filter(|it| !it.contains("}}")) {
+        for piece in pieces.into_iter().filter(|piece| !piece.contains("}}")) {
             if is_secret(name, piece) {
                 self.add(piece);
             } else if looks_random(piece) {
-                // It may be one under a name that nobody could guess.
+                // The value may be a credential even though its name does not suggest that.
                 self.hide(piece, "[secret]");
             }
         }
     }
 
+    /// Registers the URL's password, and any credentials in its query.
     pub fn note_url(&mut self, url: &str) {
-        password_in(url).inspect(|password| self.add(password));
-        // A slip may have left out the scheme, so it is not parsed as a whole.
+        if let Some(password) = password_in(url) {
+            self.add(&password);
+        }
+        // The user may have left out the scheme by mistake, so the query is found without parsing the URL.
         let Some((_, rest)) = url.split_once('?') else { return };
         let query = rest.split_once('#').map_or(rest, |(query, _)| query);
-        url::form_urlencoded::parse(query.as_bytes())
-            .for_each(|(name, value)| self.note(&name, &value));
+        self.note_form(query);
     }
 
+    /// Registers any credentials in URL-encoded `name=value` pairs.
+    fn note_form(&mut self, form: &str) {
+        for (name, value) in url::form_urlencoded::parse(form.as_bytes()) {
+            self.note(&name, &value);
+        }
+    }
+
+    /// Registers any credentials in a request body. `name` is the member's name, or empty for the whole body.
     pub fn note_body(&mut self, name: &str, json: &Json) {
         match json {
             // The whole body, as text.
             Json::String(text) if name.is_empty() => match serde_json::from_str(text) {
                 Ok(json @ Json::Object(_)) => self.note_body("", &json),
-                _ => url::form_urlencoded::parse(text.as_bytes())
-                    .for_each(|(name, it)| self.note(&name, &it)),
+                _ => self.note_form(text),
             },
             Json::String(text) if is_secret(name, text) => self.note(name, text),
-            Json::Object(members) => members.iter().for_each(|(name, it)| self.note_body(name, it)),
+            Json::Object(members) => {
+                for (name, member) in members {
+                    self.note_body(name, member);
+                }
+            }
             _ => {}
         }
     }
@@ -191,18 +216,21 @@ pub fn is_credential_in(text: &str, variable: &(String, String)) -> bool {
     is_distinctive(&variable.1) && Secrets::of_url(&url).is_credential(&variable.1)
 }
 
+/// Replaces each `${NAME}` in `text` with that variable's value.
 fn filled_in(text: &str, variables: &[(String, String)]) -> String {
-    let fill = |text: String, (name, value): &(String, String)| {
-        text.replace(&format!("${{{name}}}"), value)
-    };
-    variables.iter().fold(text.to_owned(), fill)
+    let mut text = text.to_owned();
+    for (name, value) in variables {
+        text = text.replace(&format!("${{{name}}}"), value);
+    }
+    text
 }
 
 fn password_in(url: &str) -> Option<String> {
     Some(percent_decode_str(Url::parse(url).ok()?.password()?).decode_utf8_lossy().into())
 }
 
-/// Whether a variable, header or parameter holds a credential. Many a `key` is only a name.
+/// Whether a variable, header or parameter holds a credential. A name that merely ends in `key` often holds
+/// something else, so it counts only if its value looks random.
 fn is_secret(name: &str, value: &str) -> bool {
     static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let words = "token|secret|passw|pwd|cookie|credential|signature|authoriz|bearer";
@@ -213,7 +241,7 @@ fn is_secret(name: &str, value: &str) -> bool {
         || (name.to_lowercase().ends_with("key") && looks_random(value))
 }
 
-/// Like a key that a service has issued, and unlike a date, a name or an address.
+/// Whether the value looks like a key that a service has issued, and not like a date, a name or an address.
 pub fn looks_issued(value: &str) -> bool {
     looks_random(value) && value.len() >= 16 && !value.contains([':', ' ', '@', ','])
 }
@@ -222,9 +250,13 @@ fn looks_random(value: &str) -> bool {
     value.len() >= 12 && value.contains(char::is_numeric) && value.contains(char::is_alphabetic)
 }
 
-/// The value as it is, and as a URL or JSON would carry it back.
+/// The value itself, and its URL-encoded and JSON-escaped forms, in which a server may echo it.
+/// A value that is too short to redact has no spellings.
 fn spellings(value: &str) -> impl Iterator<Item = String> {
     let value = value.trim();
+    if value.len() < SHORTEST_IN_MESSAGES {
+        return Vec::new().into_iter();
+    }
     let json = Json::from(value).to_string();
     let mut all = vec![
         value.to_owned(),
@@ -235,8 +267,7 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
     ];
     all.sort();
     all.dedup();
-    let is_long_enough = value.len() >= SHORTEST_IN_MESSAGES;
-    all.into_iter().filter(move |_| is_long_enough)
+    all.into_iter()
 }
 
 impl fmt::Debug for Secrets {
