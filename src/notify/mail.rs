@@ -33,7 +33,7 @@ pub async fn send(settings: &Email, alert: &Alert) -> Result<()> {
     transport.build::<Tokio1Executor>().send(message).await.map(drop).map_err(failed)
 }
 
-/// With a Message-ID, without which large providers refuse a mail.
+/// Starts a message with its sender, its recipients and a Message-ID. Large providers refuse mail that has no id.
 fn envelope(settings: &Email) -> Result<MessageBuilder> {
     let address = |setting: &str, text: &str| {
         text.trim()
@@ -46,6 +46,7 @@ fn envelope(settings: &Email) -> Result<MessageBuilder> {
     settings.to.iter().try_fold(message, |message, to| Ok(message.to(address("to", to)?)))
 }
 
+/// Parses `smtp_url`. Plain `smtp` to another machine is made to require TLS.
 fn smtp_url(settings: &Email) -> Result<Url> {
     let url = Url::parse(settings.smtp_url.expose_secret().trim()).ok();
     let mut url = url.filter(|url| matches!(url.scheme(), "smtp" | "smtps") && url.has_host()).ok_or_else(|| {

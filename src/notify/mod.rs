@@ -1,4 +1,5 @@
-//! Sends an alert by e-mail or to a webhook, and the heartbeat. An alert may quote the source, which stays text.
+//! Sends alerts, by e-mail or to a webhook, and the heartbeat. An alert may quote data from the source, which
+//! is escaped so that it stays plain text.
 
 mod mail;
 mod webhook;
@@ -23,10 +24,13 @@ pub fn channels(settings: &Notify) -> impl Iterator<Item = Channel> {
 pub fn checked(config: &Config) -> Result<&Notify> {
     let settings = config.notify.as_ref().map_err(Error::clone)?;
     let check = || {
-        settings.email.iter().try_for_each(mail::check)?;
+        if let Some(email) = &settings.email {
+            mail::check(email)?;
+        }
         for (setting, url) in [("webhook", &settings.webhook), ("heartbeat", &settings.heartbeat)] {
-            url.iter()
-                .try_for_each(|url| webhook::parse(setting, url.expose_secret()).map(drop))?;
+            if let Some(url) = url {
+                webhook::parse(setting, url.expose_secret())?;
+            }
         }
         Ok(settings)
     };
@@ -34,7 +38,7 @@ pub fn checked(config: &Config) -> Result<&Notify> {
         .map_err(|error: Error| error.within("notify").hint("no alert is sent until that is fixed"))
 }
 
-/// A channel that has left the config counts as served.
+/// Sends the alert on one channel. If that channel is no longer in the config, the alert counts as sent.
 pub async fn send(settings: &Notify, channel: Channel, alert: &Alert) -> Result<()> {
     match (channel, &settings.email, &settings.webhook) {
         (Channel::Email, Some(email), _) => {
@@ -71,11 +75,12 @@ fn headline(alert: &Alert) -> String {
     format!("rowplan: {} {state}", safe(&alert.sync))
 }
 
+/// The sentence that introduces the alert's command.
 fn next_step(alert: &Alert) -> &'static str {
     match alert.state {
-        Condition::Ok => "Nothing needs doing. To look:",
+        Condition::Ok => "No action is needed. To see the details:",
         Condition::Held => "Nothing was written. If this is what you want:",
-        Condition::Failing | Condition::Partial | Condition::Warning => "To see all of it:",
+        Condition::Failing | Condition::Partial | Condition::Warning => "To see the details:",
         Condition::Paused | Condition::Overdue => "To start it again:",
     }
 }

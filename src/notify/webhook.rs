@@ -1,4 +1,4 @@
-//! An alert as the JSON that its chat service takes, and the heartbeat's request.
+//! Posts an alert in the JSON format of its chat service, and sends the heartbeat's request.
 
 use reqwest::RequestBuilder;
 use serde_json::{Value as Json, json};
@@ -24,9 +24,9 @@ enum Service {
 }
 
 impl Service {
-    /// By the shape of the path, which stays the same behind a proxy.
+    /// Recognizes the service by the shape of the URL's path, which stays the same behind a proxy.
     fn of(url: &Url) -> Self {
-        let path: Vec<&str> = url.path().split('/').filter(|step| !step.is_empty()).collect();
+        let path: Vec<&str> = url.path().split('/').filter(|segment| !segment.is_empty()).collect();
         let is_number = |id: &str| id.bytes().all(|byte| byte.is_ascii_digit());
         match path[..] {
             ["api", "webhooks", id, _] | ["api", _, "webhooks", id, _] if is_number(id) => {
@@ -71,7 +71,7 @@ fn body(service: Service, alert: &Alert) -> Json {
     let mut body = json!({ "text": slack_text(alert), "sync": alert.sync, "state": alert.state, "command": alert.command });
     match service {
         Service::Slack => body,
-        // It refuses keys that it does not know.
+        // Google Chat refuses keys that it does not know.
         Service::GoogleChat => json!({ "text": body["text"] }),
         Service::Discord => {
             // In a code block, quoted data can add no link and no formatting.
@@ -85,7 +85,7 @@ fn body(service: Service, alert: &Alert) -> Json {
             );
             json!({ "content": clip(&content, 1999), "allowed_mentions": { "parse": [] } })
         }
-        // The usual keys stay, since a flow of the user's own has an address of the same shape.
+        // The usual keys are kept, since the URL may belong to a user's own workflow, which has the same shape.
         Service::Teams => {
             body["type"] = "message".into();
             body["attachments"] = json!([{ "contentType": "application/vnd.microsoft.card.adaptive", "content": adaptive_card(alert) }]);
@@ -95,7 +95,7 @@ fn body(service: Service, alert: &Alert) -> Json {
 }
 
 fn slack_text(alert: &Alert) -> String {
-    // Slack's own three marks, and the `@` that other chats take for a mention.
+    // Escapes Slack's three control characters, and the `@` that other chat services treat as a mention.
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let detail = escaped(&safe(&alert.detail)).replace('@', "@\u{200b}");
     format!(
