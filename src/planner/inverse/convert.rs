@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::model::{Cells, Entry, Field, FieldId, Kind, Target, Value};
 use crate::text::exact_decimal;
 
-/// A field whose type or options have changed.
+/// How to convert the values of a field whose type or options have changed.
 struct Conversion<'a> {
     from: Kind,
     to: Kind,
@@ -32,10 +32,9 @@ pub fn convert_entries(entries: &mut [Entry], then: &Target, now: &Target) {
         };
         let convert_cells = |cells: &mut Cells| {
             let fields: Vec<FieldId> = cells.fields().collect();
-            fields
-                .into_iter()
-                .zip(cells.values_mut())
-                .for_each(|(field, value)| convert_value(field, value));
+            for (field, value) in fields.into_iter().zip(cells.values_mut()) {
+                convert_value(field, value);
+            }
         };
         for entry in entries.iter_mut().filter(|entry| entry.op.table == old.table.id) {
             convert_cells(&mut entry.stored);
@@ -48,7 +47,7 @@ pub fn convert_entries(entries: &mut [Entry], then: &Target, now: &Target) {
 }
 
 impl<'a> Conversion<'a> {
-    /// `None` if values need none.
+    /// `None` if the field's values need no conversion.
     fn between(old: &'a Field, new: &'a Field) -> Option<Self> {
         let name_of: HashMap<&str, &str> = (new.details.option_ids.iter())
             .map(|(name, id)| (id.as_str(), name.as_str()))
@@ -77,8 +76,8 @@ impl<'a> Conversion<'a> {
     }
 }
 
-/// A value of a field of the type `from`, as a field of the type `to` holds it. `None` if that would
-/// change its meaning. A value that is converted already stays the same.
+/// Converts a value from the field type `from` to the field type `to`. `None` if that would change its
+/// meaning. A value that is already converted stays the same.
 pub fn convert(value: &Value, from: Kind, to: Kind) -> Option<Value> {
     use Kind::*;
     if from == to || value.is_empty() {

@@ -68,8 +68,8 @@ pub struct CurrentState {
 pub fn plan_inverse(snapshot: &InverseSnapshot) -> Vec<SyncPlan> {
     let InverseSnapshot { run, syncs, current, force, .. } = snapshot;
     let mut plans: Vec<SyncPlan> = syncs.iter().map(|sync| empty_plan(snapshot, sync)).collect();
-    let nets = net::nets(syncs);
-    Undo::new(&mut plans, run, syncs, current, &nets, *force).plan();
+    let net_changes = net::net_changes(syncs);
+    Undo::new(&mut plans, run, syncs, current, &net_changes, *force).plan();
     sequence(&mut plans);
 
     for (plan, sync) in plans.iter_mut().zip(syncs) {

@@ -1,54 +1,60 @@
-//! What a run did to each record, all told.
+//! Sums up a run's entries into one net change for each record.
 
 use indexmap::IndexMap;
 
 use super::PastSync;
 use crate::model::{Cells, Change, Op, Origin, RecordId, Value};
 
+/// The combined effect of all of a run's ops on one record.
 pub struct NetChange<'a> {
-    /// The first sync that touched the record, and its first op there.
+    /// The index of the sync that `op` belongs to.
     pub sync: usize,
+    /// The first op that touched the record.
     pub op: &'a Op,
     pub record: &'a RecordId,
     pub was_created: bool,
     /// How many comments the run wrote on it.
     pub comments: u32,
-    /// The whole record, if the run deleted it.
+    /// The delete, which holds the whole record, if the run deleted it.
     pub deleted: Option<&'a Change>,
-    /// The written cells as the run found them, and as it left them.
+    /// The cells that the run wrote, as it found them.
     pub before: Cells,
+    /// The same cells, as the run left them.
     pub stored: Cells,
 }
 
-pub fn nets(past: &[PastSync]) -> Vec<NetChange<'_>> {
+pub fn net_changes(past: &[PastSync]) -> Vec<NetChange<'_>> {
     let mut entries: Vec<_> = past
         .iter()
         .enumerate()
-        .flat_map(|(sync, it)| it.entries.iter().map(move |entry| (sync, entry)))
+        .flat_map(|(sync, past)| past.entries.iter().map(move |entry| (sync, entry)))
         .collect();
-    // In the order in which they were applied.
+    // Put the entries in the order in which they were applied.
     entries.sort_by_key(|(_, entry)| {
         (entry.op.origin == Origin::Link && entry.op.change.record().is_some(), entry.op.action())
     });
-    let mut nets: IndexMap<&RecordId, NetChange<'_>> = IndexMap::new();
+    let mut net_changes: IndexMap<&RecordId, NetChange<'_>> = IndexMap::new();
     for (sync, entry) in entries {
         let Some(record) = entry.record() else { continue };
-        let (before, stored) = (Cells::default(), Cells::default());
-        let net = nets.entry(record).or_insert(NetChange {
+
+        let net = net_changes.entry(record).or_insert(NetChange {
             sync,
             op: &entry.op,
             record,
             was_created: false,
             comments: 0,
             deleted: None,
-            before,
-            stored,
+            before: Cells::default(),
+            stored: Cells::default(),
         });
         match &entry.op.change {
-            Change::Create { .. } => (net.was_created, net.stored) = (true, entry.stored.clone()),
+            Change::Create { .. } => {
+                net.was_created = true;
+                net.stored = entry.stored.clone();
+            }
             Change::Delete { .. } => net.deleted = Some(&entry.op.change),
             Change::Comment { .. } => net.comments += 1,
-            // A link that went with a deleted record.
+            // The record lost a one-way link, because the run deleted the linked record.
             Change::Update { before, .. } if entry.op.origin == Origin::Link => {
                 for (field, link) in before.iter() {
                     net.before.set(field, net.before.value(field).union(link));
@@ -60,7 +66,8 @@ pub fn nets(past: &[PastSync]) -> Vec<NetChange<'_>> {
                     );
                 }
             }
-            // Only this entry has the sources from which the removed files can come back.
+            // The run removed files that new ones had replaced. Only this entry has the sources from
+            // which the removed files can be restored.
             Change::Update { before, after, .. } if entry.op.origin == Origin::Replaced => {
                 for (field, found) in before.iter() {
                     let removed = Value::set(found.without(after.value(field)).cloned());
@@ -82,7 +89,7 @@ pub fn nets(past: &[PastSync]) -> Vec<NetChange<'_>> {
                     net.stored.set(field, entry.stored.value(field).clone());
                 }
             }
-            // Files are taken back one by one, so only the one that was added matters.
+            // Files are taken back one by one, so only the added file matters.
             Change::Attach { .. } => {
                 for (field, added) in entry.stored.iter() {
                     net.before.set(field, net.before.value(field).clone());
@@ -91,7 +98,7 @@ pub fn nets(past: &[PastSync]) -> Vec<NetChange<'_>> {
             }
         }
     }
-    nets.into_values().collect()
+    net_changes.into_values().collect()
 }
 
 impl NetChange<'_> {

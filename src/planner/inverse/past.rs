@@ -8,17 +8,17 @@ use crate::model::{
     TargetTable, Value,
 };
 
-/// Deleting a record also took it out of the cells that linked to it one way. Each of those is an
-/// update to take back, like any other.
+/// Deleting a record also removed it from the cells that linked to it one way. Adds an entry for each
+/// such cell, so that the link is reverted like any other update.
 pub fn add_inbound_links(then: &mut Target, entries: &mut Vec<Entry>, schema: &Schema) {
-    let mut cuts = Vec::new();
+    let mut unlinks = Vec::new();
     for entry in entries.iter() {
         let Some((belongings, record)) = entry.op.change.belongings().zip(entry.op.change.record())
         else {
             continue;
         };
         for (inbound, table) in
-            belongings.inbound.iter().filter_map(|it| Some((it, schema.table(it.table)?)))
+            belongings.inbound.iter().filter_map(|link| Some((link, schema.table(link.table)?)))
         {
             if then.table(table.id).is_none() {
                 then.tables.push(TargetTable {
@@ -34,13 +34,13 @@ pub fn add_inbound_links(then: &mut Target, entries: &mut Vec<Entry>, schema: &S
                 before,
                 after: cell(Value::Empty),
             };
-            cuts.push(Entry::new(
+            unlinks.push(Entry::new(
                 Op::new(entry.op.id, table.id, Key::default(), Origin::Link, change),
                 State::Done,
             ));
         }
     }
-    entries.append(&mut cuts);
+    entries.append(&mut unlinks);
 }
 
 /// The tables that a run wrote, as `schema` has them today.
@@ -81,7 +81,9 @@ pub fn follow_restored(entries: &mut [Entry], new_ids: &HashMap<RecordId, Record
     let new_ref = |record: &Ref| new_ids.get(record.id()?).cloned().map(Ref::Id);
     for entry in entries {
         entry.op.relink(&new_ref);
-        entry.stored.values_mut().for_each(|value| value.relink(&new_ref));
+        for value in entry.stored.values_mut() {
+            value.relink(&new_ref);
+        }
         if let Some(new_id) = entry.created.as_ref().and_then(|id| new_ids.get(id)) {
             entry.created = Some(new_id.clone());
         }

@@ -1,4 +1,4 @@
-//! The cells that take one record back.
+//! Works out which cells to write to revert one record.
 
 use super::Undo;
 use crate::model::{Cells, Change, Field, FieldId, File, Kind, Ref, Value};
@@ -6,148 +6,185 @@ use crate::planner::inverse::convert::convert;
 use crate::planner::reconcile;
 use crate::text::list;
 
+/// A file, link or option that cannot be written back.
+struct Unrestorable;
+
 impl Undo<'_> {
-    /// A deleted record as the run found it, given what it held when it was deleted.
-    pub(super) fn as_found(&self, at: usize, deleted: &Cells) -> Cells {
-        let (net, mut cells) = (&self.nets[at], deleted.clone());
+    /// The cells that a deleted record had before the run. `deleted` has its cells when it was deleted,
+    /// which the same run may have updated first.
+    pub(super) fn cells_before_run(&self, index: usize, deleted: &Cells) -> Cells {
+        let net = &self.net_changes[index];
+        let mut cells = deleted.clone();
         for (field, before) in net.before.iter() {
             let others = Value::set(cells.value(field).without(net.stored.value(field)).cloned());
-            let is_links = self.table(at).table.kind(field) == Some(Kind::Links);
+            let is_links = self.table(index).table.kind(field) == Some(Kind::Links);
             cells.set(field, if is_links { before.union(&others) } else { before.clone() });
         }
         cells
     }
 
-    /// Gives a record that is back what earlier reverts did not get to, or could not restore.
-    pub(super) fn complete(&mut self, at: usize, deleted: &Cells, now: &Cells) -> Option<Change> {
+    /// Updates a record that an earlier revert has restored, with the cells that earlier reverts did not
+    /// reach or could not restore.
+    pub(super) fn complete_restore(
+        &mut self,
+        index: usize,
+        deleted: &Cells,
+        now: &Cells,
+    ) -> Option<Change> {
         let is_due = |field, value: &Value| match value {
             Value::Empty => false,
             // A link may have been written on its other side, which does not show as undone here.
-            Value::Set(_) => self.present.resumes && self.is_by_member(at, field),
-            _ => !self.is_undone(self.nets[at].record, Some(field)),
+            Value::Set(_) => self.current.resumes && self.is_reverted_by_member(index, field),
+            _ => !self.is_undone(self.net_changes[index].record, Some(field)),
         };
-        let due = self.as_found(at, deleted).filter(is_due);
-        let (mut after, mut conflicts) = (self.retry_members(at, now, &due), Vec::new());
-        for (field, found) in self.restorable(at, due).iter() {
-            let there = now.value(field);
-            let wanted = if self.table(at).table.kind(field).is_some_and(Kind::is_set) {
-                with_missing(there, found)
-            } else if there.is_empty() || there == found || self.force {
+        let due = self.cells_before_run(index, deleted).filter(is_due);
+        let mut after = self.retry_members(index, now, &due);
+        let mut conflicts = Vec::new();
+        for (field, found) in self.restorable(index, due).iter() {
+            let current = now.value(field);
+            let wanted = if self.table(index).table.kind(field).is_some_and(Kind::is_set) {
+                with_missing(current, found)
+            } else if current.is_empty() || current == found || self.force {
                 found.clone()
             } else {
                 conflicts.push(field);
                 continue;
             };
-            if wanted != *there {
+            if wanted != *current {
                 after.set(field, wanted);
             }
         }
-        self.keep_edits(at, &conflicts);
-        self.update_to(at, now, after)
+        self.report_edits(index, &conflicts);
+        self.update_to(index, now, after)
     }
 
-    /// Where the key is the record's id, a row that someone has added under a deleted one's key is
-    /// that record, edited.
+    /// If the table has an identifier, a record that someone has added under a deleted record's key
+    /// counts as an edit of the deleted record. Only `--force` overwrites it.
     pub(super) fn overwrite_successor(
         &mut self,
-        at: usize,
+        index: usize,
         deleted: &Cells,
         now: &Cells,
     ) -> Option<Change> {
-        let found = self.as_found(at, deleted).pick(self.table(at).table.writable_ids());
         let found =
-            found.filter(|field, value| !now.value(field).fulfils(value) && self.is_due(at, field));
-        let after = self.restorable(at, found);
-        self.keep_edits(at, &Vec::from_iter(after.fields()));
-        self.update_to(at, now, after).filter(|_| self.force)
+            self.cells_before_run(index, deleted).pick(self.table(index).table.writable_ids());
+        let found = found.filter(|field, value| {
+            !now.value(field).fulfils(value) && self.needs_revert(index, field)
+        });
+        let after = self.restorable(index, found);
+        self.report_edits(index, &Vec::from_iter(after.fields()));
+        if self.force { self.update_to(index, now, after) } else { None }
     }
 
-    fn keep_edits(&mut self, at: usize, edited: &[FieldId]) {
+    /// Reports that later edits of these fields are kept, unless the revert is forced.
+    fn report_edits(&mut self, index: usize, edited: &[FieldId]) {
         if !edited.is_empty() && !self.force {
-            let names = list(edited.iter().map(|field| self.table(at).table.field_name(field)));
-            self.keep(at, format!("edited since ({names}); {} overwrites the edit", self.command));
+            let names = list(edited.iter().map(|field| self.table(index).table.field_name(field)));
+            self.report_kept(
+                index,
+                format!("edited since ({names}); {} overwrites the edit", self.force_command),
+            );
         }
     }
 
-    /// The lists that can now take members which earlier reverts had to leave out. Those of `due`
-    /// are dealt with whole.
-    fn retry_members(&mut self, at: usize, now: &Cells, due: &Cells) -> Cells {
-        let lost = self.present.unrestored.get(self.nets[at].record).cloned().unwrap_or_default();
-        let members = self.restorable(at, lost.filter(|field, _| due.get(field).is_none()));
+    /// Adds back the list members that earlier reverts had to leave out, if they can be restored now.
+    /// Returns the lists that change. Skips the fields of `due`, which the caller restores whole.
+    fn retry_members(&mut self, index: usize, now: &Cells, due: &Cells) -> Cells {
+        let lost = self
+            .current
+            .unrestored
+            .get(self.net_changes[index].record)
+            .cloned()
+            .unwrap_or_default();
+        let members = self.restorable(index, lost.filter(|field, _| due.get(field).is_none()));
         let lists =
             members.iter().map(|(field, members)| (field, with_missing(now.value(field), members)));
         lists.filter(|(field, list)| list != now.value(*field)).collect()
     }
 
-    fn update_to(&self, at: usize, now: &Cells, after: Cells) -> Option<Change> {
+    /// The update that writes `after` to the record, or `None` if `after` is empty.
+    fn update_to(&self, index: usize, now: &Cells, after: Cells) -> Option<Change> {
         (!after.is_empty()).then(|| Change::Update {
-            record: Ref::Id(self.nets[at].record.clone()),
+            record: Ref::Id(self.net_changes[index].record.clone()),
             before: self.pick(now, after.fields()),
             after,
         })
     }
 
-    fn is_by_member(&self, at: usize, field: FieldId) -> bool {
-        matches!(self.table(at).table.kind(field), Some(Kind::Links | Kind::Attachments))
+    /// Whether the field is reverted one link or file at a time, rather than as a whole cell.
+    fn is_reverted_by_member(&self, index: usize, field: FieldId) -> bool {
+        matches!(self.table(index).table.kind(field), Some(Kind::Links | Kind::Attachments))
     }
 
-    /// Links and files can take several calls, so a revert that was cut short may have done only some.
-    pub(super) fn is_due(&self, at: usize, field: FieldId) -> bool {
-        !self.is_undone(self.nets[at].record, Some(field))
-            || (self.present.resumes && self.is_by_member(at, field))
+    /// Whether the cell still has to be reverted. Links and files can take several calls, so a revert
+    /// that was cut short may have restored only some of them.
+    pub(super) fn needs_revert(&self, index: usize, field: FieldId) -> bool {
+        !self.is_undone(self.net_changes[index].record, Some(field))
+            || (self.current.resumes && self.is_reverted_by_member(index, field))
     }
 
-    /// Whether `item` is the one that the run put there. A file that a revert brought back has a new
-    /// id; any other file of that name is someone else's.
-    pub(super) fn is_ours(&self, item: &Value, ours: &Value) -> bool {
+    /// Whether `item`, from the table, is the list member that the journal has as `recorded`. A file that
+    /// a revert has restored counts, although it has a new id. Any other file of that name is someone else's.
+    pub(super) fn is_same_item(&self, item: &Value, recorded: &Value) -> bool {
         let id = item.as_file().and_then(|file| file.id.as_ref());
-        item == ours
-            || (id.is_some_and(|id| self.present.restored_files.contains(id))
-                && is_alike(item, ours))
+        item == recorded
+            || (id.is_some_and(|id| self.current.restored_files.contains(id))
+                && is_alike(item, recorded))
     }
 
-    pub(super) fn update(&mut self, at: usize, now: &Cells) -> Option<Change> {
-        let net = &self.nets[at];
-        let due = net.before.clone().filter(|field, _| self.is_due(at, field));
-        let whole = due.clone().filter(|field, _| !self.is_by_member(at, field));
-        let taken = due.iter().filter(|(field, _)| self.is_by_member(at, *field));
-        let taken: Cells = taken
+    /// Reverts the cells that the run updated in a record that still exists.
+    pub(super) fn update(&mut self, index: usize, now: &Cells) -> Option<Change> {
+        let net = &self.net_changes[index];
+        let due = net.before.clone().filter(|field, _| self.needs_revert(index, field));
+        let whole = due.clone().filter(|field, _| !self.is_reverted_by_member(index, field));
+        let lists = due.iter().filter(|(field, _)| self.is_reverted_by_member(index, *field));
+        let removed_members: Cells = lists
             .map(|(field, value)| {
                 (field, Value::set(value.without(net.stored.value(field)).cloned()))
             })
             .collect();
 
-        let (whole, taken) = (self.restorable(at, whole), self.restorable(at, taken));
+        let whole = self.restorable(index, whole);
+        let removed_members = self.restorable(index, removed_members);
         let states = reconcile(&net.stored, &whole, now);
         let mut conflicts = states.conflicts;
-        let forced = conflicts.iter().copied().filter(|_| self.force);
-        let mut after = whole.pick(states.pending.iter().copied().chain(forced));
-        for (field, list) in self.retry_members(at, now, &due).iter() {
+        let mut to_write = states.pending;
+        if self.force {
+            to_write.extend(&conflicts);
+        }
+        let mut after = whole.pick(to_write);
+        for (field, list) in self.retry_members(index, now, &due).iter() {
             after.set(field, list.clone());
         }
-        for (field, taken) in taken.iter() {
-            let (before, stored, now) =
-                (net.before.value(field), net.stored.value(field), now.value(field));
-            let added: Vec<&Value> = stored.without(before).collect();
+        for (field, removed) in removed_members.iter() {
+            let before = net.before.value(field);
+            let now = now.value(field);
+            let added: Vec<&Value> = net.stored.value(field).without(before).collect();
             let is_added = |item: &&Value| {
-                added.iter().any(|ours| self.is_ours(item, ours) && !before.items().contains(item))
+                added
+                    .iter()
+                    .any(|member| self.is_same_item(item, member) && !before.items().contains(item))
             };
-            let (ours, rest): (Vec<&Value>, Vec<&Value>) = now.items().iter().partition(is_added);
-            let was_there = |item: &Value| before.items().iter().any(|old| self.is_ours(item, old));
-            // Someone has put something else in the place of what the run put there.
+            let (from_run, mut staying): (Vec<&Value>, Vec<&Value>) =
+                now.items().iter().partition(is_added);
+            let was_there =
+                |item: &Value| before.items().iter().any(|old| self.is_same_item(item, old));
+            // The run replaced some members, and someone has since replaced the run's members too.
             let is_replaced = !added.is_empty()
-                && ours.is_empty()
+                && from_run.is_empty()
                 && !now.items().iter().all(was_there)
-                && !taken.is_empty();
+                && !removed.is_empty();
             if is_replaced {
                 conflicts.push(field);
+                staying.retain(|item| was_there(item));
             }
-            let rest: Vec<&Value> =
-                rest.into_iter().filter(|item| !is_replaced || was_there(item)).collect();
-            let back =
-                taken.items().iter().filter(|item| !rest.iter().any(|there| is_alike(there, item)));
-            let mut wanted: Vec<Value> = rest.iter().copied().chain(back).cloned().collect();
-            // In the order that they had, with the later ones last.
+            let returning = removed
+                .items()
+                .iter()
+                .filter(|item| !staying.iter().any(|member| is_alike(member, item)));
+            let mut wanted: Vec<Value> =
+                staying.iter().copied().chain(returning).cloned().collect();
+            // Members get the order that they had before the run. Those added since come last.
             wanted.sort_by_cached_key(|item| {
                 before.items().iter().position(|old| is_alike(old, item)).unwrap_or(usize::MAX)
             });
@@ -156,15 +193,19 @@ impl Undo<'_> {
                 after.set(field, wanted);
             }
         }
-        self.keep_edits(at, &conflicts);
-        self.update_to(at, now, after)
+        self.report_edits(index, &conflicts);
+        self.update_to(index, now, after)
     }
 
-    /// The cells in the form that writes them back. What the table can no longer take is left out and reported.
-    pub(super) fn restorable(&mut self, at: usize, cells: Cells) -> Cells {
-        let (net, now) = (&self.nets[at], &self.table(at).table);
-        let then = self.past[net.sync].then.table(net.op.table).map_or(now, |it| &it.table);
-        let (mut restored, mut lost, mut lost_members) = (Vec::new(), Vec::new(), Vec::new());
+    /// Converts `cells` to the form in which they can be written today. Any value that the table can no
+    /// longer take is left out and reported.
+    pub(super) fn restorable(&mut self, index: usize, cells: Cells) -> Cells {
+        let net = &self.net_changes[index];
+        let now = &self.table(index).table;
+        let then = self.past[net.sync].then.table(net.op.table).map_or(now, |target| &target.table);
+        let mut restored = Vec::new();
+        let mut lost = Vec::new();
+        let mut lost_members = Vec::new();
         for (id, value) in cells.iter().filter(|(id, _)| then.kind(*id) != Some(Kind::Computed)) {
             let mut lose = |value: &Value| lost.push(format!("{} = {value}", then.field_name(&id)));
             let field = now.field(id).filter(|field| field.kind != Kind::Computed);
@@ -172,13 +213,16 @@ impl Undo<'_> {
                 field.and_then(|field| Some((field, convert(value, then.kind(id)?, field.kind)?)));
             match converted {
                 Some((field, value)) if field.kind.is_set() => {
-                    let members = value.items().iter().filter_map(|item| {
-                        self.member(field, item).unwrap_or_else(|()| {
-                            lose(item);
-                            lost_members.push((id, item.clone()));
-                            None
-                        })
-                    });
+                    let mut members = Vec::new();
+                    for item in value.items() {
+                        match self.restorable_member(field, item) {
+                            Ok(member) => members.extend(member),
+                            Err(Unrestorable) => {
+                                lose(item);
+                                lost_members.push((id, item.clone()));
+                            }
+                        }
+                    }
                     restored.push((id, Value::set(members)));
                 }
                 Some((field, value)) if field.unknown_options(&value).next().is_none() => {
@@ -194,65 +238,77 @@ impl Undo<'_> {
             }
         }
         if !lost.is_empty() {
-            self.keep(
-                at,
+            self.report_kept(
+                index,
                 format!("cannot restore {}; `revert {}` tries again", list(lost), self.run),
             );
         }
         for (field, members) in lost_members {
-            let unrestored = self.unrestored.entry(at).or_default();
+            let unrestored = self.unrestored.entry(index).or_default();
             unrestored.set(field, unrestored.value(field).union(&members));
         }
         restored.into_iter().collect()
     }
 
-    /// `None` for a link to a record that this revert removes; an error for what is lost.
-    fn member(&self, field: &Field, item: &Value) -> Result<Option<Value>, ()> {
+    /// One member of a list, in the form in which it can be written today. `None` for a link to a record
+    /// that this revert deletes.
+    fn restorable_member(
+        &self,
+        field: &Field,
+        item: &Value,
+    ) -> Result<Option<Value>, Unrestorable> {
         match item {
             Value::File(file) if file.source.is_some() => {
                 Ok(Some(File { id: None, download: None, ..(**file).clone() }.into()))
             }
-            Value::File(_) => Err(()),
-            Value::Link(link) => match link.to.id().ok_or(())? {
+            Value::File(_) => Err(Unrestorable),
+            Value::Link(link) => match link.to.id().ok_or(Unrestorable)? {
                 id if self.removed.contains(id) => Ok(None),
-                id if self.present.linked.contains_key(id) => Ok(Some(self.named(item))),
+                id if self.current.linked.contains_key(id) => Ok(Some(self.with_link_names(item))),
                 id => self
                     .restored
                     .get(id)
-                    .map(|at| Some(Value::link(self.new_record(*at), &self.nets[*at].op.label())))
-                    .ok_or(()),
+                    .map(|index| {
+                        Some(Value::link(
+                            self.new_record(*index),
+                            &self.net_changes[*index].op.label(),
+                        ))
+                    })
+                    .ok_or(Unrestorable),
             },
-            _ if field.unknown_options(item).next().is_some() => Err(()),
+            _ if field.unknown_options(item).next().is_some() => Err(Unrestorable),
             _ => Ok(Some(item.clone())),
         }
     }
 
-    /// `value` with a name on each link that is known.
-    fn named(&self, value: &Value) -> Value {
+    /// `value`, with each link showing the name of its record if that name is known.
+    fn with_link_names(&self, value: &Value) -> Value {
         match value {
-            Value::Set(items) => Value::set(items.iter().map(|item| self.named(item))),
+            Value::Set(items) => Value::set(items.iter().map(|item| self.with_link_names(item))),
             Value::Link(link) => {
-                let name = link.to.id().and_then(|id| self.present.linked.get(id));
+                let name = link.to.id().and_then(|id| self.current.linked.get(id));
                 name.map_or_else(|| value.clone(), |name| Value::link(link.to.clone(), name))
             }
             other => other.clone(),
         }
     }
 
+    /// These fields of `cells`, with names on their links.
     pub(super) fn pick(&self, cells: &Cells, fields: impl IntoIterator<Item = FieldId>) -> Cells {
-        fields.into_iter().map(|field| (field, self.named(cells.value(field)))).collect()
+        fields.into_iter().map(|field| (field, self.with_link_names(cells.value(field)))).collect()
     }
 }
 
-/// The list `there`, followed by those of `members` that it lacks.
-fn with_missing(there: &Value, members: &Value) -> Value {
+/// The members of `list`, followed by each of `members` that it lacks.
+fn with_missing(list: &Value, members: &Value) -> Value {
     let missing = members
         .items()
         .iter()
-        .filter(|member| !there.items().iter().any(|held| is_alike(held, member)));
-    Value::set(there.items().iter().chain(missing).cloned())
+        .filter(|member| !list.items().iter().any(|item| is_alike(item, member)));
+    Value::set(list.items().iter().chain(missing).cloned())
 }
 
+/// Whether two values are equal, or are files that look the same apart from their ids.
 fn is_alike(a: &Value, b: &Value) -> bool {
     a == b || a.as_file().zip(b.as_file()).is_some_and(|(a, b)| a.resembles(b))
 }

@@ -1,4 +1,4 @@
-//! Which deleted records come back, and which created ones go.
+//! Chooses which deleted records the revert restores, and which created records it deletes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,137 +6,155 @@ use super::{NetChange, Undo};
 use crate::model::{Field, Key, Kind, RecordId, Ref, TableId, Value};
 use crate::text::list;
 
+/// The keys that a table's records have now.
+struct KeysInUse {
+    /// In the form by which the sync matches keys.
+    matching: HashSet<Key>,
+    /// In a form that also finds a key in other letter case.
+    resembling: HashSet<Key>,
+}
+
 impl Undo<'_> {
+    /// Fills `restored`. A deleted record is restored unless another record now has its key or, if it has
+    /// no key, its content.
     pub(super) fn choose_restored(&mut self) {
-        let mut taken: HashMap<(usize, TableId), [HashSet<Key>; 2]> = HashMap::new();
+        let mut keys_in_use: HashMap<(usize, TableId), KeysInUse> = HashMap::new();
         let mut newcomers: HashMap<TableId, HashMap<Vec<Value>, usize>> = HashMap::new();
-        for (at, net) in self.nets.iter().enumerate() {
+        for (index, net) in self.net_changes.iter().enumerate() {
             let is_gone = net.deleted.is_some()
                 && !net.was_created
-                && !self.present.records.contains_key(net.record);
+                && !self.current.records.contains_key(net.record);
             if !is_gone || self.is_undone(net.record, None) {
                 continue;
             }
-            let (identity, table) = (&self.table(at).key, &self.table(at).table);
-            // As when a revert is repeated from an older copy of the journal.
+            let identity = &self.table(index).key;
+            let table = &self.table(index).table;
+            // The record may be back without the journal knowing, as when a revert is repeated from an
+            // older copy of the journal. So the newer records are counted by their content.
             let twins = newcomers.entry(table.id).or_insert_with(|| {
                 let mut counts = HashMap::new();
-                for record in self.present.newcomers.get(&table.id).into_iter().flatten() {
+                for record in self.current.newcomers.get(&table.id).into_iter().flatten() {
                     *counts.entry(table.content_of(&record.cells)).or_default() += 1;
                 }
                 counts
             });
             let is_keyless = identity.fields.is_empty() || net.op.key.is_blank();
-            if let Some(deleted) = net.deleted.filter(|_| is_keyless && !self.force)
-                && let Some(left @ 1..) = twins.get_mut(&table.content_of(deleted.cells()))
+            if is_keyless
+                && !self.force
+                && let Some(deleted) = net.deleted
+                && let Some(twins_left @ 1..) = twins.get_mut(&table.content_of(deleted.cells()))
             {
-                *left -= 1;
-                self.keep(
-                    at,
-                    format!(
-                        "a record with its content has been added since; {} brings it back too",
-                        self.command
-                    ),
+                *twins_left -= 1;
+                let reason = format!(
+                    "a record with its content has been added since; {} brings it back too",
+                    self.force_command
                 );
+                self.report_kept(index, reason);
                 continue;
             }
-            let [same, alike] = taken.entry((net.sync, net.op.table)).or_insert_with(|| {
+            let in_use = keys_in_use.entry((net.sync, net.op.table)).or_insert_with(|| {
                 let keys = || {
-                    self.present
-                        .records
-                        .values()
-                        .map(|now| identity.key_of(&now.cells))
+                    let records = self.current.records.values();
+                    records
+                        .map(|record| identity.key_of(&record.cells))
                         .filter(|key| !key.is_blank())
                 };
-                [
-                    keys().map(|key| identity.matching(&key)).collect(),
-                    keys().map(|key| identity.resembling(&key)).collect(),
-                ]
+                KeysInUse {
+                    matching: keys().map(|key| identity.matching(&key)).collect(),
+                    resembling: keys().map(|key| identity.resembling(&key)).collect(),
+                }
             });
-            if same.contains(&identity.matching(&net.op.key)) {
-                self.keep(
-                    at,
-                    "another record has its key now, so it is not brought back".to_owned(),
+            if in_use.matching.contains(&identity.matching(&net.op.key)) {
+                let reason = "another record has its key now, so it is not brought back";
+                self.report_kept(index, reason.to_owned());
+            } else if in_use.resembling.contains(&identity.resembling(&net.op.key)) && !self.force {
+                let reason = format!(
+                    "another record has its key in other letter case; {} brings it back",
+                    self.force_command
                 );
-            } else if alike.contains(&identity.resembling(&net.op.key)) && !self.force {
-                self.keep(
-                    at,
-                    format!(
-                        "another record has its key in other letter case; {} brings it back",
-                        self.command
-                    ),
-                );
+                self.report_kept(index, reason);
             } else {
-                self.restored.insert(net.record, at);
+                self.restored.insert(net.record, index);
             }
         }
     }
 
-    /// A created record that someone has added to stays, and so do the created ones that it links to.
+    /// Fills `removed`. Unless the revert is forced, a created record stays if someone has edited it or
+    /// commented on it. The created records that it links to then stay too.
     pub(super) fn choose_removed(&mut self) {
-        let (nets, records) = (self.nets, &self.present.records);
-        let own_links: HashSet<(&RecordId, &RecordId)> =
-            nets.iter().flat_map(|net| net.linked().map(|other| (other, net.record))).collect();
-        let is_due = |net: &NetChange<'_>| {
-            net.was_created && records.contains_key(net.record) && !self.is_undone(net.record, None)
+        let net_changes = self.net_changes;
+        let inverse_links: HashSet<(&RecordId, &RecordId)> = net_changes
+            .iter()
+            .flat_map(|net| net.linked().map(|other| (other, net.record)))
+            .collect();
+        let is_removable = |net: &NetChange<'_>| {
+            net.was_created
+                && self.current.records.contains_key(net.record)
+                && !self.is_undone(net.record, None)
         };
-        let mut due: HashMap<&RecordId, usize> = (0..nets.len())
-            .filter(|at| is_due(&nets[*at]))
-            .map(|at| (nets[at].record, at))
+        let mut to_remove: HashMap<&RecordId, usize> = (0..net_changes.len())
+            .filter(|index| is_removable(&net_changes[*index]))
+            .map(|index| (net_changes[index].record, index))
             .collect();
         let mut staying = Vec::new();
-        for (at, net) in nets
-            .iter()
-            .enumerate()
-            .filter(|(_, net)| due.contains_key(net.record) && !self.force)
-            .collect::<Vec<_>>()
-        {
-            let is_edited = |field: &&Field| {
-                let (now, stored) =
-                    (records[net.record].cells.value(field.id), net.stored.value(field.id));
-                match field.kind {
-                    Kind::Links => now
-                        .without(stored)
-                        .flat_map(Value::links)
-                        .filter_map(Ref::id)
-                        .any(|it| !own_links.contains(&(net.record, it))),
-                    Kind::Attachments => now
-                        .items()
-                        .iter()
-                        .any(|file| !stored.items().iter().any(|ours| self.is_ours(file, ours))),
-                    kind if kind.is_geometry() || kind == Kind::Location => !now.fulfils(stored),
-                    _ => now != stored,
-                }
-            };
-            let mut edited: Vec<&str> = self
-                .table(at)
-                .table
-                .writable()
-                .filter(is_edited)
-                .map(|field| field.name.as_str())
-                .collect();
-            edited.extend(
-                records[net.record]
-                    .comments
-                    .filter(|count| *count > net.comments)
-                    .map(|_| "a comment"),
-            );
-            if !edited.is_empty() {
+        for (index, net) in net_changes.iter().enumerate() {
+            if self.force || !to_remove.contains_key(net.record) {
+                continue;
+            }
+            let edits = self.edits_since_run(index, &inverse_links);
+            if !edits.is_empty() {
                 let reason =
-                    format!("edited since ({}); {} deletes it", list(edited), self.command);
-                self.keep(at, reason);
-                staying.push(at);
-                due.remove(net.record);
+                    format!("edited since ({}); {} deletes it", list(edits), self.force_command);
+                self.report_kept(index, reason);
+                staying.push(index);
+                to_remove.remove(net.record);
             }
         }
-        while let Some(at) = staying.pop() {
-            for needed in
-                nets[at].linked().filter_map(|other| due.remove(other)).collect::<Vec<_>>()
-            {
-                self.keep(needed, format!("{}, which stays, links to it", nets[at].op.label()));
-                staying.push(needed);
+        while let Some(index) = staying.pop() {
+            let net = &net_changes[index];
+            for linked in net.linked() {
+                if let Some(needed) = to_remove.remove(linked) {
+                    self.report_kept(
+                        needed,
+                        format!("{}, which stays, links to it", net.op.label()),
+                    );
+                    staying.push(needed);
+                }
             }
         }
-        self.removed = due.into_keys().collect();
+        self.removed = to_remove.into_keys().collect();
+    }
+
+    /// Names what people have changed in a record that the run created: its fields, and any new comment.
+    /// `inverse_links` has the other side of each link that the run wrote, which is not a person's edit.
+    fn edits_since_run(
+        &self,
+        index: usize,
+        inverse_links: &HashSet<(&RecordId, &RecordId)>,
+    ) -> Vec<&str> {
+        let net = &self.net_changes[index];
+        let record = &self.current.records[net.record];
+        let is_edited = |field: &&Field| {
+            let now = record.cells.value(field.id);
+            let stored = net.stored.value(field.id);
+            match field.kind {
+                Kind::Links => now
+                    .without(stored)
+                    .flat_map(Value::links)
+                    .filter_map(Ref::id)
+                    .any(|linked| !inverse_links.contains(&(net.record, linked))),
+                Kind::Attachments => now.items().iter().any(|file| {
+                    !stored.items().iter().any(|written| self.is_same_item(file, written))
+                }),
+                kind if kind.is_geometry() || kind == Kind::Location => !now.fulfils(stored),
+                _ => now != stored,
+            }
+        };
+        let edited_fields = self.table(index).table.writable().filter(is_edited);
+        let mut edits: Vec<&str> = edited_fields.map(|field| field.name.as_str()).collect();
+        if record.comments.is_some_and(|count| count > net.comments) {
+            edits.push("a comment");
+        }
+        edits
     }
 }
