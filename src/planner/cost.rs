@@ -1,4 +1,4 @@
-//! What applying a plan takes.
+//! Estimates the API calls and the time that applying a plan takes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use crate::model::{
     Action, Cost, Dialect, Limits, Op, Schema, Select, Step, SyncPlan, TableId, TargetTable, Value,
 };
 
-/// What is known about the base as one sync reaches it.
+/// The schema, limits and dialect of a base, as one sync's connection sees them.
 #[derive(Clone)]
 pub struct TableFacts {
     pub schema: Arc<Schema>,
@@ -30,26 +30,28 @@ pub fn cost(
     sizes: &HashMap<TableId, usize>,
     commented: usize,
 ) -> Cost {
-    let inputs =
+    let estimator =
         Estimator { limits: &facts.limits, schema: &facts.schema, dialect: facts.dialect, sizes };
     let is_new = plan.steps.iter().any(Step::is_table);
     // A new table's fields come with it. The schema is read before and after the steps.
     let steps = plan.steps.iter().filter(|step| !is_new || step.as_field().is_none()).count();
     let mut api_calls = commented + if steps > 0 { steps + 2 } else { 0 };
-    for (index, target) in plan.destination.iter().flat_map(|it| it.tables.iter().enumerate()) {
+    for (index, target) in
+        plan.destination.iter().flat_map(|destination| destination.tables.iter().enumerate())
+    {
         for action in Action::ALL {
             let is_here = |op: &&Op| op.table == target.table.id && op.action() == action;
             let ops: Vec<&Op> = plan.changes.iter().filter(is_here).collect();
             let has_creates = plan.summary.create > 0;
             if !ops.is_empty() {
-                api_calls += ops.len().div_ceil(inputs.limits.per_write(action));
-                api_calls += inputs.reads(target, index == 0, action, &ops, has_creates);
+                api_calls += ops.len().div_ceil(estimator.limits.per_write(action));
+                api_calls += estimator.reads(target, index == 0, action, &ops, has_creates);
             }
         }
     }
     Cost {
         api_calls,
-        seconds: (inputs.limits.interval.as_secs_f64() * api_calls as f64).ceil() as u64,
+        seconds: (estimator.limits.interval.as_secs_f64() * api_calls as f64).ceil() as u64,
     }
 }
 
@@ -63,6 +65,9 @@ impl Estimator<'_> {
             if keys.is_empty() { Select::Ids(&ids) } else { Select::Keys(&key.fields, &keys) };
         self.dialect.calls_to_read(table, select).max(1)
     }
+
+    /// The reads that guard `ops`, which all have this action and table. `is_own` says whether the table is
+    /// the sync's own, rather than a linked table.
     fn reads(
         &self,
         target: &TargetTable,
@@ -74,7 +79,7 @@ impl Estimator<'_> {
         let table = &target.table;
         let is_first_load = is_own && self.sizes.get(&table.id) == Some(&0);
         let checks_links = ops.iter().any(|op| op.needs_typecast(table));
-        let check = |ops: &[&Op]| {
+        let preflight_calls = |ops: &[&Op]| {
             let own = match action {
                 Action::Create if is_first_load || target.key.fields.is_empty() => 0,
                 Action::Create => self.key_reads(target, ops),
@@ -88,7 +93,7 @@ impl Estimator<'_> {
                 })
                 .sum::<usize>()
         };
-        let once = match action {
+        let one_time_calls = match action {
             Action::Create => usize::from(target.key.fields.is_empty() && !is_first_load),
             // A table that was not read is taken to be one page.
             Action::Delete => {
@@ -104,16 +109,20 @@ impl Estimator<'_> {
             }
             _ => 0,
         };
-        // The first full check stands for the others.
-        let mut checks = ops.chunks_exact(self.limits.per_read(action));
-        let rest = Some(checks.remainder()).filter(|rest| !rest.is_empty()).map_or(0, check);
-        once + rest + checks.len() * checks.next().map_or(0, check)
+        // Every full batch is taken to cost as much as the first.
+        let mut batches = ops.chunks_exact(self.limits.per_read(action));
+        let last_batch = batches.remainder();
+        let last_batch_calls = if last_batch.is_empty() { 0 } else { preflight_calls(last_batch) };
+        one_time_calls
+            + last_batch_calls
+            + batches.len() * batches.next().map_or(0, preflight_calls)
     }
 
     /// A key with a link is looked up through the records that it leads to.
     fn key_reads(&self, target: &TargetTable, ops: &[&Op]) -> usize {
-        let has_inverse =
-            |id: &_| target.table.field(*id).and_then(|it| it.details.linked?.inverse).is_some();
+        let has_inverse = |id: &_| {
+            target.table.field(*id).and_then(|field| field.details.linked?.inverse).is_some()
+        };
         match target.key.fields.iter().position(has_inverse) {
             Some(part) => 1 + self.link_reads(ops.iter().filter_map(|op| op.key.parts().get(part))),
             None => self.lookup_calls(target, ops),

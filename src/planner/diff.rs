@@ -14,27 +14,31 @@ use crate::model::{
 };
 use crate::spec::{Identify, OnMatch, OnMissing, OnNew};
 
-/// Each plan has its rows' changes in the source's order, then those of missing records by key.
+/// Returns a plan for each sync. A plan has the changes of its rows in the source's order, and then the
+/// changes of its missing records, sorted by key.
 pub fn diff(draft: &mut Draft, directories: &Directories) -> (Vec<SyncPlan>, FileObservations) {
     let mut file_observations = FileObservations::default();
     let mut plans: Vec<SyncPlan> = draft.syncs.iter().map(|sync| sync.plan.clone()).collect();
     let creates: Vec<Vec<Cells>> = draft.syncs.iter_mut().map(take_creates).collect();
-    for ((sync, plan), creates) in
-        draft.syncs.iter().zip(&mut plans).zip(creates).filter(|((sync, _), _)| !sync.is_blocked())
-    {
+    for ((sync, plan), creates) in draft.syncs.iter().zip(&mut plans).zip(creates) {
+        if sync.is_blocked() {
+            continue;
+        }
         plan.changes.reserve_exact(creates.len());
-        let (pool, memory) = (draft.pool(sync), &draft.memory);
+        let pool = draft.pool(sync);
         let mut differ = Differ {
             sync,
             plan,
             creates: creates.into_iter(),
             pool,
-            memory,
+            memory: &draft.memory,
             directories,
             file_observations: &mut file_observations,
         };
-        (0..sync.row_matches.len()).for_each(|row| differ.row(row));
-        differ.missing();
+        for row in 0..sync.row_matches.len() {
+            differ.diff_row(row);
+        }
+        differ.diff_missing();
         differ.count_filled();
         remarks::remark(sync, pool, plan);
         plan.basis.suspicions = checks::run(sync, pool, plan);
@@ -44,16 +48,19 @@ pub fn diff(draft: &mut Draft, directories: &Directories) -> (Vec<SyncPlan>, Fil
     (plans, file_observations)
 }
 
-/// The cells of the valid rows that become records. They are moved, or a first load would hold each twice.
+/// Takes the cells of the valid rows that become records. They are moved rather than copied, so that a
+/// first load does not keep every row in memory twice.
 fn take_creates(sync: &mut SyncDraft) -> Vec<Cells> {
     let rows = sync.desired.rows.iter_mut().zip(&sync.row_matches);
-    let new = rows.filter(|(row, place)| row.is_valid() && **place == RowMatch::New);
+    let new = rows.filter(|(row, row_match)| row.is_valid() && **row_match == RowMatch::New);
     new.map(|(row, _)| std::mem::take(&mut row.cells).filter(|_, value| !value.is_empty()))
         .collect()
 }
 
+/// Adds one sync's changes to its plan.
 struct Differ<'d> {
     sync: &'d SyncDraft,
+    /// The cells of the rows that become records, in the order of the rows.
     creates: std::vec::IntoIter<Cells>,
     plan: &'d mut SyncPlan,
     pool: &'d [CandidateRecord],
@@ -63,8 +70,9 @@ struct Differ<'d> {
 }
 
 impl Differ<'_> {
-    fn row(&mut self, index: usize) {
-        let (sync, row) = (self.sync, &self.sync.desired.rows[index]);
+    fn diff_row(&mut self, index: usize) {
+        let sync = self.sync;
+        let row = &sync.desired.rows[index];
         if let Some(left_out) = &row.left_out {
             return self.leave_out(row, left_out.severity, &left_out.reason);
         }
@@ -108,22 +116,25 @@ impl Differ<'_> {
         self.plan.changes.push(Op { row: Some(row.number), why, casts, ..op });
     }
 
+    /// For each field that the plan clears, counts the matched records that have a value in it.
     fn count_filled(&mut self) {
         let basis = &mut self.plan.basis;
         for field in basis.cleared.keys() {
-            let matched = self.sync.rows_to(OnMatch::Update).map(|(_, at)| &self.pool[at]);
+            let matched =
+                self.sync.rows_to(OnMatch::Update).map(|(_, candidate)| &self.pool[candidate]);
             let filled = matched.filter(|record| !record.cells.value(*field).is_empty());
             basis.filled.insert(*field, filled.count());
         }
     }
 
     fn update(&mut self, index: usize, candidate: &CandidateRecord) -> Option<Change> {
-        let (sync, mut after) = (self.sync, Vec::new());
+        let sync = self.sync;
+        let mut after = Vec::new();
         self.plan.basis.matched += 1;
         for (field, wanted) in sync.wanted(index, self.pool) {
             let now = candidate.cells.value(field);
-            // A key's cells match already, and stay as the table spells them. What another sync
-            // puts into a new record has been checked to agree.
+            // A key's cells match already, and keep the table's spelling. If another sync creates the
+            // record, the overlap check has made sure that the cells which it fills agree.
             if wanted == now
                 || (sync.spec.each.is_none() && sync.spec.target.key.fields.contains(&field))
                 || (candidate.creator.is_some() && !now.is_empty())
@@ -134,7 +145,7 @@ impl Differ<'_> {
                 _ if wanted.files().next().is_some() => {
                     self.next_files(index, candidate, field, wanted)
                 }
-                // A write replaces the whole cell, and a row with only coordinates says nothing of the address.
+                // A write replaces the whole cell, so a row with only coordinates has to resend the address.
                 (Value::Location(wanted), Value::Location(now)) if wanted.postal.is_none() => {
                     Value::Location(Box::new(Location { postal: now.postal.clone(), ..**wanted }))
                 }
@@ -150,12 +161,12 @@ impl Differ<'_> {
         let after: Cells = after.into_iter().collect();
         (!after.is_empty()).then(|| Change::Update {
             record: candidate.id.clone(),
-            before: self.seen(candidate, after.fields()),
+            before: self.cells_with_link_names(candidate, after.fields()),
             after,
         })
     }
 
-    /// Whether `now` is what the server makes of `wanted`.
+    /// Whether `now` is the form in which the server stores `wanted`.
     fn is_stored_form(&self, field: FieldId, wanted: &Value, now: &Value) -> bool {
         match (wanted, now) {
             _ if self.memory.stored(field, wanted) == now => true,
@@ -166,18 +177,19 @@ impl Differ<'_> {
                 let rule = self.sync.spec.rule(field);
                 let now = match rule.and_then(|rule| rule.settings.remove_mentions) {
                     Some(false) => now.as_str().into(),
-                    // Writing the plain name would only cost the cell its mention.
+                    // A mention equals its plain name. Writing that name would only remove the mention.
                     _ => self.sync.spec.dialect.without_mentions(now),
                 };
 
                 now == **wanted
-                    || (rule.is_some_and(|it| it.field.kind == Kind::RichText)
+                    || (rule.is_some_and(|rule| rule.field.kind == Kind::RichText)
                         && self.sync.spec.dialect.is_same_rich_text(wanted, &now))
             }
             _ => false,
         }
     }
 
+    /// The files that the cell should hold next. Reports any file that has not arrived.
     fn next_files(
         &mut self,
         index: usize,
@@ -194,10 +206,8 @@ impl Differ<'_> {
         };
         let NextFiles { value, remarks } = cell.next(wanted, self.file_observations);
         for (severity, remark) in remarks {
-            let (row, field) = (
-                self.sync.desired.rows[index].number,
-                self.sync.spec.target.table.field_name(&field),
-            );
+            let row = self.sync.desired.rows[index].number;
+            let field = self.sync.spec.target.table.field_name(&field);
             let message =
                 format!("row {row} ({}): in {field}, {remark}", self.sync.label(candidate));
             self.plan.problems.push(severity.problem(message));
@@ -205,24 +215,26 @@ impl Differ<'_> {
         value
     }
 
-    fn missing(&mut self) {
-        let (sync, marks) = (self.sync, &self.sync.desired.marks);
+    /// Deletes or marks the missing records, and counts the records that the guardrails compare them with.
+    fn diff_missing(&mut self) {
+        let sync = self.sync;
+        let marks = &sync.desired.marks;
         let removable = |candidate: &&CandidateRecord| {
             candidate.creator.is_none() && sync.may_remove(candidate)
         };
         if sync.spec.policy.may_remove() {
             self.plan.basis.deletable =
-                sync.matcher.identified().map(|at| &self.pool[at]).filter(removable).count();
+                sync.matcher.identified().map(|index| &self.pool[index]).filter(removable).count();
         }
         if sync.spec.policy.missing == OnMissing::Mark && sync.spec.target.view.is_none() {
             self.plan.basis.marked = Some(0);
         }
         let mut missing: Vec<(Key, &CandidateRecord, usize)> = (sync.missing())
-            .filter(|at| removable(&&self.pool[*at]))
-            .map(|at| (self.key(&self.pool[at]), &self.pool[at], at))
+            .filter(|index| removable(&&self.pool[*index]))
+            .map(|index| (self.key(&self.pool[index]), &self.pool[index], index))
             .collect();
         missing.sort_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
-        for (number, (key, candidate, at)) in missing.into_iter().enumerate() {
+        for (number, (key, candidate, pool_index)) in missing.into_iter().enumerate() {
             let after = marks.clone().filter(|field, mark| {
                 self.memory.stored(field, mark) != candidate.cells.value(field)
             });
@@ -234,13 +246,13 @@ impl Differ<'_> {
                 }
                 OnMissing::Mark => Change::Update {
                     record: candidate.id.clone(),
-                    before: self.seen(candidate, after.fields()),
+                    before: self.cells_with_link_names(candidate, after.fields()),
                     after,
                 },
                 _ => self.delete(candidate),
             };
             let id = OpId((sync.row_matches.len() + sync.linked_creates.len() + number) as u32);
-            let row = sync.filtered.get(&at).copied();
+            let row = sync.filtered.get(&pool_index).copied();
             let why = match (row, &sync.spec.policy.identify) {
                 (Some(row), _) => format!("row {row} does not pass `where`").into(),
                 (None, Identify::Content) if sync.desired.filtered > 0 => {
@@ -257,12 +269,16 @@ impl Differ<'_> {
     fn delete(&self, candidate: &CandidateRecord) -> Change {
         Change::delete(
             candidate.id.clone(),
-            self.seen(candidate, self.sync.desired.fields.iter().copied()),
+            self.cells_with_link_names(candidate, self.sync.desired.fields.iter().copied()),
         )
     }
 
-    /// The record's cells, with a name on each link.
-    fn seen(&self, candidate: &CandidateRecord, fields: impl Iterator<Item = FieldId>) -> Cells {
+    /// These cells of the record, with a name on each link.
+    fn cells_with_link_names(
+        &self,
+        candidate: &CandidateRecord,
+        fields: impl Iterator<Item = FieldId>,
+    ) -> Cells {
         let cell = |field| {
             let value = candidate.cells.value(field);
             let link = value.links().next().and_then(|_| self.sync.spec.rule(field)?.link.as_ref());
@@ -278,9 +294,10 @@ impl Differ<'_> {
 
     fn key(&self, candidate: &CandidateRecord) -> Key {
         let identity = &self.sync.spec.target.key;
-        identity.key_of(&self.seen(candidate, identity.fields.iter().copied()))
+        identity.key_of(&self.cells_with_link_names(candidate, identity.fields.iter().copied()))
     }
 
+    /// Reports that the row is left out of the plan.
     fn leave_out(&mut self, row: &DesiredRow, severity: Severity, reason: &str) {
         let key = self.sync.spec.target.key.key_of(&row.cells);
         let key = if row.has_sound_key() && !key.is_blank() {
@@ -292,21 +309,23 @@ impl Differ<'_> {
     }
 }
 
-/// Adds the missing linked records that some change still needs.
+/// Adds a create for each record that `create_missing` planned, if some change still links to it.
 fn add_linked_records(draft: &Draft, plans: &mut [SyncPlan]) {
     let needed = plans.iter().flat_map(|plan| &plan.changes).flat_map(Op::new_records);
     let needed: HashSet<Ref> = needed.map(|new| Ref::New(new.clone())).collect();
     for (sync, plan) in draft.syncs.iter().zip(plans) {
-        for (table, at) in &sync.linked_creates {
-            let CandidateRecord { id, cells, .. } = &draft.pools[table][*at];
+        for (table, index) in &sync.linked_creates {
+            let CandidateRecord { id, cells, .. } = &draft.pools[table][*index];
+            if !needed.contains(id) {
+                continue;
+            }
             let link = sync
                 .spec
                 .rules
                 .iter()
                 .filter_map(|rule| rule.link.as_ref())
-                .find(|it| cells.get(it.by.id).is_some());
-            let (Some(link), Some(new), Some(target), true) =
-                (link, id.as_new(), &mut plan.destination, needed.contains(id))
+                .find(|link| cells.get(link.by.id).is_some());
+            let (Some(link), Some(new), Some(target)) = (link, id.as_new(), &mut plan.destination)
             else {
                 continue;
             };
@@ -314,7 +333,8 @@ fn add_linked_records(draft: &Draft, plans: &mut [SyncPlan]) {
                 let key = Identity { fields: vec![link.by.id], case: Some(KeyCase::Insensitive) };
                 target.tables.push(TargetTable { table: link.table.clone(), key, view: None });
             }
-            let key = target.table(*table).map(|it| it.key.key_of(cells)).unwrap_or_default();
+            let key =
+                target.table(*table).map(|linked| linked.key.key_of(cells)).unwrap_or_default();
             let change = Change::Create { cells: cells.clone(), restores: None };
             plan.changes.push(Op::new(new.op, *table, key, Origin::Link, change));
         }

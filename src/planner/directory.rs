@@ -7,29 +7,35 @@ use super::draft::Draft;
 use crate::model::{FieldId, Key, Ref, Value};
 use crate::spec::LinkRule;
 
-/// By the field that names the records.
+/// The directories of the linked tables, by the field that holds the records' names.
 pub type Directories = HashMap<FieldId, Directory>;
 
+/// Looks up the records of one linked table by name.
 #[derive(Default)]
 pub struct Directory {
-    /// By the name's folded form.
+    /// The records with each name, by the name's folded form.
     by_name: HashMap<Key, Vec<Ref>>,
     names: HashMap<Ref, Value>,
-    /// The names that go with a record that the plan deletes or renames.
+    /// The old names of the records that the plan deletes or renames.
     leaving: HashSet<Key>,
     /// The names of the rows that may yet become records.
     awaited: HashSet<Key>,
-    /// The names of the rows that are left out, with their numbers.
+    /// The names of the rows that are left out, with their row numbers.
     left_out: HashMap<Key, u32>,
     deleted: HashSet<Ref>,
 }
 
+/// The result of looking up a name.
 pub enum Found {
+    /// A link to the one record with the name.
     One(Value),
+    /// This many records have the name.
     Several(usize),
+    /// The plan deletes or renames the record with the name.
     Deleted,
+    /// A row that is not matched yet has the name, and may become a record.
     Awaited,
-    /// Only this row has the name, and it is left out.
+    /// Only the row with this number has the name, and that row is left out.
     LeftOut(u32),
     Nothing,
 }
@@ -39,43 +45,52 @@ fn folded(name: &Value) -> Key {
 }
 
 impl Directory {
-    /// With `deletes`, the records that the plan deletes cannot be found.
-    pub fn of(draft: &Draft, link: &LinkRule, deletes: bool) -> Self {
-        let (pool, by) =
-            (draft.pools.get(&link.table.id).map_or(&[][..], Vec::as_slice), link.by.id);
+    /// The directory of the table that `link` leads to. With `exclude_deleted`, the records that the plan
+    /// deletes cannot be linked to.
+    pub fn of(draft: &Draft, link: &LinkRule, exclude_deleted: bool) -> Self {
+        let pool = draft.pools.get(&link.table.id).map_or(&[][..], Vec::as_slice);
+        let name_field = link.by.id;
         let mut directory = Self::default();
         let mut renamed: HashMap<usize, &Value> = HashMap::new();
         for sync in draft.syncs.iter().filter(|sync| sync.spec.target.table.id == link.table.id) {
-            directory.deleted.extend(
-                sync.deletes(pool).filter(|_| deletes).map(|candidate| candidate.id.clone()),
-            );
-            for (at, place) in sync.row_matches.iter().enumerate() {
-                match place {
-                    RowMatch::Record(candidate) => renamed.extend(
-                        sync.wanted(at, pool).filter(|it| it.0 == by).map(|it| (*candidate, it.1)),
-                    ),
+            if exclude_deleted {
+                directory.deleted.extend(sync.deletes(pool).map(|candidate| candidate.id.clone()));
+            }
+            for (index, row_match) in sync.row_matches.iter().enumerate() {
+                let row = &sync.desired.rows[index];
+                match row_match {
+                    RowMatch::Record(candidate) => {
+                        if let Some((_, name)) =
+                            sync.wanted(index, pool).find(|(field, _)| *field == name_field)
+                        {
+                            renamed.insert(*candidate, name);
+                        }
+                    }
                     RowMatch::Pending => {
-                        directory.awaited.extend(sync.desired.rows[at].cells.get(by).map(folded))
+                        if let Some(name) = row.cells.get(name_field) {
+                            directory.awaited.insert(folded(name));
+                        }
                     }
                     RowMatch::New | RowMatch::Unmatched => {
-                        let row = Some(&sync.desired.rows[at]).filter(|row| !row.is_valid());
-                        directory.left_out.extend(
-                            row.and_then(|row| Some((folded(row.cells.get(by)?), row.number))),
-                        );
+                        if !row.is_valid()
+                            && let Some(name) = row.cells.get(name_field)
+                        {
+                            directory.left_out.insert(folded(name), row.number);
+                        }
                     }
                 }
             }
         }
-        for (at, candidate) in
-            pool.iter().enumerate().filter(|(_, candidate)| draft.will_exist(candidate))
-        {
-            directory
-                .leaving
-                .extend(renamed.contains_key(&at).then(|| folded(candidate.cells.value(by))));
-            directory.add(
-                candidate.id.clone(),
-                renamed.get(&at).copied().unwrap_or(candidate.cells.value(by)),
-            );
+        for (index, candidate) in pool.iter().enumerate() {
+            if !draft.will_exist(candidate) {
+                continue;
+            }
+            let mut name = candidate.cells.value(name_field);
+            if let Some(&new_name) = renamed.get(&index) {
+                directory.leaving.insert(folded(name));
+                name = new_name;
+            }
+            directory.add(candidate.id.clone(), name);
         }
         directory
     }
@@ -89,7 +104,8 @@ impl Directory {
         self.names.insert(record, name.clone());
     }
 
-    /// The record with this id or this name: spelled exactly so, or else in any letter case.
+    /// Finds the record with this id or this name. Letter case matters only if several records have the
+    /// name: then the record that spells it exactly is chosen.
     pub fn find(&self, name: &Value) -> Found {
         let by_id =
             name.as_text().map(|id| Ref::Id(id.into())).filter(|id| self.names.contains_key(id));

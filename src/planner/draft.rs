@@ -1,4 +1,4 @@
-//! The plans of one base while they are worked out.
+//! The planner's working state for one base.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,14 +17,15 @@ use crate::spec::{OnMatch, OnMissing, SyncSpec};
 
 pub struct Draft {
     pub syncs: Vec<SyncDraft>,
-    /// Each table's pool of candidates: its records, then the new ones that another sync or a link may need to find.
+    /// Each table's pool of candidates: its records, then the planned records that another sync or a link
+    /// may need to find.
     pub pools: HashMap<TableId, Vec<CandidateRecord>>,
     pub memory: Memory,
     pub failed: Vec<FailedSync>,
 }
 
 pub struct SyncDraft {
-    /// So far it has only its problems and its steps.
+    /// Until the diff, the plan has only problems and steps.
     pub plan: SyncPlan,
     pub spec: Arc<SyncSpec>,
     pub desired: Desired,
@@ -32,16 +33,16 @@ pub struct SyncDraft {
     pub learned: Learned,
     pub is_unattended: bool,
     pub matcher: Matcher,
-    /// One for each desired row.
+    /// The match of each desired row, in the same order.
     pub row_matches: Vec<RowMatch>,
-    /// The records that it creates because a link names them, by table and index in the pool.
+    /// The records that the sync creates because a link names them, by table and index in the pool.
     pub linked_creates: Vec<(TableId, usize)>,
-    /// The records that were found in its view. `None` until the view has been read.
+    /// The records that were found in the sync's view. `None` until the view has been read.
     pub in_view: Option<HashSet<RecordId>>,
     pub has_second_read: bool,
     /// The indexes in the pool of records that no row names, but that must not count as missing.
     pub spared: HashSet<usize>,
-    /// By index in the pool, the number of the record's row, which `where` has dropped.
+    /// The records whose rows `where` has dropped: the row's number, by the record's index in the pool.
     pub filtered: HashMap<usize, u32>,
 }
 
@@ -108,6 +109,7 @@ impl Draft {
 }
 
 impl SyncDraft {
+    /// Adds the error to the sync's plan, unless the plan has it already.
     pub fn block(&mut self, error: Error) {
         if !self.plan.problems_of(Severity::Error).any(|known| *known == error) {
             self.plan.problems.push(error.into());
@@ -118,16 +120,16 @@ impl SyncDraft {
         self.plan.problems_of(Severity::Error).next().is_some()
     }
 
-    /// The valid rows that have a record and ask for this, with the record's place in the pool.
+    /// The valid rows that have a record and call for `action`, each with its record's index in the pool.
     pub fn rows_to(&self, action: OnMatch) -> impl Iterator<Item = (&DesiredRow, usize)> {
-        self.desired.rows.iter().zip(&self.row_matches).filter_map(
-            move |(row, place)| match place {
+        self.desired.rows.iter().zip(&self.row_matches).filter_map(move |(row, row_match)| {
+            match row_match {
                 RowMatch::Record(candidate) if row.is_valid() && row.intent.matched == action => {
                     Some((row, *candidate))
                 }
                 _ => None,
-            },
-        )
+            }
+        })
     }
 
     /// The indexes in the pool of the records that the sync removes if they are in its view.
@@ -137,13 +139,22 @@ impl SyncDraft {
 
     /// The records that no row names and that the sync removes or marks, whatever their view.
     pub fn missing(&self) -> impl Iterator<Item = usize> {
-        let minds = self.spec.policy.missing != OnMissing::Keep
+        let removes_missing = self.spec.policy.missing != OnMissing::Keep
             && !self.desired.rows.is_empty()
             && !self.is_blocked();
-        self.matcher.unclaimed().filter(move |at| minds && !self.spared.contains(at))
+        self.matcher
+            .unclaimed()
+            .filter(move |candidate| removes_missing && !self.spared.contains(candidate))
     }
 
-    /// A new record's view is not known until it exists.
+    /// The missing records if the sync's policy for them is `policy`, and otherwise none.
+    pub fn missing_if(&self, policy: OnMissing) -> impl Iterator<Item = usize> {
+        let applies = self.spec.policy.missing == policy;
+        applies.then(|| self.missing()).into_iter().flatten()
+    }
+
+    /// Whether the sync's view lets it remove the record. A planned record counts as outside the view,
+    /// since that cannot be known until it exists.
     pub fn may_remove(&self, candidate: &CandidateRecord) -> bool {
         match (&self.spec.target.view, candidate.id.id()) {
             (None, _) => true,
@@ -158,12 +169,12 @@ impl SyncDraft {
         &'p self,
         pool: &'p [CandidateRecord],
     ) -> impl Iterator<Item = &'p CandidateRecord> {
-        let missing = self.missing().filter(|_| self.spec.policy.missing == OnMissing::Delete);
+        let missing = self.missing_if(OnMissing::Delete);
         let all = missing.chain(self.rows_to(OnMatch::Delete).map(|(_, candidate)| candidate));
         all.map(|candidate| &pool[candidate]).filter(|candidate| self.may_remove(candidate))
     }
 
-    /// The cells that the row at `index` would have its record hold, by each field's `write`.
+    /// The cells that the row at `index` wants its record to have, as far as each field's `write` allows.
     pub fn wanted<'p>(
         &'p self,
         index: usize,
@@ -177,9 +188,9 @@ impl SyncDraft {
             }
             RowMatch::Pending | RowMatch::Unmatched => (false, None),
         };
-        let is_plain = self.spec.rules.iter().all(|rule| rule.settings.write == Write::Always);
+        let always_writes = self.spec.rules.iter().all(|rule| rule.settings.write == Write::Always);
         row.cells.iter().filter(move |(field, value)| {
-            let rule = if is_plain { None } else { self.spec.rule(*field) };
+            let rule = if always_writes { None } else { self.spec.rule(*field) };
             let write = rule.map_or(Write::Always, |rule| rule.settings.write);
             let is_allowed = match write {
                 Write::Always => true,
@@ -193,7 +204,7 @@ impl SyncDraft {
         })
     }
 
-    /// What a person knows a record by.
+    /// How messages name a record: by its key, or by its id if the key is blank.
     pub fn label(&self, candidate: &CandidateRecord) -> String {
         let key = self.spec.target.key.key_of(&candidate.cells);
         if key.is_blank() { candidate.id.to_string() } else { key.to_string() }

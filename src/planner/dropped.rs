@@ -1,4 +1,5 @@
-//! Finds the records of rows that were dropped. A row that only lacks a value keeps its records.
+//! Finds the records of the rows that `where` or `explode` dropped. If a row was dropped only because it
+//! lacks a value, its records are not removed.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use super::draft::Draft;
 use crate::mapping::{DropReason, DroppedRow};
 use crate::model::{Cells, FieldId, Identity, Key, RecordId, Severity, Value};
 
-/// The dropped rows by what is known of their records.
+/// The dropped rows, by the id or the partial key of their records.
 #[derive(Default)]
 struct Index<'a> {
     by_id: HashMap<&'a RecordId, &'a DroppedRow>,
@@ -23,32 +24,35 @@ impl Draft {
         if dropped.is_empty() || sync.missing().next().is_none() {
             return;
         }
-        let (rows, key) = (self.index_dropped(index, dropped), &sync.spec.target.key);
+        let rows = self.index_dropped(index, dropped);
+        let key = &sync.spec.target.key;
         let mut found = Vec::new();
-        for at in sync.missing() {
-            let record = &self.pool(sync)[at];
+        for candidate in sync.missing() {
+            let record = &self.pool(sync)[candidate];
             let by_id = record.id.id().and_then(|id| rows.by_id.get(id));
             let by_key = (rows.by_key.iter())
                 .filter_map(|(fields, rows)| rows.get(&partial_key(key, fields, &record.cells)));
             let row = by_key
                 .chain(by_id)
                 .min_by_key(|row| (row.reason == DropReason::Filtered, row.number));
-            found.extend(row.map(|row| (at, sync.label(record), *row)));
+            if let Some(row) = row {
+                found.push((candidate, sync.label(record), *row));
+            }
         }
 
-        found.sort_by_key(|(at, _, row)| (row.number, *at));
+        found.sort_by_key(|(candidate, _, row)| (row.number, *candidate));
 
         let sync = &mut self.syncs[index];
-        for (at, label, row) in found {
+        for (candidate, label, row) in found {
             let lacked = match row.reason {
                 DropReason::Filtered => {
-                    sync.filtered.insert(at, row.number);
+                    sync.filtered.insert(candidate, row.number);
                     continue;
                 }
                 DropReason::LacksCondition => "a value that `where` needs",
                 DropReason::LacksList => "the list of `explode`",
             };
-            sync.spared.insert(at);
+            sync.spared.insert(candidate);
             let message =
                 format!("row {} ({label}): it lacks {lacked}, so its record stays", row.number);
             sync.plan.problems.push(Severity::Skip.problem(message));
@@ -73,9 +77,12 @@ impl Draft {
             (field, Value::set(value.items().iter().map(link)))
         };
 
-        let (key, mut rows) = (&spec.target.key, Index::default());
+        let key = &spec.target.key;
+        let mut rows = Index::default();
         for row in dropped {
-            rows.by_id.extend(row.record.as_ref().map(|id| (id, row)));
+            if let Some(id) = &row.record {
+                rows.by_id.insert(id, row);
+            }
             let fields: Vec<FieldId> = row.key.fields().collect();
             let is_whole = fields.len() == key.fields.len();
             if fields.is_empty() || (row.reason == DropReason::Filtered && !is_whole) {

@@ -13,37 +13,40 @@ pub struct FileCell<'a> {
     pub field: FieldId,
     pub now: &'a Value,
     pub memory: &'a Memory,
-    /// A pass sends a URL that has failed only once it is overdue, or every pass would.
+    /// When unattended, a URL that has failed is sent again only once it is overdue. Otherwise every
+    /// pass would send it.
     pub is_unattended: bool,
 }
 
 /// What the cell should hold next.
 pub struct NextFiles {
     pub value: Value,
-    /// About the files that have not arrived.
+    /// A message for each file that has not arrived.
     pub remarks: Vec<(Severity, String)>,
 }
 
 impl FileCell<'_> {
-    /// `wanted`, with each file that the cell holds already in the place of its source.
-    pub fn next(&self, wanted: &Value, news: &mut FileObservations) -> NextFiles {
-        let (pairs, spare) = self.pair(wanted, news);
-        let (mut files, mut remarks, mut is_waiting) = (Vec::new(), Vec::new(), false);
-        for (wanted, held) in pairs {
+    /// `wanted`, with each source replaced by the file that the cell already has from it, if any.
+    pub fn next(&self, wanted: &Value, observations: &mut FileObservations) -> NextFiles {
+        let (pairs, unpaired) = self.pair(wanted, observations);
+        let mut files = Vec::new();
+        let mut remarks = Vec::new();
+        let mut is_waiting = false;
+        for (wanted, existing) in pairs {
             let fetch = self.fetch_of(wanted);
             let is_overdue =
                 fetch.as_ref().and_then(|fetch| self.memory.fetches.get(fetch)).copied();
             let address = wanted.address();
-            match (held, is_overdue) {
-                (Some(held), None) => files.push(held),
-                (Some(held), Some(_)) if held.has_arrived() => {
-                    news.arrived.extend(fetch);
-                    files.push(held);
+            match (existing, is_overdue) {
+                (Some(existing), None) => files.push(existing),
+                (Some(existing), Some(_)) if existing.has_arrived() => {
+                    observations.arrived.extend(fetch);
+                    files.push(existing);
                 }
-                (Some(held), Some(is_overdue)) => {
+                (Some(existing), Some(is_overdue)) => {
                     let severity = if is_overdue { Severity::Kept } else { Severity::Note };
                     remarks.push((severity, format!("{address} has not been fetched yet")));
-                    files.push(held);
+                    files.push(existing);
                     is_waiting = true;
                 }
                 (None, None) => files.push(wanted),
@@ -69,7 +72,7 @@ impl FileCell<'_> {
             }
         }
         if is_waiting {
-            files.extend(spare);
+            files.extend(unpaired);
         }
         NextFiles { value: Value::set(files.into_iter().cloned().map(Value::from)), remarks }
     }
@@ -79,17 +82,17 @@ impl FileCell<'_> {
         Some(Fetch { field: self.field, record: self.record?.clone(), fingerprint })
     }
 
-    /// Each wanted file with the one in the cell that came from its source or, if no source is
-    /// known, has its name. Then the files in the cell that none was paired with.
+    /// Pairs each wanted file with the file in the cell that came from its source, or else with a file of
+    /// unknown source that has its name. Also returns the files in the cell that are left unpaired.
     fn pair<'f>(
         &'f self,
         wanted: &'f Value,
-        news: &mut FileObservations,
+        observations: &mut FileObservations,
     ) -> (Vec<(&'f File, Option<&'f File>)>, Vec<&'f File>) {
         let origin = |file: &File| self.memory.origins.get(file.id.as_ref()?).map(String::as_str);
-        let mut spare: Vec<&File> = self.now.files().collect();
+        let mut unpaired: Vec<&File> = self.now.files().collect();
         let mut take = |test: &dyn Fn(&File) -> bool| {
-            spare.iter().position(|file| test(file)).map(|at| spare.remove(at))
+            unpaired.iter().position(|file| test(file)).map(|index| unpaired.remove(index))
         };
 
         let mut pairs = Vec::new();
@@ -97,14 +100,13 @@ impl FileCell<'_> {
             let source = wanted.source.as_ref().map(FileSource::fingerprint);
             pairs.push((wanted, take(&|file| source.is_some() && origin(file) == source)));
         }
-        for (wanted, held) in pairs.iter_mut().filter(|(_, held)| held.is_none()) {
-            *held = take(&|file| origin(file).is_none() && file.resembles(wanted));
-            news.recognised.extend(
-                held.map(|file| {
-                    (self.field, File { source: wanted.source.clone(), ..file.clone() })
-                }),
-            );
+        for (wanted, existing) in pairs.iter_mut().filter(|(_, existing)| existing.is_none()) {
+            *existing = take(&|file| origin(file).is_none() && file.resembles(wanted));
+            if let Some(file) = *existing {
+                let with_source = File { source: wanted.source.clone(), ..file.clone() };
+                observations.recognised.push((self.field, with_source));
+            }
         }
-        (pairs, spare)
+        (pairs, unpaired)
     }
 }

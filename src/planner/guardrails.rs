@@ -1,27 +1,27 @@
-//! Holds a plan that does more than the config allows unasked.
+//! Holds a plan that does more than the config allows without approval.
 
 use crate::error::Error;
 use crate::model::{Action, FieldId, Origin, Problem, Severity, Status, Suspicion, SyncPlan};
 use crate::settings::Guardrails;
 use crate::text::count;
 
-/// A field with fewer filled cells than this is never cleared en masse.
+/// `max_clear_share` does not apply to a field with fewer filled cells than this.
 const FEW_CELLS: usize = 10;
 /// More new options than this suggest that a column of free text is mapped to a select.
 const MANY_OPTIONS: usize = 100;
 
-/// Replaces any earlier verdict, so that a saved plan answers to the limits of today.
+/// Replaces any earlier guardrail problems, so that a saved plan is checked against today's limits.
 ///
 /// `shrunk` is how many more records the sync's recent runs have removed than created.
-pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrunk: usize) {
+pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrinkage: usize) {
     plan.problems.retain(|problem| problem.severity != Severity::Guardrail);
     plan.recount();
     if plan.status == Status::Blocked {
         return;
     }
-    let mut breaches = Vec::from_iter(too_many_removed(plan, limits, shrunk));
+    let mut breaches = Vec::from_iter(too_many_removed(plan, limits, shrinkage));
     breaches.extend(too_many_cleared(plan, limits));
-    breaches.extend(past_counts(plan, limits));
+    breaches.extend(exceeded_counts(plan, limits));
     if plan.new_options.len() > MANY_OPTIONS {
         breaches.push(format!(
             "the plan would add {} options, which no revert can remove",
@@ -38,7 +38,7 @@ pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrunk: usize)
             });
             continue;
         }
-        // What is allowed is still worth a reviewer's glance.
+        // The config allows this check to fail, but a reviewer should still see what it found.
         let note = Severity::Note.problem(&detail.message);
         if !plan.problems.contains(&note) {
             plan.problems.push(note);
@@ -47,19 +47,20 @@ pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrunk: usize)
     plan.recount();
 }
 
-/// How many records have to stay for the removal of `removed` others to pass the shares of `limits`.
-pub fn records_to_stay(removed: usize, limits: &Guardrails, shrunk: usize) -> f64 {
+/// How many records the sync must have for the removal of `removed` of them to be within the shares of
+/// `limits`.
+pub fn records_to_stay(removed: usize, limits: &Guardrails, shrinkage: usize) -> f64 {
     let needed = |removed: usize, share: f64| removed as f64 * 100.0 / share;
     needed(removed, limits.max_delete_share)
-        .max(needed(removed + shrunk, limits.max_shrink_share()))
+        .max(needed(removed + shrinkage, limits.max_shrink_share()))
 }
 
-/// As in "3 of 20 records (15%)", if that is over `most` percent.
-fn share_over(part: usize, whole: usize, most: f64, noun: &str) -> Option<String> {
+/// Describes a share as in "3 of 20 records (15%)", if it is over `limit` percent.
+fn share_over(part: usize, whole: usize, limit: f64, noun: &str) -> Option<String> {
     let percent = part as f64 * 100.0 / whole.max(1) as f64;
     // A share just over the limit must not print as equal to it.
-    let shown = ((percent * 10.0).round() / 10.0).max(((most * 10.0).floor() + 1.0) / 10.0);
-    (percent > most).then(|| format!("{part} of {} ({shown}%)", count(whole, noun)))
+    let shown = ((percent * 10.0).round() / 10.0).max(((limit * 10.0).floor() + 1.0) / 10.0);
+    (percent > limit).then(|| format!("{part} of {} ({shown}%)", count(whole, noun)))
 }
 
 fn marks(plan: &SyncPlan) -> usize {
@@ -70,8 +71,10 @@ fn removal_verb(plan: &SyncPlan) -> &'static str {
     if marks(plan) > 0 { "mark as missing" } else { "delete" }
 }
 
-fn too_many_removed(plan: &SyncPlan, limits: &Guardrails, shrunk: usize) -> Option<String> {
-    let (removals, verb, deletable) = (plan.removals(), removal_verb(plan), plan.basis.deletable);
+fn too_many_removed(plan: &SyncPlan, limits: &Guardrails, shrinkage: usize) -> Option<String> {
+    let removals = plan.removals();
+    let verb = removal_verb(plan);
+    let deletable = plan.basis.deletable;
     if removals == 0 {
         return None;
     }
@@ -82,14 +85,14 @@ fn too_many_removed(plan: &SyncPlan, limits: &Guardrails, shrunk: usize) -> Opti
         ));
     }
     // A marked record whose row has come back is not lost.
-    let shrunk = plan.basis.marked.map_or(shrunk, |marked| marked.min(shrunk));
+    let shrinkage = plan.basis.marked.map_or(shrinkage, |marked| marked.min(shrinkage));
     let creates = (plan.changes.iter())
         .filter(|op| op.action() == Action::Create && op.origin == Origin::Row);
-    let (lost, most) =
-        ((shrunk + removals).saturating_sub(creates.count()), limits.max_shrink_share());
-    let share = share_over(lost, deletable + shrunk, most, "record")?;
+    let lost = (shrinkage + removals).saturating_sub(creates.count());
+    let limit = limits.max_shrink_share();
+    let share = share_over(lost, deletable + shrinkage, limit, "record")?;
     Some(format!(
-        "the plan would {verb} {}, so that the sync has lost {share} within 7 days; `max_shrink_share` is {most}%",
+        "the plan would {verb} {}, so that the sync has lost {share} within 7 days; `max_shrink_share` is {limit}%",
         count(removals, "record")
     ))
 }
@@ -100,7 +103,7 @@ fn too_many_cleared(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
     };
     let breach = |(field, cleared): (&FieldId, &usize)| {
         let filled = plan.basis.filled.get(field).copied().unwrap_or(*cleared);
-        // A field that few records fill, such as a notice, comes and goes.
+        // It is ordinary to empty a field that few records fill, such as a notice.
         if filled < FEW_CELLS || filled * 10 < plan.basis.matched {
             return None;
         }
@@ -114,7 +117,7 @@ fn too_many_cleared(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
     plan.basis.cleared.iter().filter_map(breach).collect()
 }
 
-fn past_counts(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
+fn exceeded_counts(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
     let counts = [
         ("create", plan.summary.create, "record", "max_creates", limits.max_creates),
         ("update", plan.summary.update - marks(plan), "record", "max_updates", limits.max_updates),
@@ -122,10 +125,10 @@ fn past_counts(plan: &SyncPlan, limits: &Guardrails) -> Vec<String> {
         ("take", plan.cost.api_calls, "API call", "max_api_calls", limits.max_api_calls),
     ];
     let mut breaches = Vec::new();
-    for (verb, planned, noun, setting, most) in counts {
-        if let Some(most) = most.filter(|most| planned > *most) {
+    for (verb, planned, noun, setting, limit) in counts {
+        if let Some(limit) = limit.filter(|limit| planned > *limit) {
             breaches.push(format!(
-                "the plan would {verb} {}; `{setting}` is {most}",
+                "the plan would {verb} {}; `{setting}` is {limit}",
                 count(planned, noun)
             ));
         }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use crate::error::{Error, Result};
 use crate::model::{Plan, Ref, Severity, Status, SyncPlan};
 
-/// A sync that needs the new records of a held or blocked one shares its fate.
+/// Holds or blocks each sync that needs the new records of a held or blocked sync.
 pub fn hold_dependants(plans: &mut [SyncPlan]) {
     loop {
         let stuck = plans.iter().enumerate().find_map(|(index, plan)| {
@@ -28,12 +28,14 @@ pub fn hold_dependants(plans: &mut [SyncPlan]) {
     }
 }
 
-/// The held sync called `name`, with the held syncs whose new records it needs. As a plan of its own, its id
-/// does not change with the other syncs. If it needs a record of a sync that is not held, that is the whole plan.
+/// A plan of only the held sync called `name` and the held syncs whose new records it needs. That
+/// plan's id does not change when the other syncs do. Returns the whole plan if a record of a sync
+/// that is not held is needed.
 pub fn held_plan(plan: &Plan, name: &str) -> Result<Plan> {
     let by_name: HashMap<&str, &SyncPlan> =
         plan.syncs.iter().map(|sync| (sync.name.as_str(), sync)).collect();
-    let (mut names, mut visited) = (IndexSet::from([name]), 0);
+    let mut names = IndexSet::from([name]);
+    let mut visited = 0;
     while let Some(sync) = names.get_index(visited).and_then(|name| by_name.get(name)) {
         if sync.status != Status::Held {
             return Ok(plan.clone());
@@ -48,9 +50,9 @@ pub fn held_plan(plan: &Plan, name: &str) -> Result<Plan> {
 }
 
 /// Whether the plan that an alert `announced` can still be approved now that a pass has `held` a newer one.
-/// It can if the newer one removes every record that it removes.
+/// It can if the newer plan removes every record that the announced plan removes.
 pub fn still_stands(announced: &Plan, held: &Plan) -> bool {
-    // A sync that was ready in it has written since, which outdates the whole plan.
+    // If the announced plan had a ready sync, that sync has written since, so the whole plan is out of date.
     !announced.any_is(Status::Ready) && removed_records(announced).is_subset(&removed_records(held))
 }
 

@@ -12,9 +12,10 @@ use crate::settings::SourceKind;
 use crate::spec::{OnMatch, OnMissing};
 use crate::text::list;
 
-/// Call it once the plan has its suspicions.
+/// Sets `plan.learned`, and adds any warnings. Call this after the checks, since it reads their suspicions.
 pub fn learn(sync: &SyncDraft, plan: &mut SyncPlan) {
-    let (earlier, desired) = (&sync.learned, &sync.desired);
+    let earlier = &sync.learned;
+    let desired = &sync.desired;
     if sync.spec.each.is_some() {
         plan.learned = Some(Learned { formats: formats(sync), ..Learned::default() });
         return;
@@ -27,7 +28,8 @@ pub fn learn(sync: &SyncDraft, plan: &mut SyncPlan) {
         return;
     }
 
-    let (gone, mut mapped_by_name) = (columns_gone(sync), desired.mapped_by_name.clone());
+    let gone = columns_gone(sync);
+    let mut mapped_by_name = desired.mapped_by_name.clone();
     plan.problems.extend(warn_of_columns(sync, &gone));
     if sync.is_unattended {
         mapped_by_name.extend(gone);
@@ -54,8 +56,10 @@ pub fn learn(sync: &SyncDraft, plan: &mut SyncPlan) {
 
 fn skipped_rows(sync: &SyncDraft) -> usize {
     let rows = sync.desired.rows.iter().zip(&sync.row_matches);
-    let unmatched = rows.filter(|(row, place)| {
-        row.is_valid() && **place == RowMatch::Unmatched && row.intent.matched == OnMatch::Update
+    let unmatched = rows.filter(|(row, row_match)| {
+        row.is_valid()
+            && **row_match == RowMatch::Unmatched
+            && row.intent.matched == OnMatch::Update
     });
     sync.desired.lacking + unmatched.count()
 }
@@ -95,12 +99,14 @@ fn check_percent_signs(sync: &SyncDraft, plan: &mut SyncPlan) -> Vec<FieldId> {
             plan.problems
                 .push(Error::new(message).hint(format!("give the field {PERCENT}")).into());
         }
-        with_sign.extend(has_sign.then_some(field));
+        if has_sign {
+            with_sign.push(field);
+        }
     }
     with_sign
 }
 
-/// A field's own setting replaces what was learned for it.
+/// The date and decimal formats to remember. A field's own setting replaces what was learned for it.
 fn formats(sync: &SyncDraft) -> Formats {
     let mut formats = sync.learned.formats.clone();
     for rule in &sync.spec.rules {

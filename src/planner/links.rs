@@ -13,42 +13,45 @@ use crate::model::{OpId, Ref, Severity, Value};
 use crate::spec::{LinkRule, Rule};
 use crate::text::clip;
 
-/// What becomes of a name that is not found.
+/// The stage of matching, which decides what happens to a linked name that no record has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     /// Its row waits: another row may yet create the record.
     Wait,
     /// The record is created, if the field allows that.
     Create,
-    /// As `Create`; otherwise its row is invalid.
+    /// The record is created if the field allows that. Otherwise the row is invalid.
     Last,
 }
 
-/// Resolves the links in the keys of a sync's open rows. Returns the rows that can now be placed.
+/// Resolves the links in the keys of a sync's pending rows. Returns the rows that can now be matched.
 pub fn resolve_keys(draft: &mut Draft, sync: usize, stage: Stage) -> Vec<usize> {
-    let this = &draft.syncs[sync];
-    let (spec, key) = (Arc::clone(&this.spec), this.matcher.identity.fields.clone());
-    let mut open: Vec<usize> = (0..this.row_matches.len())
-        .filter(|at| this.row_matches[*at] == RowMatch::Pending)
+    let sync_draft = &draft.syncs[sync];
+    let spec = Arc::clone(&sync_draft.spec);
+    let key = sync_draft.matcher.identity.fields.clone();
+    let mut ready: Vec<usize> = (0..sync_draft.row_matches.len())
+        .filter(|row| sync_draft.row_matches[*row] == RowMatch::Pending)
         .collect();
     for (rule, link) in links_of(&spec.rules).filter(|(rule, _)| key.contains(&rule.field.id)) {
-        if open.is_empty() {
+        if ready.is_empty() {
             break;
         }
         let directory = &mut Directory::of(draft, link, false);
-        open.retain(|row| {
-            let outcome = resolve(draft, (sync, *row), rule, link, directory, stage);
-            if let (Err(reason), Stage::Last) = (&outcome, stage) {
-                draft.syncs[sync].desired.rows[*row].leave_out(
-                    Severity::Invalid,
-                    reason.clone(),
-                    true,
-                );
+        let mut still_ready = Vec::with_capacity(ready.len());
+        for row in ready {
+            match resolve(draft, sync, row, rule, link, directory, stage) {
+                Ok(()) => {}
+                Err(reason) if stage == Stage::Last => {
+                    draft.syncs[sync].desired.rows[row].leave_out(Severity::Invalid, reason, true)
+                }
+                // The row stays pending until a later round.
+                Err(_) => continue,
             }
-            outcome.is_ok() || stage == Stage::Last
-        });
+            still_ready.push(row);
+        }
+        ready = still_ready;
     }
-    open
+    ready
 }
 
 /// Resolves every other link that will be written, and leaves out the rows whose links lead nowhere.
@@ -60,12 +63,14 @@ pub fn resolve_all(draft: &mut Draft) -> Directories {
             let directory =
                 directories.entry(link.by.id).or_insert_with(|| Directory::of(draft, link, true));
             for row in 0..draft.syncs[sync].row_matches.len() {
-                let this = &draft.syncs[sync];
-                if !this.wanted(row, draft.pool(this)).any(|(field, _)| field == rule.field.id) {
+                let sync_draft = &draft.syncs[sync];
+                if !sync_draft
+                    .wanted(row, draft.pool(sync_draft))
+                    .any(|(field, _)| field == rule.field.id)
+                {
                     continue;
                 }
-                if let Err(reason) = resolve(draft, (sync, row), rule, link, directory, Stage::Last)
-                {
+                if let Err(reason) = resolve(draft, sync, row, rule, link, directory, Stage::Last) {
                     draft.syncs[sync].desired.rows[row].leave_out(Severity::Invalid, reason, false);
                 }
             }
@@ -82,20 +87,23 @@ fn links_of(rules: &[Rule]) -> impl Iterator<Item = (&Rule, &LinkRule)> {
 /// Replaces the names in one cell by links, or says why it cannot.
 fn resolve(
     draft: &mut Draft,
-    (sync, row): (usize, usize),
+    sync: usize,
+    row: usize,
     rule: &Rule,
     link: &LinkRule,
     directory: &mut Directory,
     stage: Stage,
 ) -> Result<(), String> {
-    let this = &draft.syncs[sync].desired.rows[row];
-    let may_create = rule.creates_missing() && stage != Stage::Wait && this.is_valid();
-    let Some(cell) = this.cells.get(rule.field.id).filter(|cell| !cell.is_empty()) else {
+    let desired = &draft.syncs[sync].desired.rows[row];
+    let may_create = rule.creates_missing() && stage != Stage::Wait && desired.is_valid();
+    let Some(cell) = desired.cells.get(rule.field.id).filter(|cell| !cell.is_empty()) else {
         return Ok(());
     };
-    let (field, table, by) = (&rule.field.name, &link.table.name, &link.by.name);
+    let field = &rule.field.name;
+    let table = &link.table.name;
+    let by = &link.by.name;
     let mut links = Vec::new();
-    for name in names(cell, rule, link, directory)? {
+    for name in names_in(cell, rule, link, directory)? {
         let found = match name.links().next() {
             Some(record) if directory.is_deleted(record) => Found::Deleted,
             Some(_) => Found::One(name.clone()),
@@ -129,14 +137,16 @@ fn resolve(
     Ok(())
 }
 
-fn names(
+/// Splits a link cell into the names that it lists.
+fn names_in(
     cell: &Value,
     rule: &Rule,
     link: &LinkRule,
     directory: &Directory,
 ) -> Result<Vec<Value>, String> {
-    let Some(text) = cell.as_text().filter(|_| !link.single) else {
-        return Ok(cell.items().to_vec());
+    let text = match cell.as_text() {
+        Some(text) if !link.single => text,
+        _ => return Ok(cell.items().to_vec()),
     };
     let is_known = |name: &str| !matches!(directory.find(&Value::text(name)), Found::Nothing);
     let separator = rule.settings.separator.as_deref();
@@ -147,9 +157,11 @@ fn names(
         && !is_quoted
         && !names.iter().any(|name| is_known(name))
     {
-        // "Acme, Inc." would become two records.
+        // None of the pieces is a known name, so the text may be one name, such as "Acme, Inc.".
+        // Splitting it would create two records.
         if rule.creates_missing() {
-            let (field, text) = (&rule.field.name, clip(text, 60));
+            let field = &rule.field.name;
+            let text = clip(text, 60);
             return Err(format!(
                 "{field} links to `{text}`, which could be one new name or several; set `separator`"
             ));
@@ -159,7 +171,8 @@ fn names(
     Ok(names.iter().map(|name| Value::text(name)).collect())
 }
 
-/// A name may be missing only because the sync that would create it has failed.
+/// Blocks the sync if a failed sync writes the linked table, since a name may be missing only because
+/// of that failure. Returns whether it blocked the sync.
 fn block_for_failed_sync(draft: &mut Draft, sync: usize, link: &LinkRule) -> bool {
     let Some(FailedSync { name: failed, .. }) =
         draft.failed.iter().find(|failed| failed.table == link.table.id)
@@ -174,6 +187,7 @@ fn block_for_failed_sync(draft: &mut Draft, sync: usize, link: &LinkRule) -> boo
     true
 }
 
+/// Adds a new record called `name` to the linked table's pool, and returns a link to it.
 fn create_missing(
     draft: &mut Draft,
     sync: usize,
@@ -181,12 +195,11 @@ fn create_missing(
     directory: &mut Directory,
     name: &Value,
 ) -> Value {
-    let (this, pool) = (&mut draft.syncs[sync], draft.pools.entry(link.table.id).or_default());
-    let id = Ref::new(
-        &this.plan.name,
-        OpId((this.row_matches.len() + this.linked_creates.len()) as u32),
-    );
-    this.linked_creates.push((link.table.id, pool.len()));
+    let sync_draft = &mut draft.syncs[sync];
+    let pool = draft.pools.entry(link.table.id).or_default();
+    let op = OpId((sync_draft.row_matches.len() + sync_draft.linked_creates.len()) as u32);
+    let id = Ref::new(&sync_draft.plan.name, op);
+    sync_draft.linked_creates.push((link.table.id, pool.len()));
     pool.push(CandidateRecord {
         id: id.clone(),
         cells: [(link.by.id, name.clone())].into_iter().collect(),
@@ -200,6 +213,7 @@ fn create_missing(
 /// A row that needs the record of a row that is left out has to be left out too.
 fn leave_out_dependants(draft: &mut Draft) {
     let lost = draft.pools.values().flatten().filter(|candidate| !draft.will_exist(candidate));
+    // Each record that will not be created after all, with the indexes of its sync and its row.
     let mut lost: Vec<(Ref, usize, usize)> = lost
         .filter_map(|candidate| {
             Some((candidate.id.clone(), candidate.creator?.sync, candidate.creator?.row?))
@@ -213,11 +227,12 @@ fn leave_out_dependants(draft: &mut Draft) {
     for (index, sync) in draft.syncs.iter().enumerate() {
         let pool = draft.pool(sync);
         for row in 0..sync.row_matches.len() {
-            let own = sync.record(row, pool).filter(|_| sync.row_matches[row] != RowMatch::New);
+            let own =
+                if sync.row_matches[row] == RowMatch::New { None } else { sync.record(row, pool) };
             let needed = sync.wanted(row, pool).flat_map(|(_, value)| value.links()).chain(&own);
-            needed
-                .filter(|it| it.as_new().is_some())
-                .for_each(|it| dependants.entry(it.clone()).or_default().push((index, row)));
+            for record in needed.filter(|record| record.as_new().is_some()) {
+                dependants.entry(record.clone()).or_default().push((index, row));
+            }
         }
     }
     while let Some((record, creator, row)) = lost.pop() {

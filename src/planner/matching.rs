@@ -1,4 +1,4 @@
-//! Pairs one sync's rows with records, and refuses to guess.
+//! Matches one sync's rows to records. An ambiguous match is an error, never a guess.
 
 use std::collections::HashMap;
 
@@ -15,20 +15,24 @@ use crate::settings::Write;
 use crate::spec::{Identify, OnNew, SyncSpec};
 use crate::text::{count, list};
 
+/// An index of one table's candidates, which also tracks which of them the sync's rows have claimed.
 pub struct Matcher {
     identify: Identify,
     /// The key, or all the fields that make up a record's content.
     pub identity: Identity,
-    /// Places in the pool, by the key's matching form.
+    /// Indexes in the pool, by the key's matching form.
     records: HashMap<Key, Vec<usize>>,
-    /// By content: the loose fields, and the places of the records by their content and its marks.
+    /// If rows are matched by content, the mapped fields that cannot be compared exactly. See [`is_loose`].
     loose_fields: Vec<FieldId>,
-    by_marks: HashMap<(Key, Vec<String>), Vec<usize>>,
-    /// By place in the pool, as far as it has been indexed.
+    /// Indexes in the pool, by content and [`Self::hints`]. Empty if there are no loose fields.
+    by_hints: HashMap<(Key, Vec<String>), Vec<usize>>,
+    /// The state of each candidate that has been indexed, in the pool's order.
     states: Vec<RecordState>,
-    /// The first row of each key, and all the rows of the keys that have several.
+    /// The index of the first row with each key.
     rows: HashMap<Key, usize>,
-    shared_rows: IndexMap<Key, Vec<usize>>,
+    /// The indexes of all the rows of each key that several rows have.
+    duplicate_rows: IndexMap<Key, Vec<usize>>,
+    /// The indexes of the rows that give a record id which the table does not have.
     unknown_ids: Vec<usize>,
 }
 
@@ -36,7 +40,7 @@ pub struct Matcher {
 enum RecordState {
     /// A part of its key is blank, so it is never touched.
     Keyless,
-    /// One of the sync's own new rows.
+    /// The sync creates it, for one of its own rows.
     Own,
     Unclaimed,
     Claimed,
@@ -62,21 +66,22 @@ impl Matcher {
         };
         Self {
             loose_fields: mapped.iter().copied().filter(is_loose_content).collect(),
-            by_marks: HashMap::new(),
+            by_hints: HashMap::new(),
             identify: spec.policy.identify.clone(),
             identity,
             records: HashMap::new(),
             states: Vec::new(),
             rows: HashMap::new(),
-            shared_rows: IndexMap::new(),
+            duplicate_rows: IndexMap::new(),
             unknown_ids: Vec::new(),
         }
     }
 
-    /// Indexes the records that have joined the pool since the last call. `part` is the sync's own.
+    /// Indexes the records that have joined the pool since the last call. `sync` is the index of this
+    /// matcher's sync in the draft.
     pub fn catch_up(&mut self, pool: &[CandidateRecord], sync: usize, memory: &Memory) {
         self.records.reserve(pool.len() - self.states.len());
-        for (at, candidate) in pool.iter().enumerate().skip(self.states.len()) {
+        for (index, candidate) in pool.iter().enumerate().skip(self.states.len()) {
             let key = match self.identify {
                 Identify::Key => {
                     Some(self.identity.key_of(&candidate.cells)).filter(|key| !key.is_blank())
@@ -85,39 +90,39 @@ impl Matcher {
                 Identify::RecordId(_) | Identify::Lookup => candidate.id.id().map(id_key),
                 Identify::Never => None,
             };
-            self.states.push(match key {
-                _ if candidate
-                    .creator
-                    .is_some_and(|creator| creator.sync == sync && creator.row.is_some()) =>
-                {
-                    RecordState::Own
-                }
+            let is_own = candidate
+                .creator
+                .is_some_and(|creator| creator.sync == sync && creator.row.is_some());
+            let state = match key {
+                _ if is_own => RecordState::Own,
                 None => RecordState::Keyless,
                 Some(key) => {
                     if !self.loose_fields.is_empty() {
-                        let files = self.marks(&candidate.cells, |file| {
+                        let hints = self.hints(&candidate.cells, |file| {
                             memory.origins.get(file.id.as_ref()?).map(String::as_str)
                         });
-                        self.by_marks.entry((key.clone(), files)).or_default().push(at);
+                        self.by_hints.entry((key.clone(), hints)).or_default().push(index);
                     }
-                    self.records.entry(self.identity.matching(&key)).or_default().push(at);
+                    self.records.entry(self.identity.matching(&key)).or_default().push(index);
                     RecordState::Unclaimed
                 }
-            });
+            };
+            self.states.push(state);
         }
     }
 
-    /// The place in the pool of the record that the row at `index` names. A row that is left out
-    /// claims its record too, which protects it.
+    /// Claims the record that the row at `index` names, and returns its index in the pool. A row that is
+    /// left out claims its record too, so that the record does not count as missing.
     pub fn claim(&mut self, index: usize, row: &DesiredRow, memory: &Memory) -> Option<usize> {
         let key = match (&self.identify, &row.record) {
             (Identify::Key | Identify::Content, _) => {
                 self.identity.matching(&self.key_of(row, memory))
             }
             (Identify::RecordId(_) | Identify::Lookup, Some(id)) => {
-                match memory.deleted.get(id).filter(|_| !self.records.contains_key(&id_key(id))) {
+                match memory.deleted.get(id) {
+                    Some(_) if self.records.contains_key(&id_key(id)) => id_key(id),
                     Some(Some(restored)) => id_key(restored),
-                    // Deleted by an earlier run, as this row asks.
+                    // An earlier run has deleted the record, which is what this row asks for.
                     Some(None) if row.intent.new == OnNew::Ignore => return None,
                     _ => id_key(id),
                 }
@@ -125,60 +130,67 @@ impl Matcher {
             _ => return None,
         };
         let found = match self.identify {
-            Identify::Content => self.likest(&key, &row.cells),
-            _ => self.records.get(&key).map(|row_matches| row_matches[0]),
+            Identify::Content => self.best_content_match(&key, &row.cells),
+            _ => self.records.get(&key).map(|candidates| candidates[0]),
         };
         if let Some(candidate) = found {
             self.states[candidate] = RecordState::Claimed;
         } else if row.record.is_some() && row.is_valid() {
             self.unknown_ids.push(index);
         }
-        let competes = row
-            .left_out
-            .as_ref()
-            .is_none_or(|it| it.severity == Severity::Invalid && !it.key_in_doubt);
-        if competes && self.identify != Identify::Content {
+        let can_be_duplicate = row.left_out.as_ref().is_none_or(|left_out| {
+            left_out.severity == Severity::Invalid && !left_out.key_in_doubt
+        });
+        if can_be_duplicate && self.identify != Identify::Content {
             match self.rows.get(&key) {
                 Some(first) => {
-                    self.shared_rows.entry(key).or_insert_with(|| vec![*first]).push(index)
+                    self.duplicate_rows.entry(key).or_insert_with(|| vec![*first]).push(index)
                 }
-                None => drop(self.rows.insert(key, index)),
+                None => {
+                    self.rows.insert(key, index);
+                }
             }
         }
         found
     }
 
-    /// Of the unclaimed records with this content, one that has the row's marks too, if any does.
-    fn likest(&mut self, key: &Key, cells: &Cells) -> Option<usize> {
-        let wanted = [
-            self.marks(cells, |file| file.source.as_ref().map(FileSource::fingerprint)),
-            self.marks(cells, |_| None),
-        ];
-        let take = |row_matches: &mut Vec<usize>| {
-            std::iter::from_fn(|| row_matches.pop())
-                .find(|at| self.states[*at] == RecordState::Unclaimed)
+    /// An unclaimed record with this content. Prefers a record whose hints equal the row's.
+    fn best_content_match(&mut self, key: &Key, cells: &Cells) -> Option<usize> {
+        let pop_unclaimed = |candidates: &mut Vec<usize>| {
+            std::iter::from_fn(|| candidates.pop())
+                .find(|index| self.states[*index] == RecordState::Unclaimed)
         };
-        let mut wanted = wanted.into_iter().filter(|_| !self.loose_fields.is_empty());
-        let by_marks = wanted.find_map(|files| take(self.by_marks.get_mut(&(key.clone(), files))?));
-        by_marks.or_else(|| take(self.records.get_mut(key)?))
+        if !self.loose_fields.is_empty() {
+            let by_source =
+                self.hints(cells, |file| file.source.as_ref().map(FileSource::fingerprint));
+            let by_name = self.hints(cells, |_| None);
+            for hints in [by_source, by_name] {
+                if let Some(candidates) = self.by_hints.get_mut(&(key.clone(), hints))
+                    && let Some(found) = pop_unclaimed(candidates)
+                {
+                    return Some(found);
+                }
+            }
+        }
+        pop_unclaimed(self.records.get_mut(key)?)
     }
 
-    /// What tells records of one content apart: each file's source or else its name, and the
-    /// likeness of other loose values.
-    fn marks<'a>(
+    /// What tells apart records with the same content: each file's source, or its name if the source is
+    /// not known, and the likeness of the other loose values.
+    fn hints<'a>(
         &self,
         cells: &'a Cells,
         source: impl Fn(&'a File) -> Option<&'a str>,
     ) -> Vec<String> {
         let files = self.loose_fields.iter().flat_map(|field| cells.value(*field).files());
-        let mut marks: Vec<String> =
+        let mut hints: Vec<String> =
             files.map(|file| source(file).unwrap_or(&file.name).to_owned()).collect();
-        marks.extend(self.loose_fields.iter().filter_map(|field| cells.value(*field).likeness()));
-        marks.sort();
-        marks
+        hints.extend(self.loose_fields.iter().filter_map(|field| cells.value(*field).likeness()));
+        hints.sort();
+        hints
     }
 
-    /// In the form that the server stores.
+    /// The row's key, in the form that the server stores.
     fn key_of(&self, row: &DesiredRow, memory: &Memory) -> Key {
         self.identity
             .fields
@@ -187,24 +199,27 @@ impl Matcher {
             .collect()
     }
 
+    /// The records that the sync could touch and that no row has claimed.
     pub fn unclaimed(&self) -> impl Iterator<Item = usize> {
-        self.with(&[RecordState::Unclaimed])
+        self.in_states(&[RecordState::Unclaimed])
     }
 
     /// The records that the sync could touch.
     pub fn identified(&self) -> impl Iterator<Item = usize> {
-        self.with(&[RecordState::Unclaimed, RecordState::Claimed])
+        self.in_states(&[RecordState::Unclaimed, RecordState::Claimed])
     }
 
+    /// The records that are left alone because a part of their key is blank.
     pub fn keyless(&self) -> impl Iterator<Item = usize> {
-        self.with(if self.identify == Identify::Key { &[RecordState::Keyless] } else { &[] })
+        self.in_states(if self.identify == Identify::Key { &[RecordState::Keyless] } else { &[] })
     }
 
-    fn with(&self, states: &'static [RecordState]) -> impl Iterator<Item = usize> {
-        (0..self.states.len()).filter(move |at| states.contains(&self.states[*at]))
+    fn in_states(&self, states: &'static [RecordState]) -> impl Iterator<Item = usize> {
+        (0..self.states.len()).filter(move |index| states.contains(&self.states[*index]))
     }
 
-    /// Where a key is shared, or would match but for letter case, either could be right.
+    /// The errors for duplicate keys, unknown record ids, and keys that would match but for letter case.
+    /// With a duplicate or a near miss, either match could be right.
     pub fn errors(
         &self,
         rows: &[DesiredRow],
@@ -214,13 +229,15 @@ impl Matcher {
         if rows.is_empty() || self.identify == Identify::Content {
             return Vec::new();
         }
-        let shared_rows =
-            self.shared_rows.iter().filter(|(_, all)| all.iter().any(|at| rows[*at].is_valid()));
-        let mut shared_records: Vec<_> =
-            self.records.iter().filter(|(_, all)| all.len() > 1).collect();
-        shared_records.sort();
+        let duplicate_rows = self
+            .duplicate_rows
+            .iter()
+            .filter(|(_, indexes)| indexes.iter().any(|index| rows[*index].is_valid()));
+        let mut duplicate_records: Vec<_> =
+            self.records.iter().filter(|(_, indexes)| indexes.len() > 1).collect();
+        duplicate_records.sort();
         let unknown = (!self.unknown_ids.is_empty()).then(|| {
-            let ids = self.unknown_ids.iter().map(|at| &rows[*at]);
+            let ids = self.unknown_ids.iter().map(|index| &rows[*index]);
             let ids = list(ids.filter_map(|row| {
                 Some(format!("`{}` (row {})", row.record.as_ref()?, row.number))
             }));
@@ -228,19 +245,25 @@ impl Matcher {
                 .hint("check `table`, or export the ids again")
         });
         let errors = [
-            shared(shared_rows.collect(), "rows", "the source", |at| rows[at].number.to_string()),
-            shared(shared_records, "records", "the table", |at| pool[at].id.to_string()),
+            duplicates_error(duplicate_rows.collect(), "rows", "the source", |index| {
+                rows[index].number.to_string()
+            }),
+            duplicates_error(duplicate_records, "records", "the table", |index| {
+                pool[index].id.to_string()
+            }),
             unknown,
-            self.near_misses(rows, row_matches),
+            self.near_miss_error(rows, row_matches),
         ];
         errors.into_iter().flatten().collect()
     }
 
-    fn near_misses(&self, rows: &[DesiredRow], row_matches: &[RowMatch]) -> Option<Error> {
+    /// Finds unmatched rows whose key differs from another only in letter case or spacing, unless
+    /// `key_case` says what to do with them.
+    fn near_miss_error(&self, rows: &[DesiredRow], row_matches: &[RowMatch]) -> Option<Error> {
         let unmatched = rows
             .iter()
             .zip(row_matches)
-            .filter(|(row, place)| row.is_valid() && !matches!(place, RowMatch::Record(_)));
+            .filter(|(row, row_match)| row.is_valid() && !matches!(row_match, RowMatch::Record(_)));
         let mut unmatched = unmatched.map(|(row, _)| row).peekable();
         if self.identify != Identify::Key
             || self.identity.case.is_some()
@@ -274,22 +297,24 @@ fn is_loose(kind: Kind) -> bool {
 }
 
 fn id_key(id: &RecordId) -> Key {
-    // As a link, which no `key_case` folds.
+    // The id is wrapped in a link, because `key_case` never folds a link.
     [&Value::link(Ref::Id(id.clone()), "")].into_iter().collect()
 }
 
-fn shared(
+/// `keys` has each duplicate key with the indexes of its `holders`, which are "rows" or "records".
+fn duplicates_error(
     keys: Vec<(&Key, &Vec<usize>)>,
     holders: &str,
-    place: &str,
+    location: &str,
     name: impl Fn(usize) -> String,
 ) -> Option<Error> {
-    let describe = |(key, all): &(&Key, &Vec<usize>)| {
-        format!("`{key}` ({holders} {})", list(all.iter().map(|at| name(*at))))
+    let describe = |(key, indexes): &(&Key, &Vec<usize>)| {
+        format!("`{key}` ({holders} {})", list(indexes.iter().map(|index| name(*index))))
     };
     (!keys.is_empty()).then(|| {
-        let (number, keys) = (count(keys.len(), "duplicate key"), list(keys.iter().map(describe)));
-        Error::new(format!("{place} has {number}: {keys}")).hint(format!(
+        let number = count(keys.len(), "duplicate key");
+        let keys = list(keys.iter().map(describe));
+        Error::new(format!("{location} has {number}: {keys}")).hint(format!(
             "remove the extra {holders}, or add a field to `key` that tells them apart"
         ))
     })

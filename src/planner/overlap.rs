@@ -1,4 +1,4 @@
-//! Blocks syncs that would undo each other's work, and so never come to rest.
+//! Blocks syncs that would undo each other's work, and so would write again on every run.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,22 +8,24 @@ use crate::error::{Error, ErrorKind};
 use crate::model::{Action, FieldId, Key, Ref, Severity, SyncPlan, Value};
 use crate::spec::{OnMissing, OnNew, Rule, SyncSpec};
 
-/// What some sync wants a cell to hold, and which sync.
+/// By cell, the index of the first sync that wants a value in it, and that value.
 type Claims<'a> = HashMap<(Ref, FieldId), (usize, &'a Value)>;
-/// Two syncs, and what they disagree on.
+/// The indexes of two syncs, and a description of what they disagree on.
 type Conflict = (usize, usize, String);
 
+/// Blocks both syncs of each conflict. Only the first conflict of each pair of syncs is reported.
 pub fn check(draft: &mut Draft) {
     for (index, sync) in draft.syncs.iter_mut().enumerate() {
         sync.matcher.catch_up(&draft.pools[&sync.spec.target.table.id], index, &draft.memory);
     }
-    let mut conflicts = over_records(draft);
-    conflicts.extend(over_cells(draft));
-    conflicts.extend(over_keys(draft));
-    let mut told = HashSet::new();
-    for (a, b, what) in
-        conflicts.into_iter().filter(|(a, b, _)| told.insert((*a.min(b), *a.max(b))))
-    {
+    let mut conflicts = record_conflicts(draft);
+    conflicts.extend(cell_conflicts(draft));
+    conflicts.extend(key_conflicts(draft));
+    let mut reported = HashSet::new();
+    for (a, b, what) in conflicts {
+        if !reported.insert((a.min(b), a.max(b))) {
+            continue;
+        }
         let (first, second) = (&draft.syncs[a].plan.name, &draft.syncs[b].plan.name);
         let error = if a == b {
             Error::new(format!("the sync would undo its own work: {what}"))
@@ -40,7 +42,8 @@ pub fn check(draft: &mut Draft) {
     }
 }
 
-/// Whether the settings of `other` let it touch what `plan` changes. Only its rows can tell whether it would.
+/// Whether the settings of `other` let it touch what `plan` changes. Whether it really would
+/// depends on its rows, which this does not look at.
 pub fn may_undo(other: &SyncSpec, plan: &SyncPlan) -> bool {
     let rules = || other.rules.iter().chain(&other.marks);
     let written: HashSet<FieldId> = rules().map(|rule| rule.field.id).collect();
@@ -69,14 +72,14 @@ pub fn may_undo(other: &SyncSpec, plan: &SyncPlan) -> bool {
     })
 }
 
-fn active(draft: &Draft) -> impl Iterator<Item = (usize, &SyncDraft)> {
+fn unblocked_syncs(draft: &Draft) -> impl Iterator<Item = (usize, &SyncDraft)> {
     draft.syncs.iter().enumerate().filter(|(_, sync)| !sync.is_blocked())
 }
 
-/// One deletes a record that the other creates, or would create again.
-fn over_records(draft: &Draft) -> Vec<Conflict> {
+/// Finds a sync that deletes a record which another sync creates, or would create again.
+fn record_conflicts(draft: &Draft) -> Vec<Conflict> {
     let mut conflicts = Vec::new();
-    for (index, sync) in active(draft) {
+    for (index, sync) in unblocked_syncs(draft) {
         let pool = draft.pool(sync);
         let deletes: Vec<&CandidateRecord> =
             sync.deletes(pool).filter(|candidate| draft.will_exist(candidate)).collect();
@@ -86,34 +89,41 @@ fn over_records(draft: &Draft) -> Vec<Conflict> {
             }
             _ => format!("one deletes `{}`, which the other creates", sync.label(candidate)),
         };
-        conflicts.extend(
-            deletes
-                .iter()
-                .find_map(|candidate| Some((index, candidate.creator?.sync, what(candidate)))),
-        );
+        if let Some(conflict) = deletes
+            .iter()
+            .find_map(|candidate| Some((index, candidate.creator?.sync, what(candidate))))
+        {
+            conflicts.push(conflict);
+        }
 
         let deletes: HashMap<&Ref, &CandidateRecord> =
             deletes.into_iter().map(|candidate| (&candidate.id, candidate)).collect();
-        let is_rival = |(at, it): &(usize, &SyncDraft)| {
-            *at != index && it.spec.target.table.id == sync.spec.target.table.id
+        let shares_table = |(other, other_sync): &(usize, &SyncDraft)| {
+            *other != index && other_sync.spec.target.table.id == sync.spec.target.table.id
         };
-        for (other, rival) in active(draft).filter(is_rival) {
-            let recreates = (0..rival.row_matches.len())
-                .filter(|at| rival.desired.rows[*at].intent.new == OnNew::Create);
-            let mut lost = recreates.filter_map(|at| deletes.get(&rival.record(at, pool)?));
-            conflicts.extend(lost.next().map(|candidate| (index, other, what(candidate))));
+        for (other, other_sync) in unblocked_syncs(draft).filter(shares_table) {
+            let recreates = (0..other_sync.row_matches.len()).filter(|row_index| {
+                other_sync.desired.rows[*row_index].intent.new == OnNew::Create
+            });
+            let mut lost =
+                recreates.filter_map(|row_index| deletes.get(&other_sync.record(row_index, pool)?));
+            if let Some(candidate) = lost.next() {
+                conflicts.push((index, other, what(candidate)));
+            }
         }
     }
     conflicts
 }
 
-/// One changes the key by which the other finds a record, or gives a record a key that the other creates.
-fn over_keys(draft: &Draft) -> Vec<Conflict> {
+/// Finds a sync that changes the key by which another sync finds a record, or that gives a record a key
+/// which another sync creates.
+fn key_conflicts(draft: &Draft) -> Vec<Conflict> {
     let mut conflicts = Vec::new();
     for ((writer, writing), (finder, finding)) in
-        active(draft).flat_map(|a| active(draft).map(move |b| (a, b)))
+        unblocked_syncs(draft).flat_map(|a| unblocked_syncs(draft).map(move |b| (a, b)))
     {
-        let (identity, pool) = (&finding.spec.target.key, draft.pool(finding));
+        let identity = &finding.spec.target.key;
+        let pool = draft.pool(finding);
         let is_written = |field: &FieldId| {
             writing.desired.fields.contains(field)
                 && !writing.spec.target.key.fields.contains(field)
@@ -127,38 +137,39 @@ fn over_keys(draft: &Draft) -> Vec<Conflict> {
         let rows = finding.desired.rows.iter().filter(|row| row.is_valid());
         let sought: HashSet<Key> =
             rows.map(|row| identity.matching(&identity.key_of(&row.cells))).collect();
-        let rekeyed = (0..writing.row_matches.len()).find_map(|at| {
-            let RowMatch::Record(candidate) = writing.row_matches[at] else { return None };
+        let rekeyed = (0..writing.row_matches.len()).find_map(|row_index| {
+            let RowMatch::Record(candidate) = writing.row_matches[row_index] else { return None };
             let mut cells = pool[candidate].cells.pick(identity.fields.iter().copied());
-            writing
-                .wanted(at, pool)
-                .filter(|(field, _)| is_written(field))
-                .for_each(|(field, value)| cells.set(field, value.clone()));
+            for (field, value) in writing.wanted(row_index, pool) {
+                if is_written(&field) {
+                    cells.set(field, value.clone());
+                }
+            }
             let [old, new] = [&pool[candidate].cells, &cells]
                 .map(|cells| identity.matching(&identity.key_of(cells)));
             (old != new && (sought.contains(&old) || sought.contains(&new))).then_some((old, new))
         });
-        conflicts.extend(rekeyed.map(|(old, new)| {
-            (writer, finder, format!("one changes the other's key from `{old}` to `{new}`"))
-        }));
+        if let Some((old, new)) = rekeyed {
+            let what = format!("one changes the other's key from `{old}` to `{new}`");
+            conflicts.push((writer, finder, what));
+        }
     }
     conflicts
 }
 
-/// Two want different values in one cell, or on the two sides of one link.
-fn over_cells(draft: &Draft) -> Vec<Conflict> {
+/// Finds two syncs that want different values in one cell, or on the two sides of one link.
+fn cell_conflicts(draft: &Draft) -> Vec<Conflict> {
     let mut writers: HashMap<FieldId, HashSet<usize>> = HashMap::new();
     let mut inverses: HashMap<FieldId, FieldId> = HashMap::new();
-    for (index, sync) in active(draft) {
+    for (index, sync) in unblocked_syncs(draft) {
         for field in sync.desired.fields.iter().copied().chain(sync.desired.marks.fields()) {
             writers.entry(field).or_default().insert(index);
-            inverses.extend(
-                sync.spec
-                    .target
-                    .table
-                    .field(field)
-                    .and_then(|it| Some((field, it.details.linked?.inverse?))),
-            );
+            let table = &sync.spec.target.table;
+            if let Some(inverse) =
+                table.field(field).and_then(|field| field.details.linked?.inverse)
+            {
+                inverses.insert(field, inverse);
+            }
         }
     }
     inverses.retain(|_, inverse| writers.contains_key(inverse));
@@ -167,14 +178,16 @@ fn over_cells(draft: &Draft) -> Vec<Conflict> {
         return Vec::new();
     }
 
-    let (mut claims, mut conflicts, mut links) = (Claims::new(), Vec::new(), Vec::new());
-    for (index, sync) in active(draft) {
+    let mut claims = Claims::new();
+    let mut conflicts = Vec::new();
+    let mut links = Vec::new();
+    for (index, sync) in unblocked_syncs(draft) {
         for (record, field, value) in
             claims_of(sync, draft.pool(sync)).filter(|(_, field, _)| writers.contains_key(field))
         {
-            links.extend(
-                inverses.get(&field).map(|inverse| (index, record.clone(), field, value, *inverse)),
-            );
+            if let Some(inverse) = inverses.get(&field) {
+                links.push((index, record.clone(), field, value, *inverse));
+            }
             let (other, theirs) = *claims.entry((record, field)).or_insert((index, value));
             if theirs != value {
                 let field = sync.spec.target.table.field_name(&field);
@@ -187,13 +200,13 @@ fn over_cells(draft: &Draft) -> Vec<Conflict> {
         }
     }
     for (index, record, field, value, inverse) in links {
-        let denial = value.items().iter().find_map(|link| {
+        let one_sided = value.items().iter().find_map(|link| {
             let (other, theirs) = claims.get(&(link.links().next()?.clone(), inverse))?;
             (!theirs.links().any(|back| *back == record)).then_some((*other, link))
         });
-        if let Some((other, link)) = denial {
+        if let Some((other, link)) = one_sided {
             let [here, there] = [(index, &field), (other, &inverse)]
-                .map(|(at, id)| draft.syncs[at].spec.target.table.field_name(id));
+                .map(|(sync, id)| draft.syncs[sync].spec.target.table.field_name(id));
             conflicts.push((
                 index,
                 other,
@@ -204,26 +217,25 @@ fn over_cells(draft: &Draft) -> Vec<Conflict> {
     conflicts
 }
 
-/// Each cell that the sync wants, apart from those of a key that already matches.
+/// Each cell that the sync wants a record to have. The text of the sync's key is left out, since a key
+/// that matches is not written.
 fn claims_of<'p>(
     sync: &'p SyncDraft,
     pool: &'p [CandidateRecord],
 ) -> impl Iterator<Item = (Ref, FieldId, &'p Value)> {
-    let rows = (0..sync.row_matches.len()).filter_map(|at| Some((at, sync.record(at, pool)?)));
-    let rows = rows.flat_map(|(at, record)| {
-        sync.wanted(at, pool).map(move |(field, value)| (record.clone(), field, value))
+    let rows = (0..sync.row_matches.len())
+        .filter_map(|row_index| Some((row_index, sync.record(row_index, pool)?)));
+    let rows = rows.flat_map(|(row_index, record)| {
+        sync.wanted(row_index, pool).map(move |(field, value)| (record.clone(), field, value))
     });
-    let is_spelling = |field: &FieldId, value: &Value| {
+    let is_key_text = |field: &FieldId, value: &Value| {
         sync.spec.target.key.fields.contains(field) && value.as_text().is_some()
     };
-    let marked = sync
-        .missing()
-        .filter(|_| sync.spec.policy.missing == OnMissing::Mark)
-        .map(|candidate| &pool[candidate]);
+    let marked = sync.missing_if(OnMissing::Mark).map(|candidate| &pool[candidate]);
     let marks = marked.filter(|candidate| sync.may_remove(candidate)).flat_map(|candidate| {
         sync.desired.marks.iter().map(|(field, value)| (candidate.id.clone(), field, value))
     });
-    rows.filter(move |(_, field, value)| !is_spelling(field, value)).chain(marks)
+    rows.filter(move |(_, field, value)| !is_key_text(field, value)).chain(marks)
 }
 
 /// Blocks `plan` if its sync was found to overlap with another when they were planned together as `compared`.

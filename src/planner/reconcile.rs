@@ -1,4 +1,5 @@
-//! The one rule for drift, settling and revert: where a cell stands between two known values.
+//! Compares a cell with its values before and after a change. Preflight, the verification of uncertain
+//! writes and revert all use this one rule.
 
 use std::collections::HashSet;
 
@@ -23,7 +24,7 @@ pub fn reconcile(before: &Cells, after: &Cells, now: &Cells) -> CellStates {
             value if value == wanted => states.done.push(field),
             value if value == before.value(field) => states.pending.push(field),
             value if value.fulfils(wanted) => states.done.push(field),
-            // The server has rounded it since, or found its coordinates.
+            // The cell has its old value, which the server has since rounded or found coordinates for.
             value @ (Value::Shape(_) | Value::Location(_))
                 if value.fulfils(before.value(field)) =>
             {
@@ -35,8 +36,9 @@ pub fn reconcile(before: &Cells, after: &Cells, now: &Cells) -> CellStates {
     states
 }
 
-/// A change of links, moved onto the cell as it is `now`. `None` if the cell has gained or lost a
-/// link that is neither the change's own nor `ours`: the run's doing, through an inverse field.
+/// Applies a change of links to the cell as it is `now`. `None` if the cell has gained or lost a link that
+/// neither this change nor the run accounts for. `ours` says whether the run itself changed the link to a
+/// record, through an inverse field.
 pub fn rebase(
     before: &Value,
     after: &Value,

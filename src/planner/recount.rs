@@ -1,17 +1,18 @@
-//! Takes the counts of a saved plan afresh. A plan of version 0.1 has no checksum, so they may have been edited.
+//! Recomputes the counts in a saved plan. A plan of version 0.1 has no checksum, so its counts may have
+//! been edited.
 
 use std::collections::HashSet;
 
 use super::remarks::new_options;
 use crate::model::{Change, FieldId, Kind, Limits, Origin, Record, RecordId, SyncPlan};
 
-/// Counts from the changes what a plan with no checksum says of them, since it may have been edited.
+/// Recomputes the counts that follow from the plan's own changes.
 pub fn recount_changes(plan: &mut SyncPlan, limits: &Limits) {
     plan.cost.api_calls = plan.cost.api_calls.max(plan.changes.len() / limits.creates_per_call);
     let Some(own) = plan.destination.as_ref().and_then(|target| target.own()) else { return };
     plan.new_options = new_options(plan, &own.table);
     plan.basis.marked = None;
-    // Whether a checkbox was unticked or left blank is known only to the plan.
+    // The changes do not show whether a checkbox was unticked or left blank, so its saved count is kept.
     let is_checkbox = |field: &FieldId| own.table.kind(*field) == Some(Kind::Checkbox);
     plan.basis.cleared.retain(|field, _| is_checkbox(field));
     for op in plan.changes.iter().filter(|op| op.origin == Origin::Row) {
@@ -24,8 +25,8 @@ pub fn recount_changes(plan: &mut SyncPlan, limits: &Limits) {
     }
 }
 
-/// Likewise for what it says of the table. `records` are all of its records, with their keys and the
-/// fields that the plan clears; `in_view` are those of the sync's view, if it has one.
+/// Recomputes the counts that describe the table. `records` are all of the table's records, with their
+/// keys and the fields that the plan clears. `in_view` has the records of the sync's view, if it has one.
 pub fn recount_table(plan: &mut SyncPlan, records: &[Record], in_view: Option<&HashSet<RecordId>>) {
     let Some(own) = plan.destination.as_ref().and_then(|target| target.own()) else { return };
     let is_deletable = |record: &&Record| {

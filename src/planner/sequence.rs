@@ -1,4 +1,4 @@
-//! Makes changes sendable: what one call cannot carry becomes an op of its own.
+//! Splits each change that cannot be sent in one call into several ops.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,44 +6,53 @@ use crate::model::{
     Cells, Change, FieldId, NewRecord, Op, OpId, Origin, Ref, SyncPlan, TableId, Value,
 };
 
-/// The creates of one sync, by its index, in one table. They are sent together.
+/// The index of a sync, and a table. The sync's creates in that table are sent together.
 type Group = (usize, TableId);
 
-/// Splits off uploads, the removal of the files that new ones replace, and the links of new records
-/// that could not all be created before one another. Then numbers each plan's ops from 0, so that a plan's id rests on its changes alone.
+/// Gives each of these an op of its own: an upload, the removal of files that new files replace, and the
+/// links between new records that depend on each other in a cycle. Then numbers each plan's ops from 0,
+/// so that a plan's id depends only on its changes.
 pub fn sequence(plans: &mut [SyncPlan]) {
     let cycles = Cycles::of(plans);
-    let mut numbers: HashMap<NewRecord, OpId> = HashMap::new();
+    let mut new_ids: HashMap<NewRecord, OpId> = HashMap::new();
     for (index, plan) in plans.iter_mut().enumerate() {
         for mut op in std::mem::take(&mut plan.changes) {
             let own = Ref::new(&plan.name, op.id);
             let key = plan
                 .destination
                 .as_ref()
-                .and_then(|it| it.table(op.table))
-                .map_or(&[][..], |it| &it.key.fields);
+                .and_then(|destination| destination.table(op.table))
+                .map_or(&[][..], |target| &target.key.fields);
             let group = (index, op.table);
             let links = defer_links(&mut op, &own, key, |new| cycles.leads_back(new, group));
             let removal = defer_removal(&mut op);
             let uploads = defer_uploads(&mut op, &own);
-            let is_spent = matches!(&op.change, Change::Update { after, .. } if after.is_empty());
-            let has_sequel = links.is_some() || !uploads.is_empty();
-            if let Some(own) = own.as_new().filter(|own| {
-                op.change.record().is_none() && (has_sequel || cycles.groups.contains_key(own))
-            }) {
-                numbers.insert(own.clone(), OpId(plan.changes.len() as u32));
+            let is_now_empty =
+                matches!(&op.change, Change::Update { after, .. } if after.is_empty());
+            let has_follow_up = links.is_some() || !uploads.is_empty();
+            if op.change.record().is_none()
+                && let Some(own) = own.as_new()
+                && (has_follow_up || cycles.groups.contains_key(own))
+            {
+                new_ids.insert(own.clone(), OpId(plan.changes.len() as u32));
             }
-            let own = if is_spent { None } else { Some(op) };
-            for op in own.into_iter().chain(links).chain(uploads).chain(removal) {
-                plan.changes.push(Op { id: OpId(plan.changes.len() as u32), ..op });
+            let mut push =
+                |op: Op| plan.changes.push(Op { id: OpId(plan.changes.len() as u32), ..op });
+            if !is_now_empty {
+                push(op);
+            }
+            for deferred in links.into_iter().chain(uploads).chain(removal) {
+                push(deferred);
             }
         }
     }
-    if !numbers.is_empty() {
+    if !new_ids.is_empty() {
         let renumber = |record: &Ref| {
-            record.as_new().and_then(|new| Some(Ref::new(&new.sync, *numbers.get(new)?)))
+            record.as_new().and_then(|new| Some(Ref::new(&new.sync, *new_ids.get(new)?)))
         };
-        plans.iter_mut().flat_map(|plan| &mut plan.changes).for_each(|op| op.relink(&renumber));
+        for op in plans.iter_mut().flat_map(|plan| &mut plan.changes) {
+            op.relink(&renumber);
+        }
     }
 }
 
@@ -51,7 +60,7 @@ pub fn sequence(plans: &mut [SyncPlan]) {
 struct Cycles {
     /// The group of each new record that some op refers to.
     groups: HashMap<NewRecord, Group>,
-    /// Each group that a group needs, directly or through others.
+    /// Has `(a, b)` if the group `a` links to a record of the group `b`, directly or through other groups.
     needs: HashSet<(Group, Group)>,
 }
 
@@ -77,6 +86,7 @@ impl Cycles {
                 op.new_records().filter_map(|new| Some(((index, op.table), *groups.get(new)?))),
             );
         }
+        // Add indirect needs until there are no more.
         loop {
             let further = needs.iter().flat_map(|(a, b)| {
                 needs.iter().filter(move |(c, _)| c == b).map(|(_, d)| (*a, *d))
@@ -89,12 +99,14 @@ impl Cycles {
         }
     }
 
+    /// Whether the group that creates `new` needs the group `to`.
     fn leads_back(&self, new: &NewRecord, to: Group) -> bool {
         self.groups.get(new).is_some_and(|group| self.needs.contains(&(*group, to)))
     }
 }
 
-/// A link in the key stays: the record cannot be looked up without it, so it waits its turn instead.
+/// Moves a create's circular links into an update that follows it. A link in the key is not moved, because
+/// the record cannot be looked up without it. Such a create waits for the linked record instead.
 fn defer_links(
     op: &mut Op,
     own: &Ref,
@@ -115,11 +127,12 @@ fn defer_links(
     }
     let before = cells.pick(after.fields());
     *cells = std::mem::take(cells).filter(|_, value| !value.is_empty());
-    Some(sequel(op, Origin::FollowUp, Change::Update { record: own.clone(), before, after }))
+    Some(follow_up(op, Origin::FollowUp, Change::Update { record: own.clone(), before, after }))
 }
 
-/// A new file may never arrive, so those that it replaces stay until it has. A revert has no need
-/// of that: what it removes is in the journal, and it can be run again.
+/// Moves the removal of replaced files into an op of its own. A new file may never arrive, so the files
+/// that it replaces stay until it has. A revert does not need this: the files that it removes are in the
+/// journal, and it can be run again.
 fn defer_removal(op: &mut Op) -> Option<Op> {
     let (Change::Update { record, before, after }, Origin::Row) = (&mut op.change, op.origin)
     else {
@@ -142,9 +155,11 @@ fn defer_removal(op: &mut Op) -> Option<Op> {
         before: before.pick(wanted.fields()),
         after: wanted,
     };
-    Some(sequel(op, Origin::Replaced, removal))
+    Some(follow_up(op, Origin::Replaced, removal))
 }
 
+/// Moves each file that has to be uploaded into an op of its own. `own` refers to the record that `op`
+/// creates, if it is a create.
 fn defer_uploads(op: &mut Op, own: &Ref) -> Vec<Op> {
     let is_upload = |item: &&Value| item.as_file().is_some_and(|file| file.needs_upload());
     let cells = op
@@ -153,10 +168,10 @@ fn defer_uploads(op: &mut Op, own: &Ref) -> Vec<Op> {
         .iter()
         .filter(|(_, value)| value.items().iter().any(|item| is_upload(&item)));
     let cells: Vec<(FieldId, Value)> = cells.map(|(field, value)| (field, value.clone())).collect();
-    let (record, origin) = op
-        .change
-        .record()
-        .map_or((own.clone(), Origin::FollowUp), |record| (record.clone(), op.origin));
+    let (record, origin) = match op.change.record() {
+        Some(record) => (record.clone(), op.origin),
+        None => (own.clone(), Origin::FollowUp),
+    };
     let mut uploads = Vec::new();
     for (field, value) in cells {
         let (files, rest): (Vec<&Value>, Vec<&Value>) = value.items().iter().partition(is_upload);
@@ -179,11 +194,12 @@ fn defer_uploads(op: &mut Op, own: &Ref) -> Vec<Op> {
             before: cell(rest.clone()),
             after: cell(Value::set([file.clone()])),
         };
-        uploads.extend(files.into_iter().map(|file| sequel(op, origin, attach(file))));
+        uploads.extend(files.into_iter().map(|file| follow_up(op, origin, attach(file))));
     }
     uploads
 }
 
-fn sequel(op: &Op, origin: Origin, change: Change) -> Op {
+/// A further op for the same row and record as `op`.
+fn follow_up(op: &Op, origin: Origin, change: Change) -> Op {
     Op { row: op.row, ..Op::new(op.id, op.table, op.key.clone(), origin, change) }
 }

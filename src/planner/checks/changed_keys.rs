@@ -1,4 +1,4 @@
-//! Creates that would double records, because the keys no longer match.
+//! Finds creates that would duplicate existing records, because the keys no longer match.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -26,11 +26,17 @@ pub fn find(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Opti
     if sync.spec.policy.identify != Identify::Key || creates.is_empty() {
         return None;
     }
-    another_key(sync, pool, creates.len()).or_else(|| mostly_twins(sync, pool, &creates))
+    key_setting_changed(sync, pool, creates.len()).or_else(|| mostly_twins(sync, pool, &creates))
 }
 
-fn another_key(sync: &SyncDraft, pool: &[CandidateRecord], creates: usize) -> Option<Error> {
-    let (table, now) = (&sync.spec.target.table, &sync.spec.target.key.fields);
+/// Reports a `key` that has other fields than in earlier runs, if the table already has records.
+fn key_setting_changed(
+    sync: &SyncDraft,
+    pool: &[CandidateRecord],
+    creates: usize,
+) -> Option<Error> {
+    let table = &sync.spec.target.table;
+    let now = &sync.spec.target.key.fields;
     let earlier = sync.learned.key.as_ref().filter(|key| !key.is_empty())?;
     let is_same = earlier.len() == now.len() && earlier.iter().all(|field| now.contains(field));
     if is_same || pool.iter().all(|record| record.creator.is_some()) {
@@ -45,14 +51,15 @@ fn another_key(sync: &SyncDraft, pool: &[CandidateRecord], creates: usize) -> Op
     Some(Error::new(message).hint("check that the table does not have them under the old key"))
 }
 
+/// Reports that most creates look like records which no row matched.
 fn mostly_twins(sync: &SyncDraft, pool: &[CandidateRecord], creates: &[&Cells]) -> Option<Error> {
-    let unmatched: Vec<&Cells> = (sync.matcher.unclaimed().map(|at| &pool[at]))
+    let unmatched: Vec<&Cells> = (sync.matcher.unclaimed().map(|index| &pool[index]))
         .filter(|record| record.creator.is_none())
         .map(|record| &record.cells)
         .collect();
-    // Rows that are really new must not hide the twins among them.
-    let most_possible = unmatched.len().min(creates.len());
-    if most_possible < FEW_RECORDS {
+    // Twins are compared with the smaller side, so that many truly new rows cannot hide them.
+    let max_twins = unmatched.len().min(creates.len());
+    if max_twins < FEW_RECORDS {
         return None;
     }
     let key = &sync.spec.target.key;
@@ -87,8 +94,7 @@ fn mostly_twins(sync: &SyncDraft, pool: &[CandidateRecord], creates: &[&Cells]) 
     };
     let tests: [&dyn Fn() -> _; 3] =
         [&same_other_cells, &key_in_another_form, &same_values_in_any_field];
-    let twins =
-        tests.iter().map(|test| test()).find(|twins| is_most(twins.len(), most_possible))?;
+    let twins = tests.iter().map(|test| test()).find(|twins| is_most(twins.len(), max_twins))?;
 
     let (new, old) = twins.first()?;
     let message = format!(
@@ -108,31 +114,33 @@ fn is_stored_as_sent(rule: &Rule) -> bool {
         && !matches!(kind, Kind::Attachments | Kind::RichText)
 }
 
-/// The creates and the records that share a signature which no other on their side has, in the
-/// order of the creates.
+/// Pairs a create with a record if they have the same signature, and no other create or record has it.
+/// The pairs are in the order of the creates.
 fn pair<'a>(
     creates: &[&'a Cells],
     records: &[&'a Cells],
     signature: impl Fn(&Cells) -> Option<u64>,
 ) -> Vec<Twins<'a>> {
     #[derive(Default)]
-    struct Holders {
+    struct Indexes {
         creates: Vec<usize>,
         records: Vec<usize>,
     }
-    let mut holders: HashMap<u64, Holders> = HashMap::new();
-    for (at, cells) in creates.iter().enumerate() {
+    let mut by_signature: HashMap<u64, Indexes> = HashMap::new();
+    for (index, cells) in creates.iter().enumerate() {
         if let Some(signature) = signature(cells) {
-            holders.entry(signature).or_default().creates.push(at);
+            by_signature.entry(signature).or_default().creates.push(index);
         }
     }
-    for (at, cells) in records.iter().enumerate() {
-        if let Some(holders) = signature(cells).and_then(|signature| holders.get_mut(&signature)) {
-            holders.records.push(at);
+    for (index, cells) in records.iter().enumerate() {
+        if let Some(indexes) =
+            signature(cells).and_then(|signature| by_signature.get_mut(&signature))
+        {
+            indexes.records.push(index);
         }
     }
-    let mut pairs: Vec<(usize, usize)> = (holders.values())
-        .filter_map(|holders| match (&holders.creates[..], &holders.records[..]) {
+    let mut pairs: Vec<(usize, usize)> = (by_signature.values())
+        .filter_map(|indexes| match (&indexes.creates[..], &indexes.records[..]) {
             ([create], [record]) => Some((*create, *record)),
             _ => None,
         })
@@ -141,12 +149,13 @@ fn pair<'a>(
     pairs.into_iter().map(|(create, record)| (creates[create], records[record])).collect()
 }
 
-/// The same in every process, so that a plan does not depend on chance.
+/// A hash that is the same in every process, so that a plan does not depend on chance.
 fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-/// Without what spreadsheets and exports change: letter case, punctuation, leading zeros and a final `.0`.
+/// A hash of one part of a key that ignores what spreadsheets and exports change: letter case,
+/// punctuation, leading zeros and a final `.0`.
 fn plain_form(part: &Value) -> u64 {
     let Some(text) = part.as_text().map(fold) else { return hash(part) };
     let letters: Vec<char> = text.strip_suffix(".0").unwrap_or(&text).chars().collect();
@@ -160,7 +169,8 @@ fn plain_form(part: &Value) -> u64 {
     )
 }
 
-/// As in a table that gets the same rows every day, each under that day's date.
+/// Whether the twins' keys are equal apart from any dates in them. That is normal in a table that
+/// gets the same rows every day, each under that day's date.
 fn differ_only_in_dates(key: &[FieldId], (new, old): Twins<'_>) -> bool {
     static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let year_first = r"(19|20)\d\d([-/.]?(0[1-9]|1[0-2])([-/.]?[0-3]\d)?|-?[WQ]\d\d?)";

@@ -28,7 +28,7 @@ pub fn find(sync: &SyncDraft, pool: &[CandidateRecord], plan: &SyncPlan) -> Opti
     }
 
     let records: Vec<&Cells> =
-        sync.rows_to(OnMatch::Update).map(|(_, at)| &pool[at].cells).collect();
+        sync.rows_to(OnMatch::Update).map(|(_, index)| &pool[index].cells).collect();
     between_fields(sync, &records, &edits).or_else(|| between_records(sync, &records, &edits))
 }
 
@@ -36,13 +36,14 @@ fn filled<'a>(field: FieldId, records: &[&'a Cells]) -> impl Iterator<Item = &'a
     records.iter().map(move |cells| cells.value(field)).filter(|value| !value.is_empty())
 }
 
-/// Only a full circle counts. A field that takes another's old value, as "Previous price" does, is ordinary.
+/// Finds fields that swap their values. Only a full cycle counts: it is ordinary for one field to take
+/// another's old value, as "Previous price" does.
 fn between_fields(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
     let matched = records.len();
     // In how many records the first field gets the old value of the second.
     let mut moves: BTreeMap<(FieldId, FieldId), usize> = BTreeMap::new();
     for (before, after) in edits.iter().filter(|(_, after)| after.fields().count() > 1) {
-        // As text, since a number may move to a text field.
+        // Values are compared as text, since a number may move to a text field.
         let old: HashMap<String, FieldId> =
             before.iter().map(|(field, value)| (value.to_string(), field)).collect();
         for (field, value) in after.iter() {
@@ -71,8 +72,10 @@ fn between_fields(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> O
     )
 }
 
+/// Finds a text field whose values move between records while another field stays put.
 fn between_records(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> Option<Error> {
-    let (table, matched) = (&sync.spec.target.table, records.len());
+    let table = &sync.spec.target.table;
+    let matched = records.len();
     let texts: Vec<FieldId> = (sync.desired.fields.iter().copied())
         .filter(|field| matches!(table.kind(*field), Some(Kind::Text | Kind::LongText)))
         .filter(|field| !sync.spec.target.key.fields.contains(field))
@@ -94,8 +97,16 @@ fn between_records(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> 
                 && is_most(moved_in(*other, edits).len(), matched)
                 && is_mostly_distinct(*other)
         };
-        let other = (texts.iter().find(stays_put).copied())
-            .or_else(|| naming_key(sync, records).filter(|_| texts.iter().any(moves_too)))?;
+        let other = match texts.iter().find(stays_put) {
+            Some(other) => *other,
+            None => {
+                let key = naming_key(sync, records)?;
+                if !texts.iter().any(moves_too) {
+                    return None;
+                }
+                key
+            }
+        };
         let message = format!(
             "the plan would move values of {} between {}, while {} stays",
             table.field_name(field),
@@ -123,7 +134,8 @@ fn naming_key(sync: &SyncDraft, records: &[&Cells]) -> Option<FieldId> {
     (is_id && !filled(key, records).all(is_rank)).then_some(key)
 }
 
-/// The edits that give `field` a value which another record loses. None, unless most of its edits do.
+/// The edits that give `field` a value which another record loses. Empty unless most of the field's
+/// edits do so.
 fn moved_in<'a>(field: FieldId, edits: &[Edit<'a>]) -> Vec<Edit<'a>> {
     let changed = || edits.iter().copied().filter(|(_, after)| after.get(field).is_some());
     let lost: HashSet<&Value> =
@@ -133,7 +145,8 @@ fn moved_in<'a>(field: FieldId, edits: &[Edit<'a>]) -> Vec<Edit<'a>> {
     if is_most(moved.len(), changed().count()) { moved } else { Vec::new() }
 }
 
-/// A rank or a price in a text field passes from record to record in the ordinary course of things.
+/// Whether the value is text other than a short number. It is ordinary for a rank or a price in a text
+/// field to pass from one record to another.
 fn is_name(value: &Value) -> bool {
     const LONGEST_AMOUNT: usize = 6;
     value.as_text().is_some_and(|text| text.len() > LONGEST_AMOUNT || text.parse::<f64>().is_err())

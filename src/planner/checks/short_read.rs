@@ -1,17 +1,18 @@
-//! A source that may have ended early, although it could be parsed.
+//! Finds a source that may have ended early, although it could be parsed.
 
 use crate::error::Error;
 use crate::model::{Ending, SyncPlan};
 use crate::planner::draft::SyncDraft;
 use crate::settings::SourceKind;
 
-/// The sizes that APIs give a page unless they are asked for another.
+/// The default page sizes of common APIs.
 const USUAL_PAGE_SIZES: [usize; 8] = [20, 25, 50, 100, 200, 250, 500, 1000];
 
 pub fn find(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     cut_csv(sync, plan).or_else(|| first_page(sync, plan))
 }
 
+/// Reports a CSV that has lost its final line end, if the plan removes records or writes the last row.
 fn cut_csv(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     let extent = sync.desired.extent;
     if extent.ending != Ending::Open || !sync.learned.ends_with_line_end {
@@ -28,6 +29,7 @@ fn cut_csv(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     })
 }
 
+/// Reports a response that has the size of one page, if the plan removes the records that it lacks.
 fn first_page(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
     let rows = sync.desired.extent.rows;
     if sync.spec.source != SourceKind::UnpagedResponse
