@@ -137,7 +137,7 @@ impl SyncDraft {
         self.missing().chain(self.rows_to(OnMatch::Delete).map(|(_, candidate)| candidate))
     }
 
-    /// The records that no row names and that the sync removes or marks, whatever their view.
+    /// The records that no row names and that the sync deletes or marks, whatever their view.
     pub fn missing(&self) -> impl Iterator<Item = usize> {
         let removes_missing = self.spec.policy.missing != OnMissing::Keep
             && !self.desired.rows.is_empty()

@@ -34,7 +34,7 @@ pub fn check(draft: &mut Draft) {
             Error::new(format!(
                 "the syncs `{first}` and `{second}` would undo each other's work: {what}"
             ))
-            .hint("give each its own fields, and each that deletes its own `view`; or apply one first, with `--sync`")
+            .hint("give each sync its own fields, and give each sync that deletes its own `view`; or apply one sync first, with `--sync`")
         };
         let error = error.of_kind(ErrorKind::Overlap);
         draft.syncs[a].block(error.clone());

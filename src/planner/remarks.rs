@@ -64,7 +64,7 @@ fn doubtful_keys(sync: &SyncDraft, plan: &SyncPlan) -> Option<Problem> {
     (!numbers.is_empty()).then(|| {
         let rows = count(numbers.len(), "row");
 let numbers = list(&numbers);
-        Severity::Doubt.problem(format!("the plan removes records, and {rows} with no readable key may stand for them (row {numbers})"))
+        Severity::Doubt.problem(format!("the plan removes records, and {rows} with no readable key may be their source (row {numbers})"))
     })
 }
 
@@ -81,7 +81,7 @@ fn unidentified_dropped_rows(sync: &SyncDraft, plan: &SyncPlan) -> Option<Proble
     let rows = count(numbers.len(), "row");
     let numbers = list(&numbers);
     let message = format!(
-        "the plan removes records, which may be those of {rows} with no value for `where` or `explode` (row {numbers})"
+        "the plan removes records, which may belong to {rows} with no value for `where` or `explode` (row {numbers})"
     );
     let hint = "if a row has no elements, give it an empty list; or add a column of the row itself to `key`";
     let detail = Error::new(message).hint(hint);

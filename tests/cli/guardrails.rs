@@ -130,7 +130,7 @@ fn a_row_with_a_blank_key_is_skipped_and_holds_a_plan_that_deletes() {
     env.write("items.csv", stock_csv(1..50, 1) + ",5\n");
     env.run_dry("plan --detailed-exitcode")
         .exits(3)
-        .says("no readable key may stand for them (row 51)");
+        .says("no readable key may be their source (row 51)");
     env.run_dry("apply --yes").exits(3);
 }
 

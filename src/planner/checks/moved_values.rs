@@ -68,7 +68,7 @@ fn between_fields(sync: &SyncDraft, records: &[&Cells], edits: &[Edit<'_>]) -> O
     );
     Some(
         Error::new(message)
-            .hint("check that the headers in the source stand above the right columns"),
+            .hint("check that the headers in the source are above the right columns"),
     )
 }
 

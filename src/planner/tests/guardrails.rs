@@ -129,7 +129,7 @@ fn each_guardrail_holds_its_accident() {
         (unreadable_comments, "cannot bring back comments on 1 record"),
         (
             case(json!({}), &format!("{}; ,no key,", items(0..39))),
-            "1 row with no readable key may stand for them",
+            "1 row with no readable key may be their source",
         ),
     ];
     for (case, reason) in cases {
