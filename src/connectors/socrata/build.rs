@@ -190,11 +190,11 @@ impl SchemaWriter for Socrata {
 }
 
 impl Socrata {
-    /// Waits until all rows are geocoded. The deadline is extended whenever the number of pending rows falls.
+    /// Waits until all rows are geocoded. The deadline is extended whenever fewer rows are pending than ever before.
     async fn await_geocoding(&self, table: &Table) -> Result<(), Fault> {
         let path = ["api", "geocoding", table.id.as_str()];
         let mut backoff = self.backoff();
-        let mut previous = None;
+        let mut fewest: Option<u64> = None;
         loop {
             let response = self
                 .fetch(|| self.client.request(Method::GET, &path).query(&[("method", "pending")]))
@@ -203,15 +203,15 @@ impl Socrata {
             if pending == 0 {
                 return Ok(());
             }
-            match previous {
+            match fewest {
                 None => (self.events)(Event::Waiting {
                     reason: format!("Socrata has {pending} rows to geocode"),
                     time: None,
                 }),
-                Some(previous) if pending < previous => backoff.extend(self.settings.timeout),
+                Some(fewest) if pending < fewest => backoff.extend(self.settings.timeout),
                 Some(_) => {}
             }
-            previous = Some(pending);
+            fewest = Some(pending.min(fewest.unwrap_or(pending)));
             if !backoff.sleep(None).await {
                 return Err(fault::new(
                     Cause::Busy,
