@@ -10,6 +10,10 @@ use super::database::{Database, failure};
 use crate::error::Result;
 use crate::model::Plan;
 
+/// A condition on a row of `plans`: a held sync, or its last alert, refers to the plan.
+pub(super) const AWAITS_APPROVAL: &str =
+    "EXISTS (SELECT 1 FROM health WHERE id IN (plan, announced))";
+
 /// The plans that were made, by id.
 pub struct Plans {
     pub(super) database: Arc<Database>,
@@ -21,16 +25,16 @@ impl Plans {
     pub fn save(&self, plan: &Plan) -> Result<()> {
         let insert = "INSERT INTO plans VALUES (?1, (SELECT coalesce(max(seq), 0) FROM runs), ?2, length(?3), ?3)
             ON CONFLICT DO UPDATE SET stored_at = ?2, size = length(?3), document = ?3";
-        let evict = "DELETE FROM plans WHERE id IN (SELECT id FROM (
+        let evict = format!("DELETE FROM plans WHERE id IN (SELECT id FROM (
                 SELECT id, row_number() OVER newest AS place, sum(size) OVER newest AS total FROM plans
                 WINDOW newest AS (ORDER BY stored_at DESC))
             WHERE place > 200 OR (place > 2 AND total > 100000000))
-            AND NOT EXISTS (SELECT 1 FROM health WHERE id IN (plan, announced))";
+            AND NOT {AWAITS_APPROVAL}");
         let now = format!("{:.6}", jiff::Timestamp::now());
         let document = compressed(plan).map_err(|cause| failure(&self.database.path, &cause))?;
         self.database.write(|db| {
             db.execute(insert, params![Text(&plan.id), now, document])?;
-            db.execute(evict, [])?;
+            db.execute(&evict, [])?;
             Ok(())
         })
     }

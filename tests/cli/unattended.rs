@@ -63,6 +63,15 @@ fn a_source_that_loses_rows_is_held_with_one_alert_whose_command_applies_it() {
 }
 
 #[test]
+fn pruning_keeps_a_plan_that_waits_for_approval() {
+    let (env, hook) = ten_records();
+    env.write("items.csv", stock_csv(0..6, 1));
+    env.run_dry("run").exits(3);
+    env.run("prune --older-than 0s").exits(0);
+    env.run(&command(&hook)).exits(0).says("4 deleted");
+}
+
+#[test]
 fn a_hold_stays_approvable_only_while_its_records_are_still_missing() {
     let (env, hook) = ten_records();
     let mut commands = Vec::new();

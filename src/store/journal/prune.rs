@@ -1,5 +1,6 @@
 //! Removing old runs. Nothing else removes a run from the journal.
 
+use crate::store::plans::AWAITS_APPROVAL;
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde::Serialize;
@@ -60,7 +61,8 @@ impl Journal {
             let unsettled = db
                 .query_row(&count_kept, params![Json(syncs), seconds], |row| row.get::<_, u32>(0))?
                 as usize;
-            db.execute("DELETE FROM plans WHERE unixepoch(stored_at, 'subsec') < ?", [seconds])?;
+            let forget_plans = format!("DELETE FROM plans WHERE unixepoch(stored_at, 'subsec') < ? AND NOT {AWAITS_APPROVAL}");
+            db.execute(&forget_plans, [seconds])?;
             db.execute(forget_files, [])?;
             let files = db.execute(
                 "DELETE FROM files WHERE hash NOT IN (SELECT hash FROM saved_attachments)",
