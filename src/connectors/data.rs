@@ -1,4 +1,4 @@
-//! A source as it was read, from which each sync that shares it takes its own columns.
+//! The unparsed data of a source. Each sync that shares the source parses its own columns from it.
 
 use std::sync::mpsc::SyncSender;
 
@@ -13,7 +13,7 @@ pub struct SourceData {
     pub documents: Vec<Document>,
     /// The columns that the source has, and that were not read because no sync wants them.
     pub unread: Vec<String>,
-    /// What the source was given, and so may have echoed.
+    /// The secrets that were sent to the source, which its data may therefore contain.
     pub secrets: Secrets,
 }
 
@@ -24,7 +24,7 @@ impl From<Document> for SourceData {
 }
 
 impl SourceData {
-    /// A hash of all of its bytes.
+    /// A hash of the bytes of all documents.
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         for document in &self.documents {
@@ -33,24 +33,26 @@ impl SourceData {
         hasher.finalize()
     }
 
-    /// Whether it is a CSV with no line end after its last row, which would parse even if it were cut there.
+    /// Whether the data is a CSV with no line end after its last row. That row may have been cut
+    /// short, and would still parse.
     pub fn may_be_cut(&self) -> bool {
         self.documents
             .last()
             .is_some_and(|last| last.format() == Format::Csv && !last.bytes.ends_with(b"\n"))
     }
 
-    /// Gives `read` the rows of all documents, with the `wanted` columns: in batches while they are
-    /// parsed if `is_streamed`, and else as one. The last batch has all the columns. Blocks.
+    /// Passes the rows of all documents to `read`, with the `wanted` columns. If `is_streamed`, the
+    /// rows come in batches while parsing goes on; otherwise they come as one batch. Only the last
+    /// batch is sure to list all the columns. Blocks the thread.
     pub fn batches<T>(
         &self,
         wanted: &[String],
         is_streamed: bool,
         read: impl FnOnce(&mut dyn Iterator<Item = Result<Sheet>>) -> T,
     ) -> T {
-        let (outlet, batches) = std::sync::mpsc::sync_channel(2);
+        let (sender, batches) = std::sync::mpsc::sync_channel(2);
         std::thread::scope(|scope| {
-            let parser = scope.spawn(|| self.parse(wanted, is_streamed.then_some(outlet)));
+            let parser = scope.spawn(|| self.parse(wanted, is_streamed.then_some(sender)));
             let last = std::iter::once_with(|| {
                 parser
                     .join()
@@ -58,35 +60,38 @@ impl SourceData {
             });
             read(&mut batches.into_iter().map(Ok).chain(last).map(|batch| {
                 let mut batch = batch?;
-                withhold(&mut batch, &self.secrets);
+                remove_secrets(&mut batch, &self.secrets);
                 Ok(batch)
             }))
         })
     }
 
-    /// All rows, with the `wanted` columns or, with `every_column`, with all. Blocks.
+    /// All rows, with the `wanted` columns, or with all columns if `every_column`. Blocks the
+    /// thread.
     pub fn sheet(&self, wanted: &[String], every_column: bool) -> Result<Sheet> {
         let whole =
             |wanted: &[String]| self.batches(wanted, false, |batches| batches.last().transpose());
-        let Sheet { columns, other_columns, .. } = match whole(wanted)?.unwrap_or_default() {
-            sheet if !every_column || sheet.other_columns.is_empty() => return Ok(sheet),
-            sheet => sheet,
-        };
-        Ok(whole(&[columns, other_columns].concat())?.unwrap_or_default())
+        let sheet = whole(wanted)?.unwrap_or_default();
+        if !every_column || sheet.other_columns.is_empty() {
+            return Ok(sheet);
+        }
+        // The rows are freed before the documents are parsed again.
+        drop(sheet.rows);
+        Ok(whole(&[sheet.columns, sheet.other_columns].concat())?.unwrap_or_default())
     }
 
-    fn parse(&self, wanted: &[String], outlet: Option<SyncSender<Sheet>>) -> Result<Sheet> {
+    fn parse(&self, wanted: &[String], sender: Option<SyncSender<Sheet>>) -> Result<Sheet> {
         let parse = |document: &Document, sheet| {
             formats::parse(document, sheet)
                 .map_err(|error| self.secrets.redact_error(error.within(&document.name)))
         };
-        let mut all = SheetBuilder::new(wanted).streaming(outlet);
+        let mut all = SheetBuilder::new(wanted).streaming(sender);
         let mut sheet = if let [only] = &self.documents[..] {
             parse(only, all)?
         } else {
             for document in &self.documents {
-                all.append(parse(document, SheetBuilder::new(wanted))?, |before| {
-                    before as u32 + 1
+                all.append(parse(document, SheetBuilder::new(wanted))?, |rows_before| {
+                    rows_before as u32 + 1
                 })?;
             }
             all.finish()
@@ -98,14 +103,19 @@ impl SourceData {
     }
 }
 
-/// A value that holds a credential becomes an error, so that it is neither written nor altered.
-pub(super) fn withhold(sheet: &mut Sheet, secrets: &Secrets) {
+/// Removes credentials from the sheet. A value that holds one becomes an error, so that it is
+/// written neither as it is nor in a redacted form.
+pub(super) fn remove_secrets(sheet: &mut Sheet, secrets: &Secrets) {
     fn visit(datum: &mut Datum, secrets: &Secrets) {
         match datum {
             Datum::Text(text) | Datum::Number(text) if secrets.are_in(text) => {
                 *datum = Datum::Error("[a secret of the config]".into());
             }
-            Datum::List(items) => items.iter_mut().for_each(|item| visit(item, secrets)),
+            Datum::List(items) => {
+                for item in items {
+                    visit(item, secrets);
+                }
+            }
             Datum::Object(members) => {
                 for (name, member) in members {
                     if secrets.are_in(name) {
@@ -122,7 +132,11 @@ pub(super) fn withhold(sheet: &mut Sheet, secrets: &Secrets) {
     }
     sheet.other_columns.retain(|name| !secrets.are_in(name));
     for row in &mut sheet.rows {
-        row.data.iter_mut().for_each(|datum| visit(datum, secrets));
-        row.defect.iter_mut().for_each(|defect| defect.reason = secrets.redact(&defect.reason));
+        for datum in &mut row.data {
+            visit(datum, secrets);
+        }
+        if let Some(defect) = &mut row.defect {
+            defect.reason = secrets.redact(&defect.reason);
+        }
     }
 }

@@ -1,12 +1,12 @@
-//! One request for each record, side by side.
+//! Sends the lookups of `for_each`: one request for each record, several at a time.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::{StreamExt, stream};
 
-use super::data::withhold;
-use super::http::signs;
+use super::data::remove_secrets;
+use super::http::indicators;
 use super::substitution::Substitution;
 use super::{ReadContext, Source};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,8 +19,9 @@ use crate::text::count;
 
 pub use super::substitution::Inputs;
 
-const AT_ONCE: usize = 8;
-/// After so many failures in a row, the fault is taken to be the service's.
+const MAX_CONCURRENT: usize = 8;
+/// After this many consecutive failures, the service is assumed to be down, and no more requests
+/// are sent.
 const MAX_FAILURES: usize = 16;
 
 pub struct Responses {
@@ -28,7 +29,7 @@ pub struct Responses {
     pub requested: usize,
     /// A row for each response that has data. Its number is its record's position, from 1.
     pub sheet: Sheet,
-    /// Each with that number.
+    /// The error of each failed lookup, with its record's position, from 1.
     pub failures: Vec<(u32, Error)>,
 }
 
@@ -51,9 +52,9 @@ pub async fn request_all(
     };
     let numbered = |index| async move { (index as u32 + 1, request(index).await) };
     let failures_in_a_row = AtomicUsize::new(0);
-    let due = (0..records.len()).take_while(|_| failures_in_a_row.load(Relaxed) < MAX_FAILURES);
-    // Unordered, so that one slow response holds up no other.
-    let mut pending = stream::iter(due).map(numbered).buffer_unordered(AT_ONCE);
+    let indexes = (0..records.len()).take_while(|_| failures_in_a_row.load(Relaxed) < MAX_FAILURES);
+    // Responses are taken in any order, so that a slow one does not hold up the others.
+    let mut pending = stream::iter(indexes).map(numbered).buffer_unordered(MAX_CONCURRENT);
     let mut responses: Vec<(u32, Result<Sheet>)> = Vec::new();
     while let Some((number, response)) = pending.next().await {
         if response.is_ok() {
@@ -66,8 +67,10 @@ pub async fn request_all(
     }
     responses.sort_by_key(|(number, _)| *number);
 
-    let (requested, secrets) = (responses.len(), client.secrets());
-    let (mut sheet, mut failures) = (SheetBuilder::new(context.wanted), Vec::new());
+    let requested = responses.len();
+    let secrets = client.secrets();
+    let mut sheet = SheetBuilder::new(context.wanted);
+    let mut failures = Vec::new();
     for (number, response) in responses {
         match response {
             Ok(row) => sheet.append(row, |_| number)?,
@@ -75,11 +78,11 @@ pub async fn request_all(
         }
     }
     let mut sheet = sheet.finish();
-    withhold(&mut sheet, &secrets);
+    remove_secrets(&mut sheet, &secrets);
     Ok(Responses { requested, sheet, failures })
 }
 
-/// Has one row or none.
+/// Parses the response to one lookup. Fails if it has more than one row.
 fn sheet_of(document: &Document, wanted: &[String]) -> Result<Sheet> {
     let sheet = if document.format() == Format::Json {
         json_rows(document)?.sheet(wanted)?
@@ -88,23 +91,27 @@ fn sheet_of(document: &Document, wanted: &[String]) -> Result<Sheet> {
     };
     if sheet.rows.len() > 1 {
         let rows = count(sheet.rows.len(), "row");
-        return Err(Error::new(format!("the answer has {rows} for one record"))
+        return Err(Error::new(format!("the response has {rows} for one record"))
             .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("pick one, as in `rows: $.results[0]`"));
     }
     Ok(sheet)
 }
 
-/// Here an object is a row too, and a path that finds nothing means that there is no data.
+/// The rows of a lookup's JSON response, as a list. Unlike in a whole source, the `rows` path may
+/// lead to a single object, and a path that finds nothing means that there is no data.
 fn json_rows(document: &Document) -> Result<Document> {
-    let (text, mut rows) = (document.text()?, Listing::new());
+    let text = document.text()?;
+    let mut rows = Listing::new();
     let path = Path::parse("rows", document.layout.rows.as_deref().unwrap_or("$"))?;
     for (_, root) in raw::documents(&text)? {
-        signs::refuse_errors(root, &path)?;
-        let start = path.start(root).ok();
-        for found in start.map(|start| path.select(start)).transpose()?.into_iter().flatten() {
+        indicators::check_for_errors(root, &path)?;
+        let Ok(start) = path.start(root) else { continue };
+        for found in path.select(start)? {
             let items = if raw::is_list(found) { raw::items(found)? } else { vec![found] };
-            items.into_iter().try_for_each(|item| rows.push_json(item.get()))?;
+            for item in items {
+                rows.push_json(item.get())?;
+            }
         }
     }
     Ok(rows.into_document(&document.name))

@@ -1,4 +1,4 @@
-//! Collects a source's rows, keeping only the columns that the job reads.
+//! Collects a source's rows, keeping only the columns that the sync reads.
 
 use std::collections::HashMap;
 use std::sync::mpsc::SyncSender;
@@ -12,18 +12,21 @@ pub const MAX_NESTING: usize = 100;
 const ROWS_PER_BATCH: usize = 2000;
 
 pub struct SheetBuilder {
-    /// By folded name.
-    wanted: HashMap<String, Wanted>,
-    /// By each spelling met so far.
-    met: HashMap<String, Option<Slot>>,
+    /// The columns that the sync reads, by folded name.
+    wanted: HashMap<String, WantedColumn>,
+    /// The result of [`Self::slot`] for each spelling of a column's name seen so far.
+    slots_by_spelling: HashMap<String, Option<Slot>>,
     sheet: Sheet,
-    /// Where rows go while the source is still being parsed.
-    outlet: Option<SyncSender<Sheet>>,
-    passed_on: usize,
+    /// Receives batches of rows while the source is still being parsed.
+    sender: Option<SyncSender<Sheet>>,
+    /// How many rows have been sent in batches, and so are no longer in `sheet`.
+    rows_sent: usize,
 }
 
-struct Wanted {
+struct WantedColumn {
+    /// The name as the config spells it.
     spelling: String,
+    /// The column's index in the sheet, once the source has shown that it has the column.
     index: Option<usize>,
 }
 
@@ -37,14 +40,21 @@ pub struct Slot {
 
 impl SheetBuilder {
     pub fn new(wanted: &[String]) -> Self {
-        let entry = |name: &String| (fold(name), Wanted { spelling: name.clone(), index: None });
+        let entry =
+            |name: &String| (fold(name), WantedColumn { spelling: name.clone(), index: None });
         let wanted = wanted.iter().map(entry).collect();
-        Self { wanted, met: HashMap::new(), sheet: Sheet::default(), outlet: None, passed_on: 0 }
+        Self {
+            wanted,
+            slots_by_spelling: HashMap::new(),
+            sheet: Sheet::default(),
+            sender: None,
+            rows_sent: 0,
+        }
     }
 
-    /// Sends the rows to `outlet` in batches. [`Self::finish`] then gives only the last ones.
-    pub fn streaming(self, outlet: Option<SyncSender<Sheet>>) -> Self {
-        Self { outlet, ..self }
+    /// Sends the rows to `sender` in batches. [`Self::finish`] then returns only the last batch.
+    pub fn streaming(self, sender: Option<SyncSender<Sheet>>) -> Self {
+        Self { sender, ..self }
     }
 
     /// See [`Sheet::has_decimal_point`]. Call it before any row is added.
@@ -55,32 +65,33 @@ impl SheetBuilder {
 
     /// How many rows have been added.
     pub fn count(&self) -> usize {
-        self.passed_on + self.sheet.rows.len()
+        self.rows_sent + self.sheet.rows.len()
     }
 
-    /// The rows so far are final.
-    pub fn pass_on(&mut self) {
-        let Some(outlet) = self.outlet.as_ref().filter(|_| self.sheet.rows.len() >= ROWS_PER_BATCH)
-        else {
+    /// If rows are streamed and a batch is full, sends it. Call this only if none of the rows added
+    /// so far will be changed again.
+    pub fn send_full_batch(&mut self) {
+        let Some(sender) = &self.sender else { return };
+        if self.sheet.rows.len() < ROWS_PER_BATCH {
             return;
-        };
+        }
         let rows = std::mem::take(&mut self.sheet.rows);
-        self.passed_on += rows.len();
-        let (columns, other_columns) = (
-            self.sheet.columns.clone(),
-            self.sheet.other_columns.iter().take(1000).cloned().collect(),
-        );
-        // A reader that has gone has an error of its own to report.
-        _ = outlet.send(Sheet { rows, columns, other_columns, ..self.sheet });
+        self.rows_sent += rows.len();
+        let columns = self.sheet.columns.clone();
+        let other_columns = self.sheet.other_columns.iter().take(1000).cloned().collect();
+        // Sending fails only if the receiver has stopped, and the receiver then reports its own
+        // error.
+        _ = sender.send(Sheet { rows, columns, other_columns, ..self.sheet });
     }
 
     pub fn wants(&self, name: &str) -> bool {
         self.wanted.contains_key(&fold(name))
     }
 
-    /// Notes that the source has this column. `None` if the job does not read it.
+    /// Records that the source has this column, and returns its slot. `None` if the sync does not
+    /// read it.
     pub fn slot(&mut self, name: &str) -> Option<Slot> {
-        if let Some(slot) = self.met.get(name) {
+        if let Some(slot) = self.slots_by_spelling.get(name) {
             return *slot;
         }
         let slot = self.wanted.get_mut(&fold(name)).map(|wanted| {
@@ -93,7 +104,7 @@ impl SheetBuilder {
         if slot.is_none() && !name.trim().is_empty() {
             self.sheet.other_columns.push(name.trim().to_owned());
         }
-        self.met.insert(name.to_owned(), slot);
+        self.slots_by_spelling.insert(name.to_owned(), slot);
         slot
     }
 
@@ -101,12 +112,12 @@ impl SheetBuilder {
         self.sheet.columns.len()
     }
 
-    /// Those that have not been passed on.
+    /// The rows that have not yet been sent in a batch.
     pub fn rows_mut(&mut self) -> &mut [Row] {
         &mut self.sheet.rows
     }
 
-    /// Refuses a source of so many rows, best before they take up memory.
+    /// Fails if `rows` is over the limit. Call this early, before the rows take up memory.
     pub fn check_size(rows: usize) -> Result<()> {
         if rows > Sheet::MAX_ROWS {
             return Err(Error::new("there are more rows than the limit of 5,000,000")
@@ -144,13 +155,16 @@ impl SheetBuilder {
                 exact[slot.index] = slot.exact;
             }
         }
-        self.pass_on();
+        self.send_full_batch();
         self.push(Row { number, data: data.into(), defect })
     }
 
-    /// Adds the rows of another sheet with the same wanted columns. `number` gives each its number.
+    /// Adds the rows of another sheet with the same wanted columns. `number` returns each row's
+    /// number, given how many rows this builder has before it.
     pub fn append(&mut self, other: Sheet, number: impl Fn(usize) -> u32) -> Result<()> {
-        other.other_columns.iter().for_each(|name| _ = self.slot(name));
+        for name in &other.other_columns {
+            self.slot(name);
+        }
         let slots: Vec<Option<Slot>> = other.columns.iter().map(|name| self.slot(name)).collect();
         self.sheet.has_decimal_point |= other.has_decimal_point;
         for row in other.rows {
@@ -160,7 +174,7 @@ impl SheetBuilder {
                     data[slot.index] = datum;
                 }
             }
-            self.pass_on();
+            self.send_full_batch();
             self.push(Row { number: number(self.count()), data: data.into(), ..row })?;
         }
         Ok(())
@@ -178,7 +192,7 @@ pub fn too_deep() -> Error {
 pub fn check_bytes(bytes: usize) -> Result<()> {
     if bytes as u64 > MAX_BYTES {
         return Err(Error::new("the source is larger than the limit of 2 GB")
-            .hint("ask for fewer rows or columns"));
+            .hint("request fewer rows or columns"));
     }
     Ok(())
 }

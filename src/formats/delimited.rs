@@ -1,4 +1,5 @@
-//! CSV and its relatives: the separator, the header's line, and quotes.
+//! Parses CSV and other delimited text: detects the delimiter and the header's line, and checks the
+//! quotes.
 
 use std::borrow::Cow;
 
@@ -29,7 +30,8 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
     let mut record = csv::StringRecord::new();
 
     if body.bytes().filter(|byte| *byte == b'\n').count() > Sheet::MAX_ROWS {
-        let (mut reader, mut rows) = (open(), 0);
+        let mut reader = open();
+        let mut rows = 0;
         while reader.read_record(&mut record).map_err(broken)? {
             rows += usize::from(!record.as_slice().trim().is_empty());
             SheetBuilder::check_size(rows)?;
@@ -38,14 +40,19 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
 
     let mut reader = open();
     let names = reader.headers().map_err(broken)?.iter().map(str::to_owned).collect();
-    // Where the comma is the decimal mark, it does not separate cells.
+    // A file that separates cells with commas is taken to use a decimal point, not a decimal comma.
     let mut grid = Grid::new(names, sheet.with_decimal_point(delimiter == b','))?;
     while reader.read_record(&mut record).map_err(broken)? {
-        // The position is from before the blank lines that the reader passed over.
-        let (byte, below) =
-            record.position().map_or((0, 1), |at| (at.byte() as usize, at.line() as usize));
+        // The reader reports the position before any blank lines that it skipped, so those are
+        // added.
+        let (byte, line_in_body) = record
+            .position()
+            .map_or((0, 1), |position| (position.byte() as usize, position.line() as usize));
         let blank_lines = body.bytes().skip(byte).take_while(|byte| *byte == b'\n').count();
-        grid.push((line - 1 + below + blank_lines) as u32, &record.iter().collect::<Vec<_>>())?;
+        grid.push(
+            (line - 1 + line_in_body + blank_lines) as u32,
+            &record.iter().collect::<Vec<_>>(),
+        )?;
     }
     Ok(grid.finish())
 }
@@ -54,7 +61,8 @@ pub fn ending(text: &str) -> Ending {
     if text.ends_with(['\n', '\r']) { Ending::LineEnd } else { Ending::Open }
 }
 
-/// The header's offset and its separator, each line being tried with each usual separator.
+/// Finds the header's byte offset and the delimiter, by trying each of the first lines with each
+/// possible delimiter.
 fn find_header(
     text: &str,
     layout: &Layout,
@@ -74,7 +82,9 @@ fn find_header(
         .skip(usize::from(declared.is_some()))
         .filter(|(_, row)| layout.header_row.is_none_or(|header| header == *row))
         .filter(|((_, line), _)| {
-            line.contains(|it: char| !it.is_whitespace() && !",;|\"".contains(it))
+            line.contains(|character: char| {
+                !character.is_whitespace() && !",;|\"".contains(character)
+            })
         })
         .take(MAX_TITLE_ROWS + 1)
         .flat_map(|((offset, line), row)| {
@@ -87,23 +97,25 @@ fn find_header(
     header::choose(candidates.collect(), layout.header_row)
 }
 
-/// Refuses a quote that is not closed where its cell ends, which the CSV reader would let swallow
-/// the rows below. Drops spaces before an opening quote, which would make it an ordinary letter.
+/// Fails if a quote is not closed at the end of its cell, because the CSV reader would take the
+/// rows below for part of that cell. Returns the text without any spaces before an opening quote,
+/// because after a space the reader would treat the quote as an ordinary character.
 fn check_quotes(text: &str, delimiter: u8, first_line: usize) -> Result<Cow<'_, str>> {
     let ends_cell = |next: Option<u8>| next.is_none_or(|byte| byte == delimiter || byte == b'\n');
     let mut tidied = String::new();
-    let (mut copied, mut at) = (0, 0);
-    while let Some(open) = text[at..].find('"').map(|found| at + found) {
-        at = open + 1;
+    let mut copied_to = 0;
+    let mut offset = 0;
+    while let Some(open) = text[offset..].find('"').map(|found| offset + found) {
+        offset = open + 1;
         let before = text[..open].trim_end_matches(' ');
         if !ends_cell(before.bytes().next_back()) {
             continue; // Inside an unquoted value, as in 12" pipe.
         }
         if before.len() < open {
-            tidied.push_str(&text[copied..before.len()]);
-            copied = open;
+            tidied.push_str(&text[copied_to..before.len()]);
+            copied_to = open;
         }
-        at = closing_quote(text, at)
+        offset = closing_quote(text, offset)
             .filter(|end| ends_cell(text[*end..].trim_start_matches(' ').bytes().next()))
             .ok_or_else(|| {
                 let line = first_line + before.matches('\n').count();
@@ -113,16 +125,16 @@ fn check_quotes(text: &str, delimiter: u8, first_line: usize) -> Result<Cow<'_, 
                 .hint("close it, and write a quote inside a quoted value twice: \"12\"\" pipe\"")
             })?;
     }
-    Ok(if copied == 0 { text.into() } else { (tidied + &text[copied..]).into() })
+    Ok(if copied_to == 0 { text.into() } else { (tidied + &text[copied_to..]).into() })
 }
 
-/// The offset just after the first quote from `at` on that is not doubled.
-fn closing_quote(text: &str, mut at: usize) -> Option<usize> {
+/// The offset just after the first quote at or after `offset` that is not doubled.
+fn closing_quote(text: &str, mut offset: usize) -> Option<usize> {
     loop {
-        at += text[at..].find('"')? + 1;
-        if !text[at..].starts_with('"') {
-            return Some(at);
+        offset += text[offset..].find('"')? + 1;
+        if !text[offset..].starts_with('"') {
+            return Some(offset);
         }
-        at += 1;
+        offset += 1;
     }
 }

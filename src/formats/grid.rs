@@ -1,4 +1,5 @@
-//! Rows of cells under a header, as spreadsheets save them: what is data and what is not.
+//! Collects the rows under a header in a CSV or a workbook. Skips blank rows and repeated headers,
+//! and gives a defect to a row of totals or a row with the wrong number of cells.
 
 use std::collections::HashSet;
 
@@ -39,14 +40,17 @@ impl Cell for Datum {
 
 pub struct Grid {
     sheet: SheetBuilder,
-    /// Folded, and up to the last name: what follows is a trailing separator.
+    /// The folded column names. Blank cells after the last name are left out, since they come from
+    /// trailing separators.
     header: Vec<String>,
+    /// How many cells the header had, including the trailing blank ones.
     header_cells: usize,
-    /// For each column of the sheet, its place in the header.
-    places: Vec<usize>,
-    /// Rows with more cells than the header, all of the extra ones blank.
+    /// For each column of the sheet, its position in the header.
+    positions: Vec<usize>,
+    /// The index and the cell count of each row that has more cells than the header, if all the
+    /// extra cells are blank.
     padded: Vec<(usize, usize)>,
-    /// The last row that may be one of totals, if only lone remarks have followed it.
+    /// The index of the last row that looks like totals, if only one-cell remarks have followed it.
     closing_total: Option<usize>,
 }
 
@@ -56,20 +60,21 @@ impl Grid {
         header.truncate(
             header.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
         );
-        let mut places: Vec<usize> = Vec::new();
-        for (place, name) in header.iter().enumerate() {
+        let mut positions: Vec<usize> = Vec::new();
+        for (position, name) in header.iter().enumerate() {
             let Some(slot) = sheet.slot(name) else { continue };
-            if let Some(first) = places.get(slot.index) {
-                let (first, second, name) = (first + 1, place + 1, name.trim());
+            if let Some(first) = positions.get(slot.index) {
+                let (first, second) = (first + 1, position + 1);
+                let name = name.trim();
                 return Err(Error::new(format!(
                     "columns {first} and {second} are both named `{name}`"
                 ))
                 .hint("rename or remove one of them"));
             }
-            places.push(place);
+            positions.push(position);
         }
         let header = header.iter().map(|name| fold(name)).collect();
-        Ok(Self { sheet, header, header_cells, places, padded: Vec::new(), closing_total: None })
+        Ok(Self { sheet, header, header_cells, positions, padded: Vec::new(), closing_total: None })
     }
 
     pub fn width(&self) -> usize {
@@ -80,50 +85,59 @@ impl Grid {
         if cells.iter().all(is_blank) || self.repeats_header(number, cells)? {
             return Ok(());
         }
-        // Whether such rows are data shows only at the end.
+        // Padded rows and closing totals are judged in `finish`, so no batch is sent while there
+        // are any.
         if self.padded.is_empty() && self.closing_total.is_none() {
-            self.sheet.pass_on();
+            self.sheet.send_full_batch();
         }
-        let (width, position) = (self.width(), self.sheet.rows_mut().len());
+        let width = self.width();
+        let row_index = self.sheet.rows_mut().len();
         let total = total_label(cells);
         let is_remark = || width > 1 && cells.iter().filter(|cell| !is_blank(*cell)).count() == 1;
-        self.closing_total =
-            total.as_ref().map(|_| position).or(self.closing_total.filter(|_| is_remark()));
+        if total.is_some() {
+            self.closing_total = Some(row_index);
+        } else if self.closing_total.is_some() && !is_remark() {
+            self.closing_total = None;
+        }
         let defect = if cells.len() < width || !cells[width..].iter().all(is_blank) {
-            Some(self.miscount(cells.len()))
+            Some(self.wrong_cell_count(cells.len()))
+        } else if total.is_some_and(|label| label != "total" || cells[..width].iter().any(is_blank))
+        {
+            // A full row that starts with "Total" could be about the company of that name, so it
+            // counts as totals only if it closes the table.
+            Some(not_data(TOTALS))
         } else {
-            // Among the other rows, a full row that starts with "Total" could be about a company.
-            total
-                .filter(|label| label != "total" || cells[..width].iter().any(is_blank))
-                .map(|_| not_data(TOTALS))
+            None
         };
         if defect.is_none() && cells.len() > self.header_cells {
-            self.padded.push((position, cells.len()));
+            self.padded.push((row_index, cells.len()));
         }
-        let datum = |place: &usize| cells.get(*place).map_or(Datum::Absent, Cell::datum);
-        self.sheet.push(Row { number, data: self.places.iter().map(datum).collect(), defect })
+        let datum = |position: &usize| cells.get(*position).map_or(Datum::Absent, Cell::datum);
+        self.sheet.push(Row { number, data: self.positions.iter().map(datum).collect(), defect })
     }
 
     pub fn finish(mut self) -> Sheet {
-        // A trailing separator is a habit of the whole file. In a few rows only, it is more likely
-        // a separator inside a value, which has pushed an empty last cell out.
+        // If most rows end with an extra separator, that is how the file was written. In only a few
+        // rows, the likelier cause is a separator inside a value, which has shifted the later
+        // cells.
         if self.padded.len() * 2 <= self.sheet.count() {
             for (row, cells) in std::mem::take(&mut self.padded) {
-                self.sheet.rows_mut()[row].defect = Some(self.miscount(cells));
+                self.sheet.rows_mut()[row].defect = Some(self.wrong_cell_count(cells));
             }
         }
         if let Some((total, remarks)) =
-            self.closing_total.and_then(|at| self.sheet.rows_mut()[at..].split_first_mut())
+            self.closing_total.and_then(|index| self.sheet.rows_mut()[index..].split_first_mut())
         {
             total.defect = Some(not_data(TOTALS));
-            remarks
-                .iter_mut()
-                .for_each(|row| row.defect = Some(not_data("it is a remark below the totals")));
+            for row in remarks {
+                row.defect = Some(not_data("it is a remark below the totals"));
+            }
         }
         self.sheet.finish()
     }
 
-    /// As where two exports were joined. If their headers differ, no row below can be trusted.
+    /// Whether the row repeats the header, as happens when two exports are joined. Fails if the row
+    /// is a header with different columns, because no row below it could be trusted.
     fn repeats_header(&self, number: u32, cells: &[impl Cell]) -> Result<bool> {
         let is_name = |cell: &str| {
             self.header.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(cell))
@@ -146,7 +160,7 @@ impl Grid {
         Ok(names == self.header)
     }
 
-    fn miscount(&self, cells: usize) -> Box<Defect> {
+    fn wrong_cell_count(&self, cells: usize) -> Box<Defect> {
         let reason =
             format!("it has {}, and the header has {}", count(cells, "cell"), self.width());
         Box::new(Defect { reason, is_aligned: false })
@@ -170,8 +184,8 @@ fn total_label(cells: &[impl Cell]) -> Option<String> {
     let mut filled = cells.iter().map(|cell| cell.text().trim()).filter(|cell| !cell.is_empty());
     let label = filled.next()?.trim_end_matches(':');
     let is_figure = |cell: &str| {
-        cell.starts_with(|it: char| it.is_ascii_digit())
-            || cell.chars().filter(|it| it.is_alphabetic()).count() <= 3
+        cell.starts_with(|first: char| first.is_ascii_digit())
+            || cell.chars().filter(|character| character.is_alphabetic()).count() <= 3
     };
     (LABELS.iter().any(|known| label.eq_ignore_ascii_case(known)) && filled.all(is_figure))
         .then(|| fold(label))

@@ -10,8 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
 use crate::text::list;
 
-/// The rows are a list, the list inside an object, or one object after another. `rows` leads to
-/// the list.
+/// Parses rows that are a list, a list inside an object, or one object after another. `rows` is the
+/// path to the list, if the config gives one.
 pub fn parse(
     text: &str,
     format: Format,
@@ -20,7 +20,7 @@ pub fn parse(
 ) -> Result<Sheet> {
     let documents = documents(text)?;
     let items = match (documents.as_slice(), rows) {
-        // A blank file is what a failed export leaves; only in JSON Lines is it a valid one.
+        // A failed export often leaves a blank file. Only in JSON Lines is a blank file valid.
         ([], _) if format == Format::Json => {
             return Err(Error::new("the JSON is broken: it is blank").hint(ENDS_EARLY));
         }
@@ -32,7 +32,7 @@ pub fn parse(
                 .into_iter()
                 .flatten()
                 .zip(1..)
-                .map(|(item, at)| (at, item))
+                .map(|(item, number)| (number, item))
                 .collect()
         }
         ([(_, only)], None) if !is_row(only, &sheet)? => {
@@ -72,7 +72,8 @@ fn is_row(value: &RawValue, sheet: &SheetBuilder) -> Result<bool> {
     Ok(true)
 }
 
-/// The list of rows, with its path.
+/// Finds the one list of rows in `value`, and returns its path too. Fails if there is none, or
+/// several.
 pub fn only_list(value: &RawValue) -> Result<(String, &RawValue)> {
     if is_list(value) {
         return Ok(("$".to_owned(), value));
@@ -88,14 +89,15 @@ pub fn only_list(value: &RawValue) -> Result<(String, &RawValue)> {
         }
         several => Err(Error::new(format!(
             "the JSON holds several lists: {}",
-            list(several.iter().map(|it| &it.0))
+            list(several.iter().map(|(path, _)| path))
         ))
         .of_kind(ErrorKind::NeedsSourceSetting)
         .hint(format!("name the one with the rows: `rows: {}`", several[0].0))),
     }
 }
 
-/// The lists of objects, and the empty ones, in the first few levels of an object, with their paths.
+/// The lists of objects, and the empty ones, in the first few levels of an object, with their
+/// paths.
 fn lists<'a>(value: &'a RawValue, path: &str) -> Result<Vec<(String, &'a RawValue)>> {
     let mut found = Vec::new();
     for (name, member) in members(value)? {

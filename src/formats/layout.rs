@@ -7,11 +7,11 @@ use serde::{Deserialize, Deserializer, de};
 pub struct Layout {
     pub format: Option<Format>,
     pub sheet: Option<String>,
-    /// From 1.
+    /// The number of the header's row, from 1.
     pub header_row: Option<usize>,
     pub delimiter: Option<u8>,
     pub encoding: Option<&'static Encoding>,
-    /// The way to the rows inside JSON or XML.
+    /// The path to the rows inside JSON or XML.
     pub rows: Option<String>,
 }
 
@@ -27,7 +27,8 @@ pub enum Format {
     Xml,
 }
 
-/// Adds the settings of a [`Layout`] to a struct. `serde(flatten)` would let unknown settings pass.
+/// Adds the settings of a [`Layout`] to a struct. This is a macro because `serde(flatten)` would
+/// let unknown settings through.
 macro_rules! with_layout {
     ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
         $(#[$attribute])*
@@ -38,10 +39,10 @@ macro_rules! with_layout {
             #[serde(default, deserialize_with = "crate::settings::shapes::some_count")]
             header_row: Option<usize>,
             #[serde(default, deserialize_with = "crate::formats::layout::delimiter")]
-    #[schemars(with = "String")]
+            #[schemars(with = "String")]
             delimiter: Option<u8>,
             #[serde(default, deserialize_with = "crate::formats::layout::encoding")]
-    #[schemars(with = "String")]
+            #[schemars(with = "String")]
             encoding: Option<&'static encoding_rs::Encoding>,
             rows: Option<String>,
         }
@@ -49,7 +50,8 @@ macro_rules! with_layout {
         impl $name {
             pub fn layout(&self) -> crate::formats::layout::Layout {
                 let Self { format, header_row, delimiter, encoding, .. } = *self;
-                let (sheet, rows) = (self.sheet.clone(), self.rows.clone());
+                let sheet = self.sheet.clone();
+                let rows = self.rows.clone();
                 crate::formats::layout::Layout { format, sheet, header_row, delimiter, encoding, rows }
             }
         }

@@ -6,6 +6,7 @@ use super::builder::{SheetBuilder, check_bytes};
 use super::{Document, Format, Layout};
 use crate::error::{Error, Result};
 
+/// A JSON list of rows that is being written, and that becomes a [`Document`].
 pub struct Listing {
     json: Vec<u8>,
     pub rows: usize,
@@ -30,7 +31,9 @@ impl Listing {
     }
 
     fn begin_row(&mut self) -> Result<()> {
-        self.json.extend((self.rows > 0).then_some(b','));
+        if self.rows > 0 {
+            self.json.push(b',');
+        }
         self.rows += 1;
         SheetBuilder::check_size(self.rows).and(check_bytes(self.json.len()))
     }

@@ -23,14 +23,14 @@ pub use layout::{Format, Layout};
 
 /// A file, a page of a response, or a program's output.
 pub struct Document {
-    /// What messages call it.
+    /// What messages call this document.
     pub name: String,
     pub bytes: Cow<'static, [u8]>,
     pub layout: Layout,
 }
 
 impl Document {
-    /// With no format named, the first character tells it.
+    /// The layout's format. If the layout names none, the format is guessed from the first bytes.
     pub fn format(&self) -> Format {
         self.layout.format.unwrap_or(match self.content() {
             [b'P', b'K', 3, 4, ..] => Format::Xlsx,
@@ -40,7 +40,7 @@ impl Document {
         })
     }
 
-    /// The bytes from the first that means something.
+    /// The bytes after any byte order mark and leading whitespace.
     pub fn content(&self) -> &[u8] {
         self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_start()
     }
@@ -53,22 +53,27 @@ impl Document {
         xml::root_name(&String::from_utf8_lossy(&self.bytes))
     }
 
-    /// Its rows, with the `wanted` columns.
+    /// Parses the rows, with the `wanted` columns.
     pub fn sheet(&self, wanted: &[String]) -> Result<Sheet> {
         parse(self, SheetBuilder::new(wanted))
     }
 }
 
+/// Parses the document's rows into `sheet`. Fails if the layout has a setting that the format does
+/// not use.
 pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
-    let (Document { bytes, layout, .. }, format) = (document, document.format());
+    let Document { bytes, layout, .. } = document;
+    let format = document.format();
     let is_grid = matches!(format, Format::Csv | Format::Xlsx);
-    let uses = [
+    let settings = [
         ("sheet", layout.sheet.is_some(), format == Format::Xlsx),
         ("header_row", layout.header_row.is_some(), is_grid),
         ("delimiter", layout.delimiter.is_some(), format == Format::Csv),
         ("rows", layout.rows.is_some(), !is_grid),
     ];
-    if let Some((setting, ..)) = uses.into_iter().find(|(_, is_set, fits)| *is_set && !fits) {
+    if let Some((setting, ..)) =
+        settings.into_iter().find(|(_, is_set, applies)| *is_set && !applies)
+    {
         return Err(Error::new(format!("`{setting}` means nothing for this format"))
             .hint("remove it, or check `format`"));
     }
@@ -101,7 +106,8 @@ pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
 fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {
     let (text, encoding, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
     if is_malformed {
-        let line = text.chars().take_while(|it| *it != '\u{fffd}').filter(|it| *it == '\n').count();
+        let valid_start = text.chars().take_while(|character| *character != '\u{fffd}');
+        let line = valid_start.filter(|character| *character == '\n').count();
         return Err(Error::new(format!("line {} is not {} text", line + 1, encoding.name()))
             .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("save it as UTF-8, or name its encoding: `encoding: windows-1252`"));

@@ -14,31 +14,35 @@ use crate::model::Sheet;
 pub const ENDS_EARLY: &str = "it ends early; export it again";
 
 pub fn broken(cause: serde_json::Error) -> Error {
-    let hint = if cause.is_eof() { ENDS_EARLY } else { "fix that place, or export it again" };
+    let hint =
+        if cause.is_eof() { ENDS_EARLY } else { "fix it at that position, or export it again" };
     Error::new(format!("the JSON is broken: {cause}")).hint(hint)
 }
 
-/// Each top-level value, with its line.
+/// Each top-level value, with the number of the line that it starts on.
 pub fn documents(text: &str) -> Result<Vec<(u32, &RawValue)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut documents = Vec::new();
+    let mut line = 1;
+    let mut counted_to = 0;
     while let Some(document) = stream.next().transpose().map_err(broken)? {
         let start = stream.byte_offset() - document.get().len();
-        line += text[counted..start].matches('\n').count() as u32;
-        counted = start;
+        line += text[counted_to..start].matches('\n').count() as u32;
+        counted_to = start;
         documents.push((line, document));
         SheetBuilder::check_size(documents.len())?;
     }
     Ok(documents)
 }
 
+/// The items of a list. Fails for any other value.
 pub fn items(list: &RawValue) -> Result<Vec<&RawValue>> {
     if !list.get().starts_with('[') {
         return Err(Error::new("`rows` does not lead to a list")
             .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("name the list of rows, as in `rows: $.data.items`"));
     }
-    // Counted first where it could be too long, so that a refusal takes no memory.
+    // If the list could be over the row limit, its items are counted first, which takes no memory.
     if list.get().len() > Sheet::MAX_ROWS * 2 {
         SheetBuilder::check_size(
             serde_json::from_str::<Vec<IgnoredAny>>(list.get()).map_err(broken)?.len(),
@@ -47,7 +51,7 @@ pub fn items(list: &RawValue) -> Result<Vec<&RawValue>> {
     serde_json::from_str(list.get()).map_err(broken)
 }
 
-/// None for anything but an object.
+/// The members of an object, in order. Any other value has no members.
 pub fn members(value: &RawValue) -> Result<Vec<(Name<'_>, &RawValue)>> {
     if !value.get().starts_with('{') {
         return Ok(Vec::new());
@@ -59,7 +63,7 @@ pub fn is_list(value: &RawValue) -> bool {
     value.get().starts_with('[')
 }
 
-/// A string's content, or the digits of a number or the word of a truth. `None` for anything else.
+/// A string's content, or a number or a boolean as it is written. `None` for anything else.
 pub fn scalar(value: &RawValue) -> Option<String> {
     match value.get().as_bytes().first()? {
         b'"' => serde_json::from_str(value.get()).ok(),
@@ -71,6 +75,7 @@ pub fn scalar(value: &RawValue) -> Option<String> {
 /// An object's members in order, repeated names included.
 struct Members<'a>(Vec<(Name<'a>, &'a RawValue)>);
 
+/// A member's name, which borrows from the JSON text unless it has escapes.
 #[derive(Deserialize)]
 pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 

@@ -1,4 +1,4 @@
-//! An xlsx workbook: its sheet, its header, and cells that have types of their own.
+//! Parses an xlsx workbook: chooses the sheet, finds its header, and converts its typed cells.
 
 use std::io::{self, Cursor, Read};
 
@@ -25,28 +25,35 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
         return Ok(sheet.finish());
     };
     let mut grid = Grid::new(header.found, sheet)?;
-    // One long shared text can stand in any number of cells.
+    // The cells' text is measured too, because any number of cells can refer to one long shared
+    // string.
     let mut unpacked = 0;
-    // The reader gives a cell's formula or its style, so the styles take a second one beside it.
-    let has_looks = workbook
+    // A reader returns either a cell's formula or its style, so a second reader gets the styles.
+    let has_formats = workbook
         .worksheet_cells_reader(&name)
         .map_err(broken)?
         .styles()
         .iter()
-        .any(|style| Look::of(style).is_some());
-    let mut second =
-        has_looks.then(|| Workbook::new(Cursor::new(bytes))).transpose().map_err(broken)?;
-    let mut styles =
-        second.as_mut().map(|it| it.worksheet_cells_reader(&name)).transpose().map_err(broken)?;
-    let looks: Vec<Option<Look>> = styles.iter().flat_map(|it| it.styles()).map(Look::of).collect();
+        .any(|style| DisplayFormat::of(style).is_some());
+    let mut style_workbook =
+        if has_formats { Some(Workbook::new(Cursor::new(bytes)).map_err(broken)?) } else { None };
+    let mut styles = style_workbook
+        .as_mut()
+        .map(|workbook| workbook.worksheet_cells_reader(&name))
+        .transpose()
+        .map_err(broken)?;
+    let formats: Vec<Option<DisplayFormat>> =
+        styles.iter().flat_map(|reader| reader.styles()).map(DisplayFormat::of).collect();
     let mut styled = std::iter::from_fn(|| styles.as_mut()?.next_style_id().ok()?).peekable();
 
-    each_row(&mut workbook, &name, |number, cells| {
+    for_each_row(&mut workbook, &name, |number, cells| {
         while let Some((row, column, style)) = styled.next_if(|(row, ..)| (*row as usize) < number)
         {
-            let cell = cells.get_mut(column as usize).filter(|_| row as usize + 1 == number);
-            if let Some((cell, Some(look))) = cell.zip(looks.get(style)) {
-                look.show(cell);
+            if row as usize + 1 == number
+                && let Some(cell) = cells.get_mut(column as usize)
+                && let Some(Some(format)) = formats.get(style)
+            {
+                format.apply(cell);
             }
         }
         unpacked += cells.iter().map(|cell| cell.text().len() as u64).sum::<u64>();
@@ -54,7 +61,8 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
             return Err(too_large());
         }
         if number > header.row {
-            // Cells keep their columns here, so a note beside the table shifts nothing.
+            // Unlike in a CSV, an extra cell cannot have shifted the others, so a note beside the
+            // table is dropped.
             cells.resize(grid.width(), Datum::Null);
             grid.push(number as u32, cells)?;
         }
@@ -64,13 +72,13 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
 }
 
 /// A number format that changes what a cell says, and not only how it looks.
-enum Look {
+enum DisplayFormat {
     Percent,
-    /// With zeros in front up to this width, as for a postal code.
+    /// Padded with leading zeros to this width, as for a postal code.
     Padded(usize),
 }
 
-impl Look {
+impl DisplayFormat {
     fn of(style: &Style) -> Option<Self> {
         let code = &style.number_format.as_ref()?.format_code;
         if code.ends_with('%') && !code.ends_with("\\%") {
@@ -80,7 +88,8 @@ impl Look {
             .then_some(Self::Padded(code.len()))
     }
 
-    fn show(&self, cell: &mut Datum) {
+    /// Rewrites a number as the spreadsheet displays it.
+    fn apply(&self, cell: &mut Datum) {
         let Datum::Number(literal) = cell else { return };
         *cell = match (self, literal.parse::<f64>()) {
             (Self::Percent, Ok(fraction)) => {
@@ -104,24 +113,27 @@ fn too_large() -> Error {
         .hint("export only the rows that the table needs")
 }
 
-/// By what its parts declare, and then by unpacking them, since a declaration can lie.
+/// Fails if the workbook unpacks to more than [`MAX_BYTES`]. Adds up the sizes that the zip entries
+/// declare, and then unpacks each entry, because a declared size can be false.
 fn check_unpacked_size(bytes: &[u8]) -> Result<()> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(broken)?;
-    let sizes = (0..archive.len()).map(|index| archive.by_index_raw(index).map(|part| part.size()));
+    let sizes =
+        (0..archive.len()).map(|index| archive.by_index_raw(index).map(|entry| entry.size()));
     let sizes: Vec<u64> = sizes.collect::<Result<_, _>>().map_err(broken)?;
     if sizes.iter().fold(0, |sum, size| size.saturating_add(sum)) > MAX_BYTES {
         return Err(too_large());
     }
     for (index, size) in sizes.into_iter().enumerate() {
-        let part = archive.by_index(index).map_err(broken)?;
-        if io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(broken)? > size {
+        let entry = archive.by_index(index).map_err(broken)?;
+        if io::copy(&mut entry.take(size + 1), &mut io::sink()).map_err(broken)? > size {
             return Err(broken("a part is larger than it declares"));
         }
     }
     Ok(())
 }
 
-/// The named sheet or else, of the visible ones, the one with the most wanted columns.
+/// The name and the header of the sheet to read: the sheet that the layout names, or else the
+/// visible sheet with the most wanted columns. `None` if there are no rows.
 fn choose_sheet(
     workbook: &mut Workbook<'_>,
     layout: &Layout,
@@ -130,39 +142,39 @@ fn choose_sheet(
     let all = workbook.sheets_metadata();
     let names: Vec<String> = match &layout.sheet {
         Some(name) => {
-            let found = find_named(all, name, |it| &it.name).ok_or_else(|| {
+            let found = find_named(all, name, |tab| &tab.name).ok_or_else(|| {
                 Error::new(format!("there is no sheet `{name}`"))
-                    .hint(suggest(name, all.iter().map(|it| it.name.as_str())))
+                    .hint(suggest(name, all.iter().map(|tab| tab.name.as_str())))
             });
             vec![found?.name.clone()]
         }
         None => {
-            let shown = all
-                .iter()
-                .filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible);
-            shown.map(|it| it.name.clone()).collect()
+            let shown = all.iter().filter(|tab| {
+                tab.typ == SheetType::WorkSheet && tab.visible == SheetVisible::Visible
+            });
+            shown.map(|tab| tab.name.clone()).collect()
         }
     };
     let mut found = Vec::new();
     for name in names {
         let mut candidates = Vec::new();
-        each_row(workbook, &name, |row, cells| {
+        for_each_row(workbook, &name, |row, cells| {
             if layout.header_row.is_none_or(|header| header == row) {
                 let names = cells.iter().map(|cell| cell.text().to_owned()).collect();
                 candidates.push(Candidate::new(row, cells.iter().map(Cell::text), sheet, names));
             }
             Ok(layout.header_row.map_or(candidates.len() <= MAX_TITLE_ROWS, |header| row < header))
         })?;
-        if let Some(most) = candidates.iter().map(|it| it.wanted).max() {
-            found.push((most, name, candidates));
+        if let Some(max_wanted) = candidates.iter().map(|candidate| candidate.wanted).max() {
+            found.push((max_wanted, name, candidates));
         }
     }
-    let most = found.iter().map(|(most, ..)| *most).max().unwrap_or(0);
-    found.retain(|(wanted, ..)| *wanted == most);
-    if most > 0 && found.len() > 1 {
+    let max_wanted = found.iter().map(|(max_wanted, ..)| *max_wanted).max().unwrap_or(0);
+    found.retain(|(wanted, ..)| *wanted == max_wanted);
+    if max_wanted > 0 && found.len() > 1 {
         return Err(Error::new(format!(
             "the rows could be in any of the sheets {}",
-            list(found.iter().map(|it| &it.1))
+            list(found.iter().map(|(_, name, _)| name))
         ))
         .of_kind(ErrorKind::NeedsSourceSetting)
         .hint(format!("name one: `sheet: {}`", found[0].1)));
@@ -171,14 +183,16 @@ fn choose_sheet(
     Ok(header::choose(candidates, layout.header_row)?.map(|header| (name, header)))
 }
 
-/// Gives each row that has a value, with its number from 1, while `visit` returns true.
-fn each_row(
+/// Calls `visit` with the number (from 1) and the cells of each row that has a value. Stops when
+/// `visit` returns false.
+fn for_each_row(
     workbook: &mut Workbook<'_>,
     name: &str,
     mut visit: impl FnMut(usize, &mut Vec<Datum>) -> Result<bool>,
 ) -> Result<()> {
     let mut reader = workbook.worksheet_cells_reader(name).map_err(broken)?;
-    let (mut number, mut cells) = (0, Vec::new());
+    let mut number = 0;
+    let mut cells = Vec::new();
     while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(broken)? {
         let (row, column) = (cell.pos.0 as usize + 1, cell.pos.1 as usize);
         if row != number {
@@ -194,27 +208,30 @@ fn each_row(
             cells[column] = datum;
         }
     }
-    if cells.is_empty() { Ok(()) } else { visit(number, &mut cells).map(drop) }
+    if !cells.is_empty() {
+        visit(number, &mut cells)?;
+    }
+    Ok(())
 }
 
 fn datum(value: DataRef<'_>, is_formula: bool) -> Datum {
     match value {
         DataRef::Empty if is_formula => Datum::Error("a formula that was never calculated".into()),
         DataRef::Empty => Datum::Null,
-        DataRef::Bool(truth) => Datum::Bool(truth),
+        DataRef::Bool(boolean) => Datum::Bool(boolean),
         DataRef::Int(number) => Datum::Number(number.to_compact_string()),
         DataRef::Float(number) => Datum::Number(significant_digits(number)),
         DataRef::SharedString(text) => Datum::Text(text.into()),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             Datum::Text(text.into())
         }
-        DataRef::DateTime(time) => Datum::Text(spell(&time)),
+        DataRef::DateTime(time) => Datum::Text(format_time(&time)),
         DataRef::Error(error) => Datum::Error(error.to_compact_string()),
     }
 }
 
-/// A date, a date and time, or a length of time, each in a form that reads only one way.
-fn spell(time: &ExcelDateTime) -> compact_str::CompactString {
+/// Writes a date, a date and time, or a duration in an unambiguous form.
+fn format_time(time: &ExcelDateTime) -> compact_str::CompactString {
     if time.is_duration() || time.as_f64() < 1.0 {
         return clock(time.as_f64() * 86_400.0);
     }

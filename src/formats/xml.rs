@@ -22,7 +22,8 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding>
     else {
         return None;
     };
-    // Had it been UTF-16, as many claim to be, it could not have been read this far.
+    // Many documents wrongly declare UTF-16. In real UTF-16 the declaration could not have been
+    // read above, so `output_encoding` replaces UTF-16 with UTF-8.
     Some(
         encoding_rs::Encoding::for_label(declaration.encoding()?.ok()?.as_bytes())?
             .output_encoding(),
@@ -34,29 +35,41 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
     let Some(rows) = outline.rows(rows, &sheet)? else { return Ok(sheet.finish()) };
     SheetBuilder::check_size(outline.paths[rows].count)?;
 
-    let (mut path, mut open): (usize, Vec<Element>) = (0, Vec::new());
-    let (mut line, mut counted) = (1, 0);
+    let mut path = 0;
+    // The row being read, then each element inside it that is not yet closed.
+    let mut open: Vec<Element> = Vec::new();
+    let mut line = 1;
+    let mut counted_to = 0;
     walk(text, |token, offset| {
         match token {
             Token::Open(name) => {
                 path = outline.paths[path].children.get(name).copied().unwrap_or_default();
                 if path == rows {
-                    line += text.as_bytes()[counted..offset]
+                    line += text.as_bytes()[counted_to..offset]
                         .iter()
                         .filter(|byte| **byte == b'\n')
                         .count() as u32;
-                    counted = offset;
+                    counted_to = offset;
                 }
-                open.extend((path == rows || !open.is_empty()).then(Element::default));
+                if path == rows || !open.is_empty() {
+                    open.push(Element::default());
+                }
             }
             Token::Attribute(name, value) => {
-                open.last_mut().into_iter().for_each(|it| it.add(name, Datum::Text(value.into())))
+                if let Some(element) = open.last_mut() {
+                    element.add(name, Datum::Text(value.into()));
+                }
             }
             Token::Text(piece) => {
-                open.last_mut().into_iter().for_each(|it| it.has_text |= !piece.trim().is_empty());
-                // Markup inside a text, as in `a <b>bold</b> word`, adds to the text around it.
-                let depth = open.len();
-                open.iter_mut().skip(usize::from(depth > 1)).for_each(|it| it.text.push_str(piece));
+                if let Some(element) = open.last_mut() {
+                    element.has_text |= !piece.trim().is_empty();
+                }
+                // The text also goes to the enclosing elements, so that `a <b>bold</b> word` reads
+                // as one text. The row itself keeps only its own text.
+                let first = usize::from(open.len() > 1);
+                for element in &mut open[first..] {
+                    element.text.push_str(piece);
+                }
             }
             Token::Close => {
                 match (open.pop(), open.last_mut()) {
@@ -100,7 +113,7 @@ impl Element {
         }
     }
 
-    /// Children of one name become a list.
+    /// The attributes, children and text, by name. Members that share a name become one list.
     fn into_members(mut self) -> Vec<(CompactString, Datum)> {
         if self.has_text {
             self.members.push((TEXT.into(), Datum::Text(self.text)));
@@ -111,9 +124,9 @@ impl Element {
             return self.members;
         }
         let mut grouped: IndexMap<CompactString, Vec<Datum>> = IndexMap::new();
-        self.members
-            .into_iter()
-            .for_each(|(name, datum)| grouped.entry(name).or_default().push(datum));
+        for (name, datum) in self.members {
+            grouped.entry(name).or_default().push(datum);
+        }
         let one_or_list = |data: Vec<Datum>| {
             <[Datum; 1]>::try_from(data).map_or_else(|all| Datum::List(all.into()), |[one]| one)
         };
@@ -121,7 +134,8 @@ impl Element {
     }
 }
 
-/// The distinct paths of a document. The first is the document itself.
+/// The distinct element paths of a document, as a tree. Index 0 is the document itself, and index 1
+/// is its root element.
 struct Outline {
     paths: Vec<Path>,
 }
@@ -132,27 +146,36 @@ struct Path {
     parent: usize,
     children: HashMap<String, usize>,
     attributes: HashSet<String>,
+    /// How many elements have this path.
     count: usize,
 }
 
 impl Outline {
     fn of(text: &str) -> Result<Self> {
-        let (mut paths, mut at) = (vec![Path::default()], 0);
+        let mut paths = vec![Path::default()];
+        let mut index = 0;
         walk(text, |token, _| {
             match token {
                 Token::Open(name) => {
-                    at = paths[at].children.get(name).copied().unwrap_or_else(|| {
-                        paths.push(Path { name: name.to_owned(), parent: at, ..Path::default() });
-                        let new = paths.len() - 1;
-                        paths[at].children.insert(name.to_owned(), new);
-                        new
-                    });
-                    paths[at].count += 1;
+                    index = match paths[index].children.get(name) {
+                        Some(child) => *child,
+                        None => {
+                            let child = paths.len();
+                            paths.push(Path {
+                                name: name.to_owned(),
+                                parent: index,
+                                ..Path::default()
+                            });
+                            paths[index].children.insert(name.to_owned(), child);
+                            child
+                        }
+                    };
+                    paths[index].count += 1;
                 }
-                Token::Attribute(name, _) if !paths[at].attributes.contains(name) => {
-                    paths[at].attributes.insert(name.to_owned());
+                Token::Attribute(name, _) if !paths[index].attributes.contains(name) => {
+                    paths[index].attributes.insert(name.to_owned());
                 }
-                Token::Close => at = paths[at].parent,
+                Token::Close => index = paths[index].parent,
                 Token::Attribute(..) | Token::Text(_) => {}
             }
             Ok(())
@@ -160,8 +183,9 @@ impl Outline {
         Ok(Self { paths })
     }
 
-    /// The path that `named` ends in or, unnamed, the one with the most wanted columns. `None` if
-    /// the root is empty.
+    /// The index of the path whose elements are the rows: the path that ends in `named` or, if
+    /// nothing is named, the path with the most wanted columns. `None` if the root element is
+    /// empty.
     fn rows(&self, named: Option<&str>, sheet: &SheetBuilder) -> Result<Option<usize>> {
         let all = 1..self.paths.len();
         if all.len() == 1 && !self.paths[1].attributes.iter().any(|name| sheet.wants(name)) {
@@ -171,52 +195,58 @@ impl Outline {
             Some(named) => {
                 let steps: Vec<String> = named.split('/').flat_map(path_steps).map(fold).collect();
                 let ending = format!("/{}", steps.join("/"));
-                all.clone().filter(|at| fold(&self.spell(*at)).ends_with(&ending)).collect()
+                all.clone()
+                    .filter(|index| fold(&self.path_text(*index)).ends_with(&ending))
+                    .collect()
             }
             None => {
-                let wanted = |at: &usize| {
-                    let Path { children, attributes, .. } = &self.paths[*at];
+                let wanted = |index: &usize| {
+                    let Path { children, attributes, .. } = &self.paths[*index];
                     children.keys().chain(attributes).filter(|name| sheet.wants(name)).count()
                 };
-                match all.clone().map(|at| wanted(&at)).max() {
-                    // Any will do, for the error that names the missing column.
+                match all.clone().map(|index| wanted(&index)).max() {
+                    // No path has a wanted column. Any path will do, since the mapping then reports
+                    // the missing column.
                     Some(0) => vec![2],
-                    most => all.clone().filter(|at| Some(wanted(at)) == most).collect(),
+                    max_wanted => {
+                        all.clone().filter(|index| Some(wanted(index)) == max_wanted).collect()
+                    }
                 }
             }
         };
-        // A feed's channel has a title and a link, as its items do.
-        let wrappers: HashSet<usize> = found.iter().map(|at| self.paths[*at].parent).collect();
-        found.retain(|at| !wrappers.contains(at) || self.paths[*at].count > 1);
+        // A single element around other candidates is a wrapper, not a row. For example, a feed's
+        // channel has a title and a link, as its items do.
+        let wrappers: HashSet<usize> =
+            found.iter().map(|index| self.paths[*index].parent).collect();
+        found.retain(|index| !wrappers.contains(index) || self.paths[*index].count > 1);
         match found.as_slice() {
             [only] => Ok(Some(*only)),
             [] => {
-                let (named, names) = (
-                    named.unwrap_or_default(),
-                    self.paths[1..].iter().map(|path| path.name.as_str()),
-                );
+                let named = named.unwrap_or_default();
+                let names = self.paths[1..].iter().map(|path| path.name.as_str());
                 Err(Error::new(format!("`rows` finds no element `{named}`"))
                     .hint(suggest(named, names)))
             }
             several => Err(Error::new(format!(
                 "the rows could be any of {}",
-                list(several.iter().map(|at| self.spell(*at)))
+                list(several.iter().map(|index| self.path_text(*index)))
             ))
             .of_kind(ErrorKind::NeedsSourceSetting)
-            .hint(format!("name them: `rows: {}`", self.spell(several[0])))),
+            .hint(format!("name them: `rows: {}`", self.path_text(several[0])))),
         }
     }
 
-    fn spell(&self, at: usize) -> String {
-        if at == 0 {
+    /// The path as text, such as `/rss/channel/item`.
+    fn path_text(&self, index: usize) -> String {
+        if index == 0 {
             String::new()
         } else {
-            format!("{}/{}", self.spell(self.paths[at].parent), self.paths[at].name)
+            format!("{}/{}", self.path_text(self.paths[index].parent), self.paths[index].name)
         }
     }
 }
 
-/// Names are without their namespace prefix.
+/// One piece of a document. Names have no namespace prefix.
 enum Token<'a> {
     Open(&'a str),
     Attribute(&'a str, &'a str),
@@ -224,22 +254,25 @@ enum Token<'a> {
     Close,
 }
 
-/// Gives each token with its offset. Fails unless the document is whole.
+/// Calls `visit` with each token and its byte offset. Fails if the document is malformed or cut
+/// short.
 fn walk(text: &str, mut visit: impl FnMut(Token<'_>, usize) -> Result<()>) -> Result<()> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
-    let (mut depth, mut has_root) = (0, false);
+    let mut depth = 0;
+    let mut has_root = false;
     loop {
         let offset = (reader.buffer_position() as usize).min(text.len());
         let broken = |cause: &dyn std::fmt::Display| {
             let line = 1 + text.as_bytes()[..offset].iter().filter(|byte| **byte == b'\n').count();
             Error::new(format!("the XML is broken at line {line}: {cause}"))
-                .hint("fix that place, or export the file again")
+                .hint("fix that line, or export the file again")
         };
         match reader.read_event().map_err(|cause| broken(&cause))? {
             Event::Start(_) if depth > MAX_NESTING => return Err(too_deep()),
             Event::Start(element) => {
-                (depth, has_root) = (depth + 1, true);
+                depth += 1;
+                has_root = true;
                 visit(Token::Open(element.local_name().into_inner()), offset)?;
                 attributes(&element, &broken, |name, value| {
                     visit(Token::Attribute(name, value), offset)
@@ -267,6 +300,7 @@ fn walk(text: &str, mut visit: impl FnMut(Token<'_>, usize) -> Result<()>) -> Re
     }
 }
 
+/// Calls `visit` with each attribute's name and value, except those that belong to XML itself.
 fn attributes(
     element: &BytesStart<'_>,
     broken: &dyn Fn(&dyn std::fmt::Display) -> Error,

@@ -179,7 +179,7 @@ fn an_answer_of_several_rows_is_refused_and_a_misspelt_column_is_named() {
         api.configure(&env, &format!("{source}\nfor_each: {{}}\nfields: {{Industry: {column}}}"));
         env.run("apply --yes")
     };
-    with("$.results", "industry").exits(4).says("the answer has 2 rows");
+    with("$.results", "industry").exits(4).says("the response has 2 rows");
     with("$.results[0]", "industri").exits(0).says("no response has a value for Industry");
     with("$.results[0]", "industry").exits(0);
     assert_eq!(env.items("Industry"), "First");

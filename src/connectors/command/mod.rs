@@ -1,4 +1,4 @@
-//! A program's output.
+//! The `command` source: runs a program, and reads its standard output.
 
 mod process_group;
 
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::deadline::{deadline_of, within_timeout};
-use super::http::signs;
+use super::http::indicators;
 use super::source::LookupClient;
 use super::substitution::{Substitution, record_fields_in};
 use super::{ReadContext, Source, SourceContext, SourceData, within_deadline};
@@ -31,8 +31,8 @@ use process_group::ProcessGroup;
 
 pub use process_group::kill_all_commands;
 
-/// How much of a program's complaints is kept.
-const MAX_COMPLAINT: u64 = 1 << 20;
+/// How many bytes of a program's standard error are kept.
+const MAX_STDERR_BYTES: u64 = 1 << 20;
 
 with_layout! {
     #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -55,12 +55,12 @@ with_layout! {
         #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
         #[schemars(with = "u32")]
         request_interval: Duration,
-        /// Where it runs.
+        /// The program's working directory.
         #[serde(skip)]
         folder: PathBuf,
-        /// The environment variables that it does not inherit.
+        /// The environment variables that the program does not inherit.
         #[serde(skip)]
-        withheld: Vec<&'static str>,
+        hidden_variables: Vec<&'static str>,
     }
 }
 
@@ -68,7 +68,7 @@ with_layout! {
 impl Source for Settings {
     fn prepare(&mut self, context: &SourceContext<'_>) {
         self.folder = context.folder.to_owned();
-        self.withheld = context.credential_variables.to_vec();
+        self.hidden_variables = context.credential_variables.to_vec();
     }
 
     fn check(&self, config_path: &ConfigPath) -> Result<()> {
@@ -105,7 +105,7 @@ impl Source for Settings {
 
     async fn read(&self, &ReadContext { secrets, .. }: &ReadContext<'_>) -> Result<SourceData> {
         let document = run(self, &self.run, secrets).await?;
-        signs::check_output(&document)
+        indicators::check_output(&document)
             .map_err(|error| secrets.redact_error(error.within(&document.name)))?;
         Ok(SourceData { secrets: secrets.clone(), ..document.into() })
     }
@@ -132,9 +132,9 @@ struct CommandLookups<'a> {
 #[async_trait]
 impl LookupClient for CommandLookups<'_> {
     async fn request(&self, substitution: Substitution<'_>) -> Result<Option<Document>> {
-        let words = substitution.arguments(&self.settings.run)?;
+        let command_line = substitution.arguments(&self.settings.run)?;
         let _permit = self.limiter.permit(self.settings.request_interval).await?;
-        within_deadline(self.settings.deadline(), run(self.settings, &words, self.secrets))
+        within_deadline(self.settings.deadline(), run(self.settings, &command_line, self.secrets))
             .await
             .map(Some)
     }
@@ -145,30 +145,40 @@ impl LookupClient for CommandLookups<'_> {
 }
 
 /// `words` are the program and its arguments.
-async fn run(settings: &Settings, words: &[String], secrets: &Secrets) -> Result<Document> {
-    let (program, arguments) = words.split_first().ok_or_else(|| Error::new("`run` is empty"))?;
+async fn run(settings: &Settings, command_line: &[String], secrets: &Secrets) -> Result<Document> {
+    let (program, arguments) =
+        command_line.split_first().ok_or_else(|| Error::new("`run` is empty"))?;
     let name = format!("the command `{}`", secrets.redact(program));
-    let ended = within_timeout(settings.timeout, output(settings, program, arguments)).await;
-    let (status, bytes, complaint) = ended
-        .ok_or_else(|| Error::new(format!("{name} took too long")).hint("raise `source.command.timeout_ms`"))?
-        .map_err(|cause| {
-            Error::new(format!("cannot run {name}: {cause}"))
-                .hint("check `source.command.run`: there is no shell, so each argument is an item of its own")
-        })?;
+    let finished = within_timeout(settings.timeout, output(settings, program, arguments)).await;
+    let Some(result) = finished else {
+        return Err(
+            Error::new(format!("{name} took too long")).hint("raise `source.command.timeout_ms`")
+        );
+    };
+    let (status, bytes, stderr) = result.map_err(|cause| {
+        Error::new(format!("cannot run {name}: {cause}")).hint(
+            "check `source.command.run`: there is no shell, so each argument is an item of its own",
+        )
+    })?;
     check_bytes(bytes.len()).map_err(|error| error.within(&name))?;
     if !status.success() {
-        let complaint = secrets.redact(&String::from_utf8_lossy(&complaint));
+        let stderr = secrets.redact(&String::from_utf8_lossy(&stderr));
         let mut lines: Vec<&str> =
-            complaint.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
-        let last = lines.split_off(lines.len().saturating_sub(3)).join(" / ");
-        let said = if last.is_empty() { String::new() } else { format!(": {}", clip(&last, 400)) };
-        return Err(
-            Error::new(format!("{name} failed ({status}){said}")).hint("run it by hand to see why")
-        );
+            stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let last_lines = lines.split_off(lines.len().saturating_sub(3)).join(" / ");
+        let detail = if last_lines.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", clip(&last_lines, 400))
+        };
+        return Err(Error::new(format!("{name} failed ({status}){detail}"))
+            .hint("run it by hand to see why"));
     }
     Ok(Document { name, bytes: bytes.into(), layout: settings.layout() })
 }
 
+/// Runs the program to its end. Returns its status, its standard output and the start of its
+/// standard error.
 async fn output(
     settings: &Settings,
     program: &str,
@@ -181,7 +191,7 @@ async fn output(
     } else {
         PathBuf::from(program)
     });
-    for credential in &settings.withheld {
+    for credential in &settings.hidden_variables {
         command.env_remove(credential);
     }
     command
@@ -192,25 +202,26 @@ async fn output(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     let (mut child, group) = ProcessGroup::spawn(&mut command)?;
-    let (stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
-    let complaint = async {
-        let kept = read_most(stderr.as_mut(), MAX_COMPLAINT).await?;
-        // A full pipe would stop the program.
+    let stdout = child.stdout.take();
+    let mut stderr = child.stderr.take();
+    let read_stderr = async {
+        let kept = read_up_to(stderr.as_mut(), MAX_STDERR_BYTES).await?;
+        // The rest is read and discarded, because a full pipe would block the program.
         if let Some(rest) = &mut stderr {
             tokio::io::copy(rest, &mut tokio::io::sink()).await?;
         }
         Ok(kept)
     };
-    // Past the limit the pipe is closed, which ends the program.
-    let output = tokio::try_join!(child.wait(), read_most(stdout, MAX_BYTES + 1), complaint)?;
+    // Once the output passes the limit, its pipe is closed, which ends the program.
+    let output = tokio::try_join!(child.wait(), read_up_to(stdout, MAX_BYTES + 1), read_stderr)?;
     group.release();
     Ok(output)
 }
 
-async fn read_most(pipe: Option<impl AsyncRead + Unpin>, most: u64) -> io::Result<Vec<u8>> {
+async fn read_up_to(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
-        pipe.take(most).read_to_end(&mut bytes).await?;
+        pipe.take(limit).read_to_end(&mut bytes).await?;
     }
     Ok(bytes)
 }

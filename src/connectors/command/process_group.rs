@@ -21,7 +21,8 @@ impl ProcessGroup {
         Ok((child, group))
     }
 
-    /// The command has ended by itself. What it left in the background is its own affair.
+    /// Call this when the command has ended by itself. Any process that it left in the background
+    /// keeps running.
     pub fn release(mut self) {
         let leader = self.0.take();
         running().retain(|other| Some(*other) != leader);
@@ -37,10 +38,12 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// For a process that is about to exit with no chance to drop anything. A group of its own is out
-/// of reach of the terminal's Ctrl-C.
+/// Kills every running command. Call this before an exit that runs no destructors. Each command
+/// has its own process group, so the terminal's Ctrl-C does not reach it.
 pub fn kill_all_commands() {
-    running().drain(..).for_each(kill);
+    for leader in running().drain(..) {
+        kill(leader);
+    }
 }
 
 fn running() -> MutexGuard<'static, Vec<u32>> {
@@ -51,7 +54,7 @@ fn running() -> MutexGuard<'static, Vec<u32>> {
 fn kill(leader: u32) {
     use rustix::process::{Pid, Signal, kill_process_group};
     if let Some(leader) = leader.try_into().ok().and_then(Pid::from_raw) {
-        // It fails only if the group is gone already.
+        // This fails only if the group is gone already.
         _ = kill_process_group(leader, Signal::KILL);
     }
 }

@@ -1,9 +1,10 @@
-//! Where a response tells of its paging: at a path in its JSON, or in a header.
+//! Where a paging value, such as a cursor or a total, is in a response: at a JSON path, or in a
+//! header.
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::response::Head;
+use super::response::ResponseHead;
 use crate::error::{Error, Result};
 use crate::formats::path::Path;
 use crate::formats::raw;
@@ -21,13 +22,14 @@ impl ResponseLocation {
         }
     }
 
-    /// Null if there is nothing. `root` is the response, if that is one JSON document.
-    pub fn read(&self, head: &Head, root: Option<&RawValue>) -> Result<Json> {
+    /// The value at this location, or null if there is none. `root` is the response's body, if the
+    /// body is one JSON document.
+    pub fn read(&self, head: &ResponseHead, root: Option<&RawValue>) -> Result<Json> {
         match (self, root) {
-            (Self::Header(name), _) => Ok(head.get(name).filter(|it| *it != "null").into()),
-            (Self::Body(path), Some(root)) => path
-                .last(root)?
-                .map_or(Ok(Json::Null), |it| serde_json::from_str(it.get()).map_err(raw::broken)),
+            (Self::Header(name), _) => Ok(head.get(name).filter(|value| *value != "null").into()),
+            (Self::Body(path), Some(root)) => path.last(root)?.map_or(Ok(Json::Null), |value| {
+                serde_json::from_str(value.get()).map_err(raw::broken)
+            }),
             (Self::Body(_), None) if head.is_without_content => Ok(Json::Null),
             (Self::Body(_), None) => Err(Error::new(
                 "the response is not one JSON document, so no path can be read in it",

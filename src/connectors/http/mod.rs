@@ -1,14 +1,15 @@
-//! An HTTP API, page by page.
+//! The `http` source: reads an HTTP API, page by page.
 
 mod auth;
+mod client;
+pub mod indicators;
 mod location;
 mod page;
 mod paging;
 mod request;
 mod response;
 mod settings;
-pub mod signs;
-mod web;
+mod transport;
 
 use std::time::Duration;
 
@@ -24,9 +25,9 @@ use crate::formats::builder::check_bytes;
 use crate::model::{Event, Events};
 use crate::secrets::Secrets;
 use crate::settings::{ConfigPath, SourceInfo, SourceKind};
-use paging::Walk;
+use client::ApiClient;
+use paging::Pager;
 use request::Request;
-use web::Web;
 
 pub use settings::Settings;
 
@@ -60,9 +61,9 @@ impl Source for Settings {
     }
 
     async fn read(&self, context: &ReadContext<'_>) -> Result<SourceData> {
-        let web = Web::new(self, context.secrets, context.events)?;
-        let documents = pages(&web, self, context.wanted, context.events).await;
-        let secrets = web.secrets();
+        let client = ApiClient::new(self, context.secrets, context.events)?;
+        let documents = read_pages(&client, self, context.wanted, context.events).await;
+        let secrets = client.secrets();
         let documents = documents.map_err(|error| secrets.redact_error(error))?;
         Ok(SourceData { documents, secrets, ..SourceData::default() })
     }
@@ -71,61 +72,65 @@ impl Source for Settings {
         &'a self,
         context: &ReadContext<'a>,
     ) -> Result<Box<dyn LookupClient + 'a>> {
-        Ok(Box::new(Web::new(self, context.secrets, context.events)?))
+        Ok(Box::new(ApiClient::new(self, context.secrets, context.events)?))
     }
 }
 
 #[async_trait]
-impl LookupClient for Web<'_> {
+impl LookupClient for ApiClient<'_> {
     async fn log_in(&self) -> Result<()> {
-        within_deadline(self.settings.deadline(), Web::log_in(self)).await
+        within_deadline(self.settings.deadline(), ApiClient::log_in(self)).await
     }
 
     async fn request(&self, substitution: Substitution<'_>) -> Result<Option<Document>> {
-        within_deadline(self.settings.deadline(), self.answer(substitution)).await
+        within_deadline(self.settings.deadline(), self.look_up(substitution)).await
     }
 
     fn secrets(&self) -> Secrets {
-        Web::secrets(self)
+        ApiClient::secrets(self)
     }
 }
 
-async fn pages(
-    web: &Web<'_>,
+/// Requests every page in order, and returns the documents that the rows are to be parsed from.
+async fn read_pages(
+    client: &ApiClient<'_>,
     settings: &Settings,
     wanted: &[String],
     events: &Events,
 ) -> Result<Vec<Document>> {
-    let secrets = web.secrets();
-    let mut walk = Walk::new(settings, &secrets, wanted)?;
-    let mut next = Some(walk.first(Request::new(settings, Substitution(None))?)?);
-    let (mut documents, mut bytes) = (Vec::new(), 0);
+    let secrets = client.secrets();
+    let mut pager = Pager::new(settings, &secrets, wanted)?;
+    let mut next = Some(pager.first_request(Request::new(settings, Substitution(None))?)?);
+    let mut documents = Vec::new();
+    let mut bytes = 0;
     while let Some(request) = next {
-        let name = match walk.pages {
-            _ if !settings.is_paged() => request.name(),
-            before => format!("{} (page {})", request.name(), before + 1),
+        let name = if settings.is_paged() {
+            format!("{} (page {})", request.name(), pager.pages + 1)
+        } else {
+            request.name()
         };
-        let advance = async {
-            let response = web.send(&request).await?;
-            if walk.pages == 0 && settings.no_data_statuses.contains(&response.status.as_u16()) {
+        let read_page = async {
+            let response = client.send(&request).await?;
+            if pager.pages == 0 && settings.no_data_statuses.contains(&response.status.as_u16()) {
                 return Ok(None);
             }
             bytes += response.body.len();
             check_bytes(bytes)?;
-            if walk.pages > 0 && matches!(response.status.as_u16(), 400 | 404 | 416) {
+            if pager.pages > 0 && matches!(response.status.as_u16(), 400 | 404 | 416) {
                 let hint = "if this is how the API ends its pages, set `has_more` or `total`, or page by its links";
-                return Err(web.refusal(&response).hint(hint));
+                return Err(response.status_error(&client.secrets()).hint(hint));
             }
-            let (head, document) = web.accept(response, &name)?;
-            let (kept, next) = walk.advance(request, &head, document)?;
+            let (head, document) = client.accept(response, &name)?;
+            let (kept, next) = pager.advance(request, &head, document)?;
             documents.extend(kept);
             Ok::<_, Error>(next)
         };
-        next = match advance.await {
-            Err(_) if walk.is_probing => None,
+        next = match read_page.await {
+            // The request for a page beyond `total` is allowed to fail.
+            Err(_) if pager.is_probing => None,
             other => other.map_err(|error| error.within(&name))?,
         };
-        events(Event::Fetching { rows: walk.rows });
+        events(Event::Fetching { rows: pager.rows });
     }
     Ok(documents)
 }

@@ -15,7 +15,7 @@ pub struct Request {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    /// A string is sent as it is.
+    /// A JSON string is sent as plain text. Any other value is sent as JSON or as a form.
     body: Option<Json>,
 }
 
@@ -37,56 +37,61 @@ impl Request {
                 HeaderValue::from_str(substitution.text(value, Encoding::Plain)?.trim()).ok();
             let (name, value) = HeaderName::try_from(name).ok().zip(value).ok_or_else(|| {
                 Error::new(format!(
-                    "the header `{name}` holds a line break, or a character that no header can"
+                    "the header `{name}` holds a line break, or another character that is not allowed in a header"
                 ))
             })?;
             headers.append(name, value);
         }
-        let usual = if settings.body.is_some() { "POST" } else { "GET" };
-        let method = settings.method.as_deref().unwrap_or(usual).trim().to_uppercase();
+        let default_method = if settings.body.is_some() { "POST" } else { "GET" };
+        let method = settings.method.as_deref().unwrap_or(default_method).trim().to_uppercase();
         let method = method
             .parse()
-            .map_err(|_| Error::new("`method` is not a method").hint("write GET or POST"))?;
+            .map_err(|_| Error::new("`method` is not an HTTP method").hint("write GET or POST"))?;
         let mut request = Self { method, url, headers, body: None };
-        request.body =
-            settings.body.as_ref().map(|body| request.fill(body, substitution)).transpose()?;
+        if let Some(body) = &settings.body {
+            request.body = Some(request.render_body(body, substitution)?);
+        }
         Ok(request)
     }
 
-    fn fill(&mut self, body: &Json, substitution: Substitution<'_>) -> Result<Json> {
+    /// Puts the record's values into `body`. Also sets the `Content-Type`, unless the config has.
+    fn render_body(&mut self, body: &Json, substitution: Substitution<'_>) -> Result<Json> {
         let kind = match body.as_str().map(str::trim_start) {
             Some(text) if text.starts_with('<') => "application/xml",
             Some(text) if !text.starts_with(['{', '[']) || text.starts_with("{{") => "text/plain",
             _ => "application/json",
         };
         self.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
-        let encoding = match () {
-            () if self.sends("json") || self.sends("graphql") => Encoding::Quoted,
-            () if self.sends("xml") => Encoding::Xml,
-            () if self.sends("urlencoded") => Encoding::Url,
-            () => Encoding::Plain,
+        let encoding = if self.has_content_type("json") || self.has_content_type("graphql") {
+            Encoding::Quoted
+        } else if self.has_content_type("xml") {
+            Encoding::Xml
+        } else if self.has_content_type("urlencoded") {
+            Encoding::Url
+        } else {
+            Encoding::Plain
         };
-        body.as_str().map_or_else(
-            || substitution.json("", body),
-            |text| Ok(substitution.text(text, encoding)?.into()),
-        )
+        match body.as_str() {
+            Some(text) => Ok(substitution.text(text, encoding)?.into()),
+            None => substitution.json("", body),
+        }
     }
 
-    fn sends(&self, kind: &str) -> bool {
+    fn has_content_type(&self, kind: &str) -> bool {
         self.headers
             .get(CONTENT_TYPE)
-            .and_then(|it| it.to_str().ok())
-            .is_some_and(|it| it.to_lowercase().contains(kind))
+            .and_then(|header| header.to_str().ok())
+            .is_some_and(|header| header.to_lowercase().contains(kind))
     }
 
-    /// For messages, so without its query.
+    /// What messages call this request. The query is left out, since it may hold a credential.
     pub fn name(&self) -> String {
         format!("{} {}", self.method, &self.url[..url::Position::AfterPath])
     }
 
     pub fn body(&self) -> Option<String> {
         Some(match self.body.as_ref()? {
-            Json::Object(members) if self.sends("urlencoded") => {
+            Json::Object(members) if self.has_content_type("urlencoded") => {
                 let pairs = members.iter().map(|(name, value)| (name, text_of(value)));
                 url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
             }
@@ -94,16 +99,18 @@ impl Request {
         })
     }
 
-    /// What a redirect leaves of it: a plain GET, unless `keeps_body`.
+    /// This request, redirected to `url`. It becomes a GET with no body, unless `keeps_body`.
     pub fn redirected(mut self, url: Url, keeps_body: bool) -> Self {
         if !keeps_body {
-            (self.method, self.body) = (Method::GET, None);
+            self.method = Method::GET;
+            self.body = None;
             self.headers.remove(CONTENT_TYPE);
         }
         Self { url, ..self }
     }
 
-    /// Sets a parameter of the query or, if its name starts with `$.`, a place in the JSON body.
+    /// Sets a parameter of the query or, if its name starts with `$.`, the value at that path in
+    /// the JSON body.
     pub fn set(&mut self, param: &str, value: Json) -> Result<()> {
         if !param.starts_with("$.") {
             let is_other = |pair: &&str| {
@@ -115,27 +122,29 @@ impl Request {
             self.url.query_pairs_mut().append_pair(param, &text_of(&value));
             return Ok(());
         }
-        let misfit = || {
-            Error::new(format!("`{param}` is not a place in a JSON `body`"))
+        let bad_path = || {
+            Error::new(format!("`{param}` is not a path into a JSON `body`"))
                 .hint("check `paginate` and `body`")
         };
-        let mut place = self.body.as_mut().ok_or_else(misfit)?;
-        if let Some(text) = place.as_str() {
-            *place = serde_json::from_str(text).map_err(|_| misfit())?;
+        let mut target = self.body.as_mut().ok_or_else(bad_path)?;
+        if let Some(text) = target.as_str() {
+            *target = serde_json::from_str(text).map_err(|_| bad_path())?;
         }
         for step in Path::parse("param", param)?.steps {
-            if place.is_null() {
-                *place = json!({});
+            if target.is_null() {
+                *target = json!({});
             }
-            place = match place {
+            target = match target {
                 Json::Object(members) => members.entry(step).or_insert(Json::Null),
-                Json::Array(items) => {
-                    step.parse().ok().and_then(|at: usize| items.get_mut(at)).ok_or_else(misfit)?
-                }
-                _ => return Err(misfit()),
+                Json::Array(items) => step
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get_mut(index))
+                    .ok_or_else(bad_path)?,
+                _ => return Err(bad_path()),
             };
         }
-        *place = value;
+        *target = value;
         Ok(())
     }
 }

@@ -31,17 +31,17 @@ with_layout! {
 
         pub auth: Option<Auth>,
         #[serde(default, deserialize_with = "statuses")]
-    #[schemars(with = "crate::settings::shapes::Names")]
+        #[schemars(with = "crate::settings::shapes::Names")]
         pub no_data_statuses: Vec<u16>,
         #[serde(rename = "request_interval_ms", default, deserialize_with = "millis")]
-    #[schemars(with = "u32")]
+        #[schemars(with = "u32")]
         pub request_interval: Duration,
         #[serde(rename = "timeout_ms", default, deserialize_with = "some_millis")]
-    #[schemars(with = "u32")]
+        #[schemars(with = "u32")]
         timeout: Option<Duration>,
-    #[serde(default, deserialize_with = "crate::settings::shapes::some_deadline")]
-    #[schemars(with = "String")]
-    pub(super) deadline: Option<Duration>,
+        #[serde(default, deserialize_with = "crate::settings::shapes::some_deadline")]
+        #[schemars(with = "String")]
+        pub(super) deadline: Option<Duration>,
 
         pub paginate: Option<Paginate>,
         pub has_more: Option<String>,
@@ -49,7 +49,7 @@ with_layout! {
     }
 }
 
-/// A parameter's value, or its several.
+/// The value of a query parameter, or a list of values if the parameter is repeated.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Values(
     #[serde(deserialize_with = "names")]
@@ -117,10 +117,14 @@ impl Settings {
         self.timeout.unwrap_or(Duration::from_secs(60))
     }
 
-    /// The scheme, host and port of `url`; `None` unless they are plainly there.
+    /// The scheme, host and port of `url`; `None` if they are missing, or hold a template or a
+    /// login.
     pub fn root(&self) -> Option<Url> {
         let (scheme, rest) = self.url.trim().split_once("://")?;
-        let authority = rest.split(['/', '?', '#']).next().filter(|it| !it.contains(['{', '@']))?;
+        let authority = rest
+            .split(['/', '?', '#'])
+            .next()
+            .filter(|authority| !authority.contains(['{', '@']))?;
         Url::parse(&format!("{scheme}://{authority}"))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -130,19 +134,22 @@ impl Settings {
         !matches!(self.paginate, None | Some(Paginate::None))
     }
 
-    /// Every text in which a template can stand.
+    /// Every text of the request that may hold a template.
     pub fn templates(&self) -> impl Iterator<Item = &String> {
         let query = self.query.values().flat_map(|values| &values.0);
         let body = self.body.iter().flat_map(texts_in);
         [&self.url].into_iter().chain(query).chain(self.headers.values()).chain(body)
     }
 
-    /// `variables` are the names and values of those that the settings use.
+    /// Collects the credentials in these settings. `variables` has the name and value of each
+    /// variable that the settings use.
     pub fn find_secrets(&self, variables: &[(String, String)]) -> Secrets {
         let mut secrets = Secrets::of_variables(variables);
         secrets.note_url(&self.url);
         for (name, values) in &self.query {
-            values.0.iter().for_each(|value| secrets.note(name, value));
+            for value in &values.0 {
+                secrets.note(name, value);
+            }
         }
         for (name, value) in &self.headers {
             secrets.note(name, value);
@@ -178,24 +185,23 @@ impl Settings {
     }
 
     pub fn check_request(&self, config_path: &ConfigPath) -> Result<()> {
-        let (setting, message, hint) = match &self.paginate {
-            _ if self.root().is_none() => (
-                "url",
-                "`url` must start with http:// or https:// and a host",
-                "a login goes under `auth.basic`, and a record's value cannot choose the host",
-            ),
-            Some(Paginate::Offset { limit_param, limit, .. })
-                if limit_param.is_some() != limit.is_some() || *limit == Some(0) =>
-            {
-                (
-                    "paginate",
-                    "`limit_param` and a `limit` above 0 go together",
-                    "set both, or neither",
-                )
-            }
-            _ => return Ok(()),
-        };
-        Err(config_path.at(setting).error(message).hint(hint))
+        if self.root().is_none() {
+            return Err(config_path
+                .at("url")
+                .error("`url` must start with http:// or https:// and a host")
+                .hint(
+                    "a login goes under `auth.basic`, and a record's value cannot choose the host",
+                ));
+        }
+        if let Some(Paginate::Offset { limit_param, limit, .. }) = &self.paginate
+            && (limit_param.is_some() != limit.is_some() || *limit == Some(0))
+        {
+            return Err(config_path
+                .at("paginate")
+                .error("`limit_param` and a `limit` above 0 go together")
+                .hint("set both, or neither"));
+        }
+        Ok(())
     }
 }
 
