@@ -1,20 +1,22 @@
-//! Local files that rows name as attachments. No path or symlink leads out of their folder.
+//! Local files that rows name as attachments. A path or a symlink that leads out of the
+//! attachments' folder is refused.
 
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::model::{File, FileSource};
 
-/// The file at `path` under `folder`, by its size and hash. The error completes "holds `x`, …".
-pub fn inspect_file(folder: &Path, path: &str, most_bytes: u64) -> Result<File, String> {
-    let (found, size) = confine(folder, path)?;
-    if size > most_bytes {
+/// Describes the file at `path` under `folder` by its name, size and hash. The error is a clause
+/// that completes the message "holds `x`, …".
+pub fn inspect_file(folder: &Path, path: &str, max_bytes: u64) -> Result<File, String> {
+    let (real_path, size) = resolve_inside(folder, path)?;
+    if size > max_bytes {
         return Err(format!(
             "which is larger than the {} MB that can be uploaded; give a URL",
-            most_bytes >> 20
+            max_bytes >> 20
         ));
     }
-    let hash = blake3::hash(&std::fs::read(found).map_err(|cause| unreadable(folder, &cause))?);
+    let hash = blake3::hash(&std::fs::read(real_path).map_err(|cause| unreadable(folder, &cause))?);
     Ok(File {
         name: Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned(),
         size: Some(size),
@@ -23,10 +25,12 @@ pub fn inspect_file(folder: &Path, path: &str, most_bytes: u64) -> Result<File, 
     })
 }
 
-/// The file's bytes, provided that they are still those that were planned.
+/// Reads the file. Fails if it no longer has the `hash` that it had when the plan was made.
 pub fn load_file(folder: &Path, path: &str, hash: &str) -> Result<Vec<u8>> {
-    let bytes = confine(folder, path)
-        .and_then(|(found, _)| std::fs::read(found).map_err(|cause| unreadable(folder, &cause)))
+    let bytes = resolve_inside(folder, path)
+        .and_then(|(real_path, _)| {
+            std::fs::read(real_path).map_err(|cause| unreadable(folder, &cause))
+        })
         .map_err(|reason| {
             Error::new(format!("cannot upload `{path}`, {reason}")).hint("plan again")
         })?;
@@ -38,16 +42,18 @@ pub fn load_file(folder: &Path, path: &str, hash: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn confine(folder: &Path, path: &str) -> Result<(PathBuf, u64), String> {
-    let real = |path: &Path| path.canonicalize().map_err(|cause| unreadable(folder, &cause));
-    let found = real(&folder.join(path))?;
-    if !found.starts_with(real(folder)?) {
+/// The real path and the size of the file. Fails unless it is a file inside `folder`, and not
+/// empty.
+fn resolve_inside(folder: &Path, path: &str) -> Result<(PathBuf, u64), String> {
+    let canonical = |path: &Path| path.canonicalize().map_err(|cause| unreadable(folder, &cause));
+    let real_path = canonical(&folder.join(path))?;
+    if !real_path.starts_with(canonical(folder)?) {
         return Err(format!("which leads out of {}", folder.display()));
     }
-    match found.metadata().map_err(|cause| unreadable(folder, &cause))? {
+    match real_path.metadata().map_err(|cause| unreadable(folder, &cause))? {
         metadata if !metadata.is_file() => Err("which is not a file".to_owned()),
         metadata if metadata.len() == 0 => Err("which is an empty file".to_owned()),
-        metadata => Ok((found, metadata.len())),
+        metadata => Ok((real_path, metadata.len())),
     }
 }
 

@@ -18,7 +18,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 #[derive(Clone, Copy)]
 pub enum Encoding {
-    /// Whoever takes the whole text encodes it.
+    /// Not encoded here, because the caller encodes the whole text.
     Plain,
     Url,
     /// Between the quotes of a JSON or GraphQL string.
@@ -26,11 +26,12 @@ pub enum Encoding {
     Xml,
 }
 
-/// Leaves every text as it is when there is no record.
+/// Fills templates with the values of one record. With no record, it leaves every text as it is.
 #[derive(Clone, Copy)]
 pub struct Substitution<'a>(pub Option<&'a Inputs>);
 
 impl Substitution<'_> {
+    /// Renders `template`, with each inserted value encoded as `encoding` says.
     pub fn text(self, template: &str, encoding: Encoding) -> Result<String> {
         let Some(context) = self.context(template) else { return Ok(template.to_owned()) };
         let mut engine = engine();
@@ -39,7 +40,7 @@ impl Substitution<'_> {
             let text = text_of(value);
             Ok(out.write_str(&match encoding {
                 Encoding::Plain => text,
-                // No encoding keeps `..` from leading up the path.
+                // `..` leads to the parent path even when it is percent-encoded, so it is refused.
                 Encoding::Url if !text.is_empty() && text.bytes().all(|byte| byte == b'.') => {
                     return Err(minijinja::Error::new(
                         ErrorKind::InvalidOperation,
@@ -57,14 +58,16 @@ impl Substitution<'_> {
         engine.render_str(template, context).map_err(failed)
     }
 
-    /// A string that is one `{{ … }}` takes the type of its value.
+    /// Renders each string in `template`, which is the value of the member `name`. A string that is
+    /// a single `{{ … }}` is replaced by the expression's value, which keeps its JSON type.
     pub fn json(self, name: &str, template: &Json) -> Result<Json> {
         Ok(match template {
             Json::String(text) => match (self.context(text), only_expression(text)) {
                 (Some(context), Some(expression)) => {
                     let engine = engine();
-                    let value =
-                        engine.compile_expression(expression).and_then(|it| it.eval(context));
+                    let value = engine
+                        .compile_expression(expression)
+                        .and_then(|compiled| compiled.eval(context));
                     serde_json::to_value(value.map_err(failed)?).unwrap_or_default()
                 }
                 _ if name == "query" && is_graphql(text) => {
@@ -84,13 +87,14 @@ impl Substitution<'_> {
         })
     }
 
-    /// A value cannot make an option of an argument, unless `--` has ended those.
+    /// Renders a command's arguments. Fails if a record's value would turn an argument into an
+    /// option, unless an earlier `--` has ended the options.
     pub fn arguments(self, templates: &[String]) -> Result<Vec<String>> {
-        let argument = |(at, template): (usize, &String)| {
+        let argument = |(index, template): (usize, &String)| {
             let text = self.text(template, Encoding::Plain)?;
             if text.starts_with('-')
                 && !template.starts_with('-')
-                && !templates[..at].iter().any(|it| it == "--")
+                && !templates[..index].iter().any(|earlier| earlier == "--")
             {
                 return Err(Error::new(
                     "a value that starts with `-` would be taken for an option",
@@ -101,8 +105,13 @@ impl Substitution<'_> {
         templates.iter().enumerate().map(argument).collect()
     }
 
+    /// The variables for rendering `template`. `None` if there is no record, or the template uses
+    /// none of its fields.
     fn context(self, template: &str) -> Option<Value> {
-        let record = self.0.filter(|_| !record_fields(template).is_empty())?;
+        let record = self.0?;
+        if record_fields(template).is_empty() {
+            return None;
+        }
         Some(Value::from_pairs([("record", Value::from(Serde(record)))]))
     }
 }
@@ -115,10 +124,12 @@ fn engine() -> Environment<'static> {
     engine
 }
 
+/// The expression in `text`, if the whole text is one `{{ … }}`.
 fn only_expression(text: &str) -> Option<&str> {
     text.trim().strip_prefix("{{")?.strip_suffix("}}").filter(|inner| !inner.contains("{{"))
 }
 
+/// Whether `text` has a brace that does not open a template tag, as a GraphQL query does.
 fn is_graphql(text: &str) -> bool {
     text.replace("{{", "").replace("{%", "").contains('{')
 }
@@ -136,8 +147,8 @@ fn text_of(value: &Value) -> String {
 }
 
 fn failed(cause: minijinja::Error) -> Error {
-    let why = cause.detail().map_or_else(|| cause.kind().to_string(), str::to_owned);
-    Error::new(format!("the request cannot be made: {why}"))
+    let reason = cause.detail().map_or_else(|| cause.kind().to_string(), str::to_owned);
+    Error::new(format!("the request cannot be made: {reason}"))
 }
 
 /// The names in `{{record.Domain}}` and `{{record["Company name"]}}`, as `text` spells them.
@@ -151,7 +162,7 @@ pub fn record_fields(text: &str) -> Vec<&str> {
     });
     let tags = TAG.iter().flat_map(|tag| tag.find_iter(text));
     let found =
-        tags.flat_map(|tag| FIELD.iter().flat_map(move |it| it.captures_iter(tag.as_str())));
+        tags.flat_map(|tag| FIELD.iter().flat_map(move |field| field.captures_iter(tag.as_str())));
     found.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str())).collect()
 }
 

@@ -24,36 +24,43 @@ pub async fn read(
     let sheet = SheetBuilder::new(wanted);
     let mut columns: Vec<(&str, &Field)> = Vec::new();
     for field in &table.fields {
-        let names = [field.name.as_str(), field.id.as_str()].into_iter();
-        columns.extend(
-            names.filter(|name| sheet.wants(name) && *name != id_column).map(|name| (name, field)),
-        );
+        for name in [field.name.as_str(), field.id.as_str()] {
+            if sheet.wants(name) && name != id_column {
+                columns.push((name, field));
+            }
+        }
     }
-    // Asking for no field would give all.
-    let primary = table.fields.first().filter(|_| columns.is_empty());
-    let ids: Vec<FieldId> = columns.iter().map(|it| it.1).chain(primary).map(|it| it.id).collect();
+    let mut ids: Vec<FieldId> = columns.iter().map(|(_, field)| field.id).collect();
+    // A query that names no field would return all fields.
+    if ids.is_empty()
+        && let Some(primary) = table.fields.first()
+    {
+        ids.push(primary.id);
+    }
     let query = Query { view: view.map(|view| view.id), ..Query::new(table, Select::All, &ids) };
-    let (mut pages, mut listing) = (base.export(query), Listing::new());
+    let mut pages = base.export(query);
+    let mut listing = Listing::new();
     let mut names = Names::new(base, schema);
     let mut waiting: Vec<Exported> = Vec::new();
     let has_links = columns.iter().any(|(_, field)| field.details.linked.is_some());
-    let mut push = |records: &mut Vec<Exported>| {
-        records.drain(..).try_for_each(|Exported { record, values }| {
+    let mut push = |records: &mut Vec<Exported>| -> Result<()> {
+        for Exported { record, values } in records.drain(..) {
             let cells = columns.iter().map(|(name, _)| *name).zip(values);
-            listing.push(cells.chain([(id_column, record.id.as_str().into())]))
-        })
+            listing.push(cells.chain([(id_column, record.id.as_str().into())]))?;
+        }
+        Ok(())
     };
     while let Some(page) = pages.try_next().await? {
         waiting.extend(page);
-        // Names are looked up at the end, so that each call asks for a full hundred.
+        // Records with links wait until all pages are read, so that each request for the names of
+        // linked records can cover a full hundred.
         if !has_links {
             push(&mut waiting)?;
         }
     }
-    for (at, (_, field)) in columns.iter().enumerate() {
-        names
-            .put_in(field, waiting.iter_mut().filter_map(|it| it.values.get_mut(at)).collect())
-            .await?;
+    for (index, (_, field)) in columns.iter().enumerate() {
+        let cells = waiting.iter_mut().filter_map(|exported| exported.values.get_mut(index));
+        names.put_in(field, cells.collect()).await?;
     }
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
@@ -61,38 +68,44 @@ pub async fn read(
     Ok(SourceData { unread, ..listing.into_document(&format!("table {}", table.name)).into() })
 }
 
-/// What linked records are called. An id would mean nothing to another base or service.
+/// Looks up and caches the names of linked records, because a record's id means nothing to another
+/// base or service.
 pub struct Names<'a> {
     base: &'a dyn Destination,
     schema: &'a Schema,
-    known: HashMap<RecordId, Json>,
+    by_id: HashMap<RecordId, Json>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(base: &'a dyn Destination, schema: &'a Schema) -> Self {
-        Self { base, schema, known: HashMap::new() }
+        Self { base, schema, by_id: HashMap::new() }
     }
 
-    /// Replaces the ids in `cells`, if `field` holds links. A record with no name keeps its id.
+    /// Replaces the ids in `cells` with names, if `field` holds links. A record with no name keeps
+    /// its id.
     pub async fn put_in(&mut self, field: &Field, cells: Vec<&mut Json>) -> Result<()> {
-        let Some(table) = field.details.linked.and_then(|it| self.schema.table(it.table)) else {
+        let Some(table) = field.details.linked.and_then(|linked| self.schema.table(linked.table))
+        else {
             return Ok(());
         };
         let links: Vec<&mut Json> =
             cells.into_iter().filter_map(Json::as_array_mut).flatten().collect();
         let id_of = |link: &Json| link.as_str().map(RecordId::from);
         let ids =
-            links.iter().filter_map(|link| id_of(link)).filter(|id| !self.known.contains_key(id));
+            links.iter().filter_map(|link| id_of(link)).filter(|id| !self.by_id.contains_key(id));
         let ids = Vec::from_iter(ids.collect::<IndexSet<_>>());
         let primary = table.primary_ids();
         let read =
             self.base.export(Query::new(table, Select::Ids(&ids), &primary)).try_concat().await?;
         for Exported { record, mut values } in read {
-            self.known
-                .extend(values.pop().filter(|name| !name.is_null()).map(|name| (record.id, name)));
+            if let Some(name) = values.pop()
+                && !name.is_null()
+            {
+                self.by_id.insert(record.id, name);
+            }
         }
         for link in links {
-            if let Some(name) = id_of(link).and_then(|id| self.known.get(&id)) {
+            if let Some(name) = id_of(link).and_then(|id| self.by_id.get(&id)) {
                 link.clone_from(name);
             }
         }

@@ -57,7 +57,7 @@ impl Source for Settings {
         if self.path.to_string_lossy().contains("://") {
             return Err(config_path
                 .error("`file` is an address, not a path")
-                .hint("write `http:` in the place of `file:`"));
+                .hint("write `http:` instead of `file:`"));
         }
         Ok(())
     }
@@ -83,10 +83,11 @@ impl Source for Settings {
 
 async fn read(file: &Settings) -> Result<Document> {
     let name = if file.is_stdin() { "stdin".into() } else { file.path.display().to_string() };
-    let (settings, wanted) = (file.clone(), CancellationToken::new());
-    let _abandon = wanted.clone().drop_guard();
+    let settings = file.clone();
+    let cancellation = CancellationToken::new();
+    let _cancel_on_drop = cancellation.clone().drop_guard();
     let bytes =
-        run_blocking(move || Ok(read_bytes(&settings, &wanted))).await?.map_err(|cause| {
+        run_blocking(move || Ok(read_bytes(&settings, &cancellation))).await?.map_err(|cause| {
             Error::new(format!("cannot read the source {name}: {cause}"))
                 .hint("check `source.file`; a path is relative to the config")
         })?;
@@ -97,22 +98,24 @@ async fn read(file: &Settings) -> Result<Document> {
     Ok(Document { name, bytes, layout })
 }
 
-fn read_bytes(file: &Settings, wanted: &CancellationToken) -> io::Result<Cow<'static, [u8]>> {
-    /// It can be read only once, and several syncs may want it.
+fn read_bytes(file: &Settings, cancellation: &CancellationToken) -> io::Result<Cow<'static, [u8]>> {
+    /// Standard input is kept, because it can be read only once and several syncs may need it.
     static STDIN: OnceLock<io::Result<Vec<u8>>> = OnceLock::new();
     if file.is_stdin() {
         let bytes = STDIN.get_or_init(|| read_capped(io::stdin(), 0)).as_deref();
         return bytes.map(Cow::Borrowed).map_err(|cause| io::Error::other(cause.to_string()));
     }
     let file = File::open(&file.path)?;
-    // A named pipe opens when a writer comes. If this read was given up by then, the bytes are a later one's.
-    if wanted.is_cancelled() {
+    // Opening a named pipe blocks until a writer connects. If this read was cancelled meanwhile,
+    // the bytes must be left for a later read.
+    if cancellation.is_cancelled() {
         return Err(io::ErrorKind::Interrupted.into());
     }
     read_capped(&file, file.metadata()?.len()).map(Cow::Owned)
 }
 
-/// `size` is 0 for a pipe, which has to be measured by reading it.
+/// Reads to the end, and fails beyond [`MAX_BYTES`]. `size` is 0 for a pipe, whose size is only
+/// known once it has been read.
 fn read_capped(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(if size > MAX_BYTES { 0 } else { size as usize });
     if size > MAX_BYTES || reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
@@ -129,7 +132,8 @@ fn format_of(file: &Settings) -> Result<Format> {
         "xlsx" | "xlsm" => Ok(Format::Xlsx),
         "xml" | "rss" | "atom" => Ok(Format::Xml),
         "xls" | "ods" | "numbers" => {
-            Err(Error::new("this kind of workbook is not read").hint("save it as .xlsx or .csv"))
+            Err(Error::new("this kind of workbook is not supported")
+                .hint("save it as .xlsx or .csv"))
         }
         _ => Err(Error::new("the file's name does not tell its format")
             .of_kind(ErrorKind::NeedsSourceSetting)

@@ -24,7 +24,8 @@ use crate::settings::SourceInfo;
 use crate::settings::shapes::{some_deadline, some_millis};
 
 const NAME: &str = "PostgreSQL";
-/// One snapshot that cannot be written to, with values spelled the same on every server.
+/// Starts a read-only transaction on one snapshot, and makes every server format values the same
+/// way.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL extra_float_digits = 1; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL bytea_output = 'hex'";
 
@@ -41,7 +42,7 @@ pub struct Settings {
     #[serde(default, deserialize_with = "some_deadline")]
     #[schemars(with = "String")]
     deadline: Option<Duration>,
-    /// What the path of a root certificate is relative to.
+    /// The folder that the path in `sslrootcert` is relative to.
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -72,9 +73,10 @@ impl Source for Settings {
 }
 
 async fn read(settings: &Settings, secrets: &Secrets) -> Result<SourceData> {
-    let slow = || Error::new("the query took too long").hint("raise `source.postgres.timeout_ms`");
+    let timed_out =
+        || Error::new("the query took too long").hint("raise `source.postgres.timeout_ms`");
     let listing =
-        within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(slow()));
+        within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(timed_out()));
     let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
     Ok(SourceData { secrets: secrets.clone(), ..listing.into_document(NAME).into() })
 }
@@ -88,7 +90,8 @@ async fn query(settings: &Settings) -> Result<Listing> {
              and for a server with no TLS `sslmode=disable`",
         )
     })?;
-    // Should the connection break, the rows end in an error.
+    // If the connection breaks, reading the rows fails too, and the connection's error gives the
+    // cause.
     let rows = async move { rows(&client, &settings.query).await };
     match tokio::join!(rows, connection) {
         (Err(_), Err(cause)) => Err(failed(&cause).hint("try again")),
@@ -96,16 +99,19 @@ async fn query(settings: &Settings) -> Result<Listing> {
     }
 }
 
-/// The server writes each row as JSON, which it does exactly and for every type.
+/// Runs the query. The server converts each row to JSON, because it can do so exactly for every
+/// type.
 async fn rows(client: &Client, query: &str) -> Result<Listing> {
     let failed =
         |cause| failed(&cause).hint("check `source.postgres.query`, which has to be one SELECT");
     client.batch_execute(BEGIN).await.map_err(failed)?;
-    let query = query.trim_end_matches(|it: char| it == ';' || it.is_whitespace());
+    let query =
+        query.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
     let query = format!("SELECT row_to_json(rowplan_row)::text FROM ({query}\n) AS rowplan_row");
     let statement = client.prepare(&query).await.map_err(failed)?;
     let rows = client.query_raw(&statement, Vec::<&str>::new()).await.map_err(failed)?;
-    let (mut rows, mut listing) = (std::pin::pin!(rows), Listing::new());
+    let mut rows = std::pin::pin!(rows);
+    let mut listing = Listing::new();
     while let Some(row) = rows.try_next().await.map_err(failed)? {
         listing.push_json(row.try_get(0).map_err(failed)?)?;
     }
@@ -113,23 +119,26 @@ async fn rows(client: &Client, query: &str) -> Result<Listing> {
 }
 
 fn failed(cause: &tokio_postgres::Error) -> Error {
-    let by_server = cause.as_db_error().map(|error| error.message().to_owned());
-    Error::new(by_server.unwrap_or_else(|| crate::http::root_cause(cause)))
+    let server_message = cause.as_db_error().map(|error| error.message().to_owned());
+    Error::new(server_message.unwrap_or_else(|| crate::http::root_cause(cause)))
 }
 
-/// With the file of root certificates, if the URL names one. Unless the URL says otherwise, a server
-/// on another machine must have TLS, and one on this machine is reached without.
+/// Parses `url` into the connection's settings and, if the URL names one, the file of root
+/// certificates. Unless the URL says otherwise, TLS is required for a server on another machine,
+/// and is not used for a server on this machine.
 fn configure(settings: &Settings) -> Result<(Config, Option<PathBuf>)> {
     let url = settings.url.expose_secret().trim();
     let (address, parameters) = url.split_once('?').unwrap_or((url, ""));
-    let (mut kept, mut roots) = (Vec::new(), None);
-    for parameter in parameters.split('&').filter(|it| !it.is_empty()) {
+    let mut kept = Vec::new();
+    let mut roots = None;
+    for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
         match parameter.split_once('=') {
             Some(("sslrootcert", "system")) => kept.push("sslmode=require"),
             Some(("sslrootcert", path)) => {
                 roots = Some(settings.folder.join(&*percent_decode_str(path).decode_utf8_lossy()));
             }
-            // The certificate and its name are always verified.
+            // `require` is enough, because our TLS client always verifies the certificate and its
+            // host name.
             Some(("sslmode", "verify-ca" | "verify-full")) => kept.push("sslmode=require"),
             _ => kept.push(parameter),
         }
@@ -142,13 +151,13 @@ fn configure(settings: &Settings) -> Result<(Config, Option<PathBuf>)> {
             "write it as postgres://user:password@host/database, with any @, /, ? or % in the password percent-encoded",
         )
     })?;
-    let is_here = |host: &Host| match host {
+    let is_local_host = |host: &Host| match host {
         Host::Tcp(name) => crate::http::is_loopback_name(name),
         #[cfg(unix)]
         Host::Unix(_) => true,
     };
     if config.get_ssl_mode() == SslMode::Prefer {
-        let is_local = config.get_hosts().iter().all(is_here)
+        let is_local = config.get_hosts().iter().all(is_local_host)
             && config.get_hostaddrs().iter().all(|ip| ip.is_loopback());
         config.ssl_mode(if is_local && roots.is_none() {
             SslMode::Disable

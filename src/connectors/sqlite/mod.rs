@@ -57,7 +57,8 @@ impl Source for Settings {
 
 /// Dropping the future stops the query.
 async fn read(settings: &Settings) -> Result<SourceData> {
-    let (name, query) = (settings.path.display().to_string(), settings.query.clone());
+    let name = settings.path.display().to_string();
+    let query = settings.query.clone();
     let db = Connection::open_with_flags(&settings.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
         .map_err(|cause| {
             failed("check `source.sqlite.path`; it is relative to the config")(cause).within(&name)
@@ -75,12 +76,14 @@ impl Drop for InterruptOnDrop {
     }
 }
 
+/// Returns a function that turns SQLite's error into ours, with `hint`.
 fn failed(hint: &'static str) -> impl Fn(rusqlite::Error) -> Error {
     move |cause| Error::new(cause.to_string()).hint(hint)
 }
 
 fn rows(db: &Connection, query: &str) -> Result<Listing> {
-    // Otherwise a misspelt "column" is taken for a string, and written to every record.
+    // By default, SQLite takes a misspelt column name in double quotes for a string, which would
+    // then be written to every record.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)
         .map_err(failed("check `source.sqlite.path`"))?;
     let mut statement = db.prepare(query).map_err(failed("check `source.sqlite.query`"))?;
@@ -88,15 +91,16 @@ fn rows(db: &Connection, query: &str) -> Result<Listing> {
         return Err(Error::new("the query does more than read rows").hint("write one SELECT"));
     }
     let column = |column: rusqlite::Column<'_>| {
-        let is_json = column.decl_type().is_some_and(|it| it.to_uppercase().starts_with("JSON"));
+        let is_json =
+            column.decl_type().is_some_and(|declared| declared.to_uppercase().starts_with("JSON"));
         (column.name().to_owned(), is_json)
     };
     let columns: Vec<(String, bool)> = statement.columns().map(column).collect();
     let mut rows = statement.query([]).map_err(failed("check `source.sqlite.query`"))?;
     let mut listing = Listing::new();
     while let Some(row) = rows.next().map_err(failed("fix the query or the file, or try again"))? {
-        listing.push(columns.iter().enumerate().map(|(at, (name, is_json))| {
-            (name.as_str(), Cell { value: row.get_ref_unwrap(at), name, is_json: *is_json })
+        listing.push(columns.iter().enumerate().map(|(index, (name, is_json))| {
+            (name.as_str(), Cell { value: row.get_ref_unwrap(index), name, is_json: *is_json })
         }))?;
     }
     Ok(listing)
@@ -115,18 +119,22 @@ impl Serialize for Cell<'_> {
             ValueRef::Null => out.serialize_none(),
             ValueRef::Integer(number) => out.serialize_i64(number),
             ValueRef::Real(number) if number.is_finite() => out.serialize_f64(number),
-            // As JSON's null it would clear its cell.
+            // JSON has no infinity. Serialized as a number, it would become null and clear its
+            // cell.
             ValueRef::Real(number) => out.collect_str(&number),
             ValueRef::Text(bytes) => {
                 let text = str::from_utf8(bytes).map_err(|_| {
                     ser::Error::custom(format!("column `{}` is not UTF-8 text", self.name))
                 })?;
-                match self.is_json.then(|| serde_json::from_str::<&RawValue>(text)) {
-                    Some(Ok(json)) => json.serialize(out),
-                    _ => out.serialize_str(text),
+                if self.is_json
+                    && let Ok(json) = serde_json::from_str::<&RawValue>(text)
+                {
+                    json.serialize(out)
+                } else {
+                    out.serialize_str(text)
                 }
             }
-            // As PostgreSQL writes its bytes.
+            // A blob is written in hex, in the same form as PostgreSQL's `bytea`.
             ValueRef::Blob(bytes) => {
                 let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
                 out.collect_str(&format_args!("\\x{digits}"))
