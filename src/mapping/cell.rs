@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::format::ParsedValue;
+use super::scalar::scalar;
 use super::{Inspect, date, duration, geo, number, split};
 use crate::model::{Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink};
 use crate::spec::{LinkRule, Rule};
@@ -262,22 +263,6 @@ impl<'a> Reader<'a> {
                 .clone(),
             (None, None) => Err("which is not a URL; for local files, set `files_dir`".to_owned()),
         }
-    }
-}
-
-/// A single value as text, trimmed and composed.
-pub fn scalar(datum: &Datum) -> Result<Cow<'_, str>, String> {
-    match datum {
-        Datum::Absent | Datum::Null => Ok("".into()),
-        Datum::Bool(truth) => Ok(if *truth { "true" } else { "false" }.into()),
-        Datum::Number(text) | Datum::Text(text) => Ok(tidy(text)),
-        Datum::Error(_) => Err("which is an error, not a value".to_owned()),
-        Datum::List(items) if items.len() <= 1 => items.first().map_or(Ok("".into()), scalar),
-        // An XML element with attributes.
-        Datum::Object(_) if datum.member("text").is_some() => {
-            datum.member("text").map_or(Ok("".into()), scalar)
-        }
-        Datum::List(_) | Datum::Object(_) => Err("which is not a single value".to_owned()),
     }
 }
 

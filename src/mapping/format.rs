@@ -1,6 +1,5 @@
 //! Values that read two ways, such as `1.234` or `03/04/2026`, and how their column settles them.
 
-use super::number;
 use crate::error::{Error, Result};
 use crate::model::{Convention, Datum, Kind, Value};
 use crate::spec::Rule;
@@ -193,9 +192,8 @@ impl Evidence {
         bare.or(signed).map(|_| signed.is_some())
     }
 
-    pub fn note_currency(&mut self, datum: &Datum, row: u32) {
-        let Datum::Text(text) = datum else { return };
-        let Some(currency) = number::currency_of(text.trim()) else { return };
+    /// Notes the currency that a row names. A column that mixes currencies is an error.
+    pub fn note_currency(&mut self, currency: &'static str, row: u32) {
         let (first, first_row) = *self.currency.get_or_insert((currency, row));
         if first != currency {
             let doubt = format!("row {first_row} is in {first} and row {row} in {currency}");

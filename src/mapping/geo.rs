@@ -6,7 +6,7 @@ use geo_types::{Geometry, Point};
 use serde_json::Value as Json;
 use wkt::TryFromWkt;
 
-use super::cell::scalar;
+use super::scalar::scalar;
 use crate::model::{Datum, Field, Kind, Location, Postal, Shape, Value};
 
 const NO_GEOMETRY: &str = "which is not a geometry in WKT or GeoJSON";

@@ -12,6 +12,7 @@ mod input;
 mod list;
 mod number;
 mod row;
+mod scalar;
 mod template;
 
 use std::collections::HashSet;

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::cell::Reader;
 use super::format::{Evidence, FileFormat, ParsedValue};
 use super::input::{Bound, ColumnUse, Columns, Getter, Path, View};
+use super::number::currency_of;
 use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
@@ -293,8 +294,11 @@ impl<'a> Mapper<'a> {
                         column.evidence.note_percent(&reading, row.number, &datum);
                     }
                     let (reading, is_cast) = reading.uncast();
-                    if field.holds().is_decimal() {
-                        column.evidence.note_currency(&datum, row.number);
+                    if field.holds().is_decimal()
+                        && let Datum::Text(text) = &*datum
+                        && let Some(currency) = currency_of(text.trim())
+                    {
+                        column.evidence.note_currency(currency, row.number);
                     }
                     row.casts.extend(is_cast.then_some(field.id));
                     cells.push((
