@@ -1,4 +1,4 @@
-//! Dates and times in any usual spelling. The machine's zone and locale play no part.
+//! Dates and times in any usual spelling. The machine's zone and locale are never used.
 
 use compact_str::{ToCompactString, format_compact};
 use jiff::Timestamp;
@@ -6,11 +6,13 @@ use jiff::civil::{Date, Time};
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
+use super::convention::DateOrder;
 use super::format::{DATE_FORMAT, ParsedValue};
-use crate::model::{Convention, Kind, Value};
+use crate::model::{Kind, Value};
 use crate::spec::Rule;
 
 const NOT_A_DATE: &str = "which is not a date";
+const ZONE_NOT_SET: &str = "which has a time zone, and the field has none; set `timezone` to the zone of the field's times";
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -28,43 +30,45 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-/// What follows the date.
+/// The time of day and the offset that follow a date. The default is midnight with no offset.
 #[derive(Clone, Copy, Default)]
 struct Clock {
     time: Time,
     offset: Option<Offset>,
 }
 
-/// The date that a text names, read with the day first and with the month first.
+/// The dates that a text could name.
 #[derive(Debug, PartialEq)]
 enum Dates {
-    Ways { first: Option<Date>, second: Option<Date>, usual: Option<Convention> },
+    /// The date in each [`DateOrder`], or `None` if the text is not valid in that order. `usual` is the
+    /// order that the text's spelling suggests.
+    ByOrder { day_first: Option<Date>, month_first: Option<Date>, usual: Option<DateOrder> },
+    /// The year has only two digits, so the text cannot be read without `date_format`.
     ShortYear,
 }
 
-/// `kind` is one that has a date.
+/// Reads `text` for a field of `kind`, which must be a kind that has a date.
 pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> {
     let format = rule.settings.date_format.as_deref();
-    let (dates, clock) = match (format.and_then(|format| formatted(text, format, rule)), format) {
-        (Some((date, clock)), _) => (Dates::sure(Some(date)), clock),
-        // What reads only one way is taken in any spelling.
-        (None, Some(format)) => parse(text)
-            .filter(
-                |(dates, _)| matches!(dates, Dates::Ways { first, second, .. } if first == second),
-            )
-            .ok_or_else(|| format!("which is not a date of the form {format}"))?,
-        (None, None) if text.len() >= 10 && text.bytes().all(|byte| byte.is_ascii_digit()) => {
-            return Err(
-                "which is not a date; for a Unix time, set `date_format: unix` or `unix_ms`"
-                    .to_owned(),
-            );
-        }
-        (None, None) if text.contains(':') => {
-            parse(text).ok_or("which is not a date and time such as 2026-01-31 14:30 +01:00")?
-        }
-        (None, None) => parse(text).ok_or(NOT_A_DATE)?,
-    };
-    // Exports often pad a date with a midnight that says nothing.
+    let (dates, clock) =
+        match (format.and_then(|format| parse_with_format(text, format, rule)), format) {
+            (Some((date, clock)), _) => (Dates::sure(Some(date)), clock),
+            // A date that does not depend on the order is accepted even if it does not match the format.
+            (None, Some(format)) => parse(text)
+                .filter(|(dates, _)| dates.is_same_in_both_orders())
+                .ok_or_else(|| format!("which is not a date of the form {format}"))?,
+            (None, None) if text.len() >= 10 && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+                return Err(
+                    "which is not a date; for a Unix time, set `date_format: unix` or `unix_ms`"
+                        .to_owned(),
+                );
+            }
+            (None, None) if text.contains(':') => {
+                parse(text).ok_or("which is not a date and time such as 2026-01-31 14:30 +01:00")?
+            }
+            (None, None) => parse(text).ok_or(NOT_A_DATE)?,
+        };
+    // Exports often pad a date with a time of midnight, which can be dropped without loss.
     let loses_time =
         kind == Kind::Date && (clock.time != Time::midnight() || clock.offset.is_some());
     if loses_time && !rule.typecast && format.is_none() {
@@ -73,32 +77,45 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> 
                 .to_owned(),
         );
     }
-    let Dates::Ways { first, second, usual } = dates else {
-        return Ok(ParsedValue::Unclear { why: "has a year of two digits", setting: DATE_FORMAT });
+    let Dates::ByOrder { day_first, month_first, usual } = dates else {
+        return Ok(ParsedValue::NeedsSetting {
+            why: "has a year of two digits",
+            setting: DATE_FORMAT,
+        });
     };
-    let value = |date: Option<Date>| date.map(|date| value(date, clock, kind, rule)).transpose();
-    let reading = match first {
-        Some(_) if first == second => value(first)?.map(ParsedValue::Sure),
-        _ => ParsedValue::of(value(first)?, value(second)?, usual),
+    let value = |date: Option<Date>| date.map(|date| to_value(date, clock, kind, rule)).transpose();
+    let parsed = if day_first == month_first {
+        value(day_first)?.map(ParsedValue::Sure)
+    } else {
+        ParsedValue::in_both_conventions(usual, |order| match order {
+            DateOrder::DayFirst => value(day_first),
+            DateOrder::MonthFirst => value(month_first),
+        })?
     };
-    Ok(reading.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
+    Ok(parsed.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
 }
 
-/// The least kind that holds `text`, if that is a date with a year of four digits.
+/// The narrowest kind that can hold `text`, if `text` is a date with a year of four digits.
 pub fn kind_of(text: &str) -> Option<Kind> {
-    let (Dates::Ways { first, second, .. }, clock) = parse(text)? else { return None };
-    first.or(second).map(|_| match clock {
+    let (Dates::ByOrder { day_first, month_first, .. }, clock) = parse(text)? else { return None };
+    day_first.or(month_first).map(|_| match clock {
         Clock { offset: Some(_), .. } => Kind::DateTime,
         Clock { time, .. } if time != Time::midnight() => Kind::LocalTime,
         _ => Kind::Date,
     })
 }
 
-/// `text` in ISO 8601, which sorts as text does. `None` unless it reads only one way.
+/// `text` in ISO 8601, which sorts as text does. `None` if it is not a date, or is ambiguous.
 pub fn sortable(text: &str) -> Option<String> {
-    let (Dates::Ways { first, second, usual }, clock) = parse(text)? else { return None };
-    let date =
-        if first == second || usual.is_some() { first.or(second) } else { first.xor(second) }?;
+    let (Dates::ByOrder { day_first, month_first, usual }, clock) = parse(text)? else {
+        return None;
+    };
+    let date = match usual {
+        Some(DateOrder::DayFirst) => day_first.or(month_first),
+        Some(DateOrder::MonthFirst) => month_first.or(day_first),
+        None if day_first == month_first => day_first,
+        None => day_first.xor(month_first),
+    }?;
     Some(if clock.time == Time::midnight() {
         date.to_string()
     } else {
@@ -106,7 +123,8 @@ pub fn sortable(text: &str) -> Option<String> {
     })
 }
 
-fn value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, String> {
+/// The date and time in the form that a field of `kind` stores.
+fn to_value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, String> {
     let instant = || match clock.offset {
         _ if date.year() == 9999 => Err("which is too far in the future"),
         Some(offset) => offset.to_timestamp(date.to_datetime(clock.time)).map_err(|_| NOT_A_DATE),
@@ -118,9 +136,13 @@ fn value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, Str
     };
     Ok(Value::Text(match kind {
         Kind::DateTime => format_compact!("{:.3}", instant()?),
-Kind::LocalTime if clock.offset.is_none() => format_compact!("{:.3}", date.to_datetime(clock.time)),
-Kind::LocalTime if rule.settings.timezone.is_some() => format_compact!("{:.3}", rule.zone.to_datetime(instant()?)),
-Kind::LocalTime => return Err("which has a time zone, and the field has none; set `timezone` to the one that it is kept in".to_owned()),
+        Kind::LocalTime if clock.offset.is_none() => {
+            format_compact!("{:.3}", date.to_datetime(clock.time))
+        }
+        Kind::LocalTime if rule.settings.timezone.is_some() => {
+            format_compact!("{:.3}", rule.zone.to_datetime(instant()?))
+        }
+        Kind::LocalTime => return Err(ZONE_NOT_SET.to_owned()),
         _ if clock.offset.is_some() && rule.settings.timezone.is_some() => {
             rule.zone.to_datetime(instant()?).date().to_compact_string()
         }
@@ -128,43 +150,47 @@ Kind::LocalTime => return Err("which has a time zone, and the field has none; se
     }))
 }
 
-fn formatted(text: &str, format: &str, rule: &Rule) -> Option<(Date, Clock)> {
+/// Reads `text` by the field's `date_format`.
+fn parse_with_format(text: &str, format: &str, rule: &Rule) -> Option<(Date, Clock)> {
     let millis = match format {
         "unix" => text.parse::<f64>().ok()? * 1000.0,
         "unix_ms" => text.parse().ok()?,
         _ => {
-            // A format that gives only the date still settles the date of a text that has a time too.
-            let whole = strtime::parse(format, text).ok().map(|it| {
-                let clock = Clock { time: it.to_time().unwrap_or_default(), offset: it.offset() };
-                (it, clock)
-            });
-            let (parsed, clock) = whole.or_else(|| {
-                let (date, clock) = split_clock(text)
-                    .filter(|_| rule.field.holds() != Kind::Date || rule.typecast)?;
-                Some((strtime::parse(format, date).ok()?, clock))
-            })?;
+            let (parsed, clock) = if let Ok(parsed) = strtime::parse(format, text) {
+                let clock =
+                    Clock { time: parsed.to_time().unwrap_or_default(), offset: parsed.offset() };
+                (parsed, clock)
+            } else if rule.field.holds() != Kind::Date || rule.typecast {
+                // A format that gives only the date also applies to a text that has a time after its date.
+                let (date, clock) = split_clock(text)?;
+                (strtime::parse(format, date).ok()?, clock)
+            } else {
+                return None;
+            };
             return Some((parsed.to_date().ok().filter(|date| date.year() >= 1000)?, clock));
         }
     };
-    let instant =
-        Timestamp::from_millisecond(Some(millis).filter(|it| it.is_finite())?.round() as i64)
-            .ok()?;
+    if !millis.is_finite() {
+        return None;
+    }
+    let instant = Timestamp::from_millisecond(millis.round() as i64).ok()?;
     let utc = Offset::UTC.to_datetime(instant);
     Some((utc.date(), Clock { time: utc.time(), offset: Some(Offset::UTC) }))
 }
 
 fn parse(text: &str) -> Option<(Dates, Clock)> {
     let (date, clock) = split_clock(text)?;
-    Some((spelled(date)?, clock))
+    Some((parse_date(date)?, clock))
 }
 
 /// The date's text, and a time such as `14:30`, `2:30 pm` or `14:30:00.250+01:00` if one follows.
 fn split_clock(text: &str) -> Option<(&str, Clock)> {
     let Some(colon) = text.find(':') else { return Some((text, Clock::default())) };
-    let date = text[..colon].trim_end_matches(|it: char| it.is_ascii_digit());
+    let date = text[..colon].trim_end_matches(|character: char| character.is_ascii_digit());
     let rest = &text[date.len()..];
     let (digits, rest) = rest.split_at(
-        rest.find(|it: char| !it.is_ascii_digit() && !":.,".contains(it)).unwrap_or(rest.len()),
+        rest.find(|character: char| !character.is_ascii_digit() && !":.,".contains(character))
+            .unwrap_or(rest.len()),
     );
     let mut time: Time =
         if digits.find(':') == Some(1) { format!("0{digits}").parse() } else { digits.parse() }
@@ -175,9 +201,12 @@ fn split_clock(text: &str) -> Option<(&str, Clock)> {
     if let Some((half, after)) =
         rest.split_at_checked(2).filter(|(half, _)| matches!(*half, "AM" | "PM"))
     {
-        let hour = Some(time.hour()).filter(|hour| (1..=12).contains(hour))? % 12
-            + if half == "PM" { 12 } else { 0 };
-        (time, zone) = (time.with().hour(hour).build().ok()?, after.trim_start());
+        if !(1..=12).contains(&time.hour()) {
+            return None;
+        }
+        let hour = time.hour() % 12 + if half == "PM" { 12 } else { 0 };
+        time = time.with().hour(hour).build().ok()?;
+        zone = after.trim_start();
     }
     let offset = match zone.trim_start_matches("UTC").trim_start_matches("GMT") {
         _ if zone.is_empty() => None,
@@ -185,7 +214,7 @@ fn split_clock(text: &str) -> Option<(&str, Clock)> {
         shift => ["%:z", "%z", "%:::z"]
             .iter()
             .find_map(|format| strtime::parse(format, shift).ok())
-            .map(|it| it.offset())?,
+            .map(|parsed| parsed.offset())?,
     };
     let date = date.trim_end_matches([' ', ',', 'T']).trim_end_matches(" at");
     Some((date, Clock { time, offset }))
@@ -193,62 +222,82 @@ fn split_clock(text: &str) -> Option<(&str, Clock)> {
 
 impl Dates {
     fn sure(date: Option<Date>) -> Self {
-        Self::Ways { first: date, second: date, usual: None }
+        Self::ByOrder { day_first: date, month_first: date, usual: None }
+    }
+
+    fn is_same_in_both_orders(&self) -> bool {
+        matches!(self, Self::ByOrder { day_first, month_first, .. } if day_first == month_first)
     }
 }
 
+/// One of the three words of a date, classified by its spelling alone.
 #[derive(Clone, Copy)]
-enum Part {
+enum DateComponent {
+    /// Four digits.
     Year(i16),
-    Month(i8),
-    Small(i8),
+    /// A month that is given by its name, as a number from 1 to 12.
+    NamedMonth(i8),
+    /// One or two digits, which could be a day, a month or a short year.
+    ShortNumber(i8),
 }
 
-fn spelled(text: &str) -> Option<Dates> {
-    use Part::{Month, Small, Year};
+/// Reads a date with no time, in any usual spelling.
+fn parse_date(text: &str) -> Option<Dates> {
+    use DateComponent::{NamedMonth, ShortNumber, Year};
     if text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(Dates::sure(
-            Date::strptime("%Y%m%d", text).ok().filter(|it| (1900..2200).contains(&it.year())),
+            Date::strptime("%Y%m%d", text).ok().filter(|date| (1900..2200).contains(&date.year())),
         ));
     }
     let words = text.split([' ', '/', '-', '.', ',']).filter(|word| !word.is_empty());
-    let mut parts = words.filter(|word| position(&WEEKDAYS, word).is_none()).map(part);
+    let mut components =
+        words.filter(|word| index_of_name(&WEEKDAYS, word).is_none()).map(parse_component);
     let date = |year, month, day| Date::new(year, month, day).ok();
-    match (parts.next()??, parts.next()??, parts.next()??, parts.next()) {
-        (Year(year), Small(month) | Month(month), Small(day), None)
-        | (Small(day), Month(month), Year(year), None)
-        | (Month(month), Small(day), Year(year), None) => Some(Dates::sure(date(year, month, day))),
-        (Small(a), Small(b), Year(year), None) => {
-            // Wherever dates are written with dots, the day comes first.
-            let usual = text.contains('.').then_some(Convention::First);
-            Some(Dates::Ways { first: date(year, b, a), second: date(year, a, b), usual })
+    match (components.next()??, components.next()??, components.next()??, components.next()) {
+        (Year(year), ShortNumber(month) | NamedMonth(month), ShortNumber(day), None)
+        | (ShortNumber(day), NamedMonth(month), Year(year), None)
+        | (NamedMonth(month), ShortNumber(day), Year(year), None) => {
+            Some(Dates::sure(date(year, month, day)))
         }
-        (Small(_) | Month(_), Small(_) | Month(_), Small(_), None) => Some(Dates::ShortYear),
+        (ShortNumber(left), ShortNumber(middle), Year(year), None) => {
+            // Every country that writes dates with dots puts the day first.
+            let usual = text.contains('.').then_some(DateOrder::DayFirst);
+            Some(Dates::ByOrder {
+                day_first: date(year, middle, left),
+                month_first: date(year, left, middle),
+                usual,
+            })
+        }
+        (ShortNumber(_) | NamedMonth(_), ShortNumber(_) | NamedMonth(_), ShortNumber(_), None) => {
+            Some(Dates::ShortYear)
+        }
         _ => None,
     }
 }
 
-fn part(word: &str) -> Option<Part> {
-    if let Some(month) = position(&MONTHS, word) {
-        return Some(Part::Month(month as i8 + 1));
+fn parse_component(word: &str) -> Option<DateComponent> {
+    if let Some(month) = index_of_name(&MONTHS, word) {
+        return Some(DateComponent::NamedMonth(month as i8 + 1));
     }
-    let digits =
-        ["st", "nd", "rd", "th"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(word);
+    let digits = ["st", "nd", "rd", "th"]
+        .iter()
+        .find_map(|suffix| word.strip_suffix(suffix))
+        .unwrap_or(word);
     match (digits.len(), digits.bytes().all(|byte| byte.is_ascii_digit())) {
-        (1 | 2, true) => digits.parse().ok().map(Part::Small),
-        (4, true) => digits.parse().ok().filter(|year| *year > 0).map(Part::Year),
+        (1 | 2, true) => digits.parse().ok().map(DateComponent::ShortNumber),
+        (4, true) => digits.parse().ok().filter(|year| *year > 0).map(DateComponent::Year),
         _ => None,
     }
 }
 
-/// Of the name that `word` spells out, or shortens to three letters or more.
-fn position(names: &[&str], word: &str) -> Option<usize> {
-    if word.len() < 3 || word.starts_with(|it: char| it.is_ascii_digit()) {
+/// The index of the name that `word` spells out, or abbreviates to three letters or more.
+fn index_of_name(names: &[&str], word: &str) -> Option<usize> {
+    if word.len() < 3 || word.starts_with(|character: char| character.is_ascii_digit()) {
         return None;
     }
-    names
-        .iter()
-        .position(|name| name.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word)))
+    names.iter().position(|name| {
+        name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    })
 }
 
 #[cfg(test)]
@@ -257,8 +306,8 @@ mod tests {
 
     fn only_date(text: &str) -> Option<Date> {
         match parse(text)?.0 {
-            Dates::Ways { first, second, .. } if first == second => first,
-            Dates::Ways { first, second, .. } => first.xor(second),
+            Dates::ByOrder { day_first, month_first, .. } if day_first == month_first => day_first,
+            Dates::ByOrder { day_first, month_first, .. } => day_first.xor(month_first),
             Dates::ShortYear => None,
         }
     }

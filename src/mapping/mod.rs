@@ -2,6 +2,7 @@
 
 mod cell;
 mod coercion;
+mod convention;
 mod date;
 mod dropped;
 mod duration;

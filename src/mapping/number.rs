@@ -7,7 +7,8 @@ use crate::text::exact_decimal;
 
 const NOT_A_NUMBER: &str = "which is not a number";
 
-/// Signs and codes, each with the currency that it is taken for when a column is checked for a mix.
+/// Currency signs and codes, each with the currency that it counts as when a column is checked for
+/// mixed currencies.
 const CURRENCIES: [(&str, &str); 48] = [
     ("US$", "$"),
     ("USD", "$"),
@@ -67,9 +68,9 @@ pub fn read(
     settings: &FieldSettings,
 ) -> Result<ParsedValue, String> {
     let exact = |literal: &str| match kind {
-        Kind::Decimal => {
-            exact_decimal(literal).map(|it| Value::text(&it)).ok_or_else(|| NOT_A_NUMBER.to_owned())
-        }
+        Kind::Decimal => exact_decimal(literal)
+            .map(|digits| Value::text(&digits))
+            .ok_or_else(|| NOT_A_NUMBER.to_owned()),
         _ => exact(literal),
     };
     let unsigned = text.strip_prefix('-').unwrap_or(text);
@@ -81,72 +82,83 @@ pub fn read(
     let in_points =
         kind == Kind::Percent && (figure.is_percent || settings.percent == Some(Percent::Points));
     let value = |literal: String| exact(&if in_points { hundredth(&literal) } else { literal });
-    let with = |mark, group| figure.literal(mark, group).map(value).transpose();
-    let reading = match if is_plain { Some(DecimalMark::Point) } else { settings.decimal } {
-        Some(DecimalMark::Point) => with('.', ',')?.map(ParsedValue::Sure),
-        Some(DecimalMark::Comma) => with(',', '.')?.map(ParsedValue::Sure),
-        None => ParsedValue::of(with('.', ',')?, with(',', '.')?, None),
+    let read_with = |mark: DecimalMark| figure.literal(mark).map(value).transpose();
+    let known_mark = if is_plain { Some(DecimalMark::Point) } else { settings.decimal };
+    let parsed = match known_mark {
+        Some(mark) => read_with(mark)?.map(ParsedValue::Sure),
+        None => ParsedValue::in_both_conventions(None, read_with)?,
     };
-    let reading = reading.ok_or(NOT_A_NUMBER)?;
-    // A column that stays within 1 is taken as fractions, which is how Airtable and spreadsheets hold it.
-    let is_fraction = matches!(&reading, ParsedValue::Sure(Value::Number(it)) | ParsedValue::Only(_, Value::Number(it)) if it.abs() <= 1.0);
+    let parsed = parsed.ok_or(NOT_A_NUMBER)?;
+    // A column whose values are all between -1 and 1 is read as fractions, which is how Airtable and
+    // spreadsheets store percentages.
+    let is_fraction = match &parsed {
+        ParsedValue::Sure(Value::Number(number)) | ParsedValue::Only(_, Value::Number(number)) => {
+            number.abs() <= 1.0
+        }
+        _ => false,
+    };
     if kind == Kind::Percent && !figure.is_percent && settings.percent.is_none() && !is_fraction {
-        return Ok(ParsedValue::Unclear {
+        return Ok(ParsedValue::NeedsSetting {
             why: "has no % sign, and could be points or a fraction",
             setting: PERCENT,
         });
     }
-    Ok(reading)
+    Ok(parsed)
 }
 
 /// Why a text gives no number. It prints as the end of "the column holds `x`, …".
 pub enum LiteralError {
     NotANumber,
-    /// Its two possible values.
-    Ambiguous(String, String),
+    /// The text is a different number with a decimal point than with a decimal comma.
+    Ambiguous {
+        with_point: String,
+        with_comma: String,
+    },
 }
 
 impl std::fmt::Display for LiteralError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::NotANumber => f.write_str(NOT_A_NUMBER),
-            Self::Ambiguous(first, second) => {
-                write!(f, "which could be {first} or {second}; say which with `decimal`")
+            Self::Ambiguous { with_point, with_comma } => {
+                write!(f, "which could be {with_point} or {with_comma}; say which with `decimal`")
             }
         }
     }
 }
 
-/// `text` as a plain literal, with no column to go by. `10%` is a tenth.
+/// `text` as a plain literal such as `-1249.5`, read without the evidence of a column. `10%` is 0.1.
 pub fn literal_of(
     text: &str,
     decimal: Option<DecimalMark>,
     has_decimal_point: bool,
 ) -> Result<String, LiteralError> {
     let figure = Figure::of(text).ok_or(LiteralError::NotANumber)?;
-    let literal = match (decimal, figure.literal('.', ','), figure.literal(',', '.')) {
-        (Some(DecimalMark::Point), literal, _) | (Some(DecimalMark::Comma), _, literal) => literal,
-        (None, Some(first), Some(second))
-            if first != second && (!has_decimal_point || text.contains(',')) =>
-        {
-            return Err(LiteralError::Ambiguous(first, second));
-        }
-        (None, first, second) => first.or(second),
+    let literal = match decimal {
+        Some(mark) => figure.literal(mark),
+        None => match (figure.literal(DecimalMark::Point), figure.literal(DecimalMark::Comma)) {
+            (Some(with_point), Some(with_comma))
+                if with_point != with_comma && (!has_decimal_point || text.contains(',')) =>
+            {
+                return Err(LiteralError::Ambiguous { with_point, with_comma });
+            }
+            (with_point, with_comma) => with_point.or(with_comma),
+        },
     };
-    literal
-        .map(|it| if figure.is_percent { hundredth(&it) } else { it })
-        .ok_or(LiteralError::NotANumber)
+    let literal = literal.ok_or(LiteralError::NotANumber)?;
+    Ok(if figure.is_percent { hundredth(&literal) } else { literal })
 }
 
-/// The number in a text such as `12 kg`, unless its word would change its size.
+/// The number in a text such as `12 kg`. `None` if the word multiplies the number, as in `12 million`.
 pub fn without_unit(text: &str) -> Option<&str> {
-    const SIZES: [&str; 12] = [
+    const MULTIPLIERS: [&str; 12] = [
         "k", "m", "mn", "mio", "b", "bn", "hundred", "thousand", "million", "billion", "lakh",
         "crore",
     ];
     let (figure, unit) = text.rsplit_once(' ')?;
-    let is_size = SIZES.iter().any(|size| unit.trim_end_matches('s').eq_ignore_ascii_case(size));
-    (unit.chars().all(char::is_alphabetic) && !is_size).then_some(figure)
+    let is_multiplier =
+        MULTIPLIERS.iter().any(|word| unit.trim_end_matches('s').eq_ignore_ascii_case(word));
+    (unit.chars().all(char::is_alphabetic) && !is_multiplier).then_some(figure)
 }
 
 pub fn currency_of(text: &str) -> Option<&'static str> {
@@ -154,7 +166,7 @@ pub fn currency_of(text: &str) -> Option<&'static str> {
     if is_bare { None } else { Figure::of(text)?.currency }
 }
 
-/// In decimal, where dividing by 100 loses nothing.
+/// Divides a literal by 100. This changes its exponent, because dividing a float could lose digits.
 fn hundredth(literal: &str) -> String {
     match literal
         .split_once(['e', 'E'])
@@ -172,19 +184,20 @@ pub fn exact(literal: &str) -> Result<Value, String> {
         return Ok(Value::number(number));
     }
     let digits = significant(literal);
-    let is_kept = digits.is_empty()
+    let is_exact = digits.is_empty()
         || (number.is_normal()
             && (digits.len() <= 15 || number.abs() <= 2f64.powi(53))
             && digits.len() <= 767
             && (significant(&format!("{number:e}")) == digits
                 || significant(&format!("{number:.*e}", digits.len() - 1)) == digits));
-    if is_kept {
+    if is_exact {
         Ok(Value::number(number))
     } else {
         Err("which a number field cannot hold exactly; round it, or use a text field".to_owned())
     }
 }
 
+/// The significant digits of a literal: no sign, point, exponent, or leading or trailing zeros.
 fn significant(literal: &str) -> String {
     let mantissa = literal.split(['e', 'E']).next().unwrap_or_default();
     mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
@@ -202,16 +215,17 @@ impl<'a> Figure<'a> {
     fn of(text: &'a str) -> Option<Self> {
         let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         let mut minuses = usize::from(bracketed.is_some());
-        let mut unsign = |text: &'a str| match text.strip_prefix(['-', '−', '–']) {
+        let mut strip_sign = |text: &'a str| match text.strip_prefix(['-', '−', '–']) {
             Some(rest) => {
                 minuses += 1;
                 rest.trim_start()
             }
             None => text.strip_prefix('+').unwrap_or(text).trim_start(),
         };
-        let (mut digits, mut currency) = (unsign(bracketed.unwrap_or(text)), None);
+        let mut digits = strip_sign(bracketed.unwrap_or(text));
+        let mut currency = None;
         let is_percent = digits.ends_with('%');
-        let is_digit = |it: char| it.is_ascii_digit();
+        let is_digit = |character: char| character.is_ascii_digit();
         if is_percent {
             digits = digits[..digits.len() - 1].trim_end();
         } else if !digits.starts_with(is_digit) || !digits.ends_with(is_digit) {
@@ -219,7 +233,8 @@ impl<'a> Figure<'a> {
                 Some((digits.strip_prefix(sign).or(digits.strip_suffix(sign))?, *name))
             };
             if let Some((rest, name)) = CURRENCIES.iter().find_map(strip) {
-                (digits, currency) = (unsign(rest.trim()), Some(name));
+                digits = strip_sign(rest.trim());
+                currency = Some(name);
             }
         }
         (minuses <= 1 && digits.ends_with(is_digit)).then_some(Self {
@@ -230,37 +245,50 @@ impl<'a> Figure<'a> {
         })
     }
 
-    /// As a plain literal, if it is well formed with this decimal `mark` and `group` mark.
-    fn literal(&self, mark: char, group: char) -> Option<String> {
+    /// The number as a plain literal, or `None` if it is not well formed with this decimal mark.
+    fn literal(&self, decimal_mark: DecimalMark) -> Option<String> {
+        let (mark, group_mark) = match decimal_mark {
+            DecimalMark::Point => ('.', ','),
+            DecimalMark::Comma => (',', '.'),
+        };
         let (mantissa, exponent) =
             self.digits.split_at(self.digits.find(['e', 'E']).unwrap_or(self.digits.len()));
         let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
-        let is_gap = |it: char| it == group || it.is_whitespace() || matches!(it, '\'' | '’');
-        let is_sound = is_digits(fraction)
+        let is_group_separator = |character: char| {
+            character == group_mark || character.is_whitespace() || matches!(character, '\'' | '’')
+        };
+        let is_well_formed = is_digits(fraction)
             && (exponent.is_empty() || exponent[1..].parse::<i32>().is_ok())
             && !(whole.is_empty() && fraction.is_empty())
-            && (is_digits(whole) || (exponent.is_empty() && is_grouped(whole.split(is_gap))));
-        if !is_sound {
+            && (is_digits(whole)
+                || (exponent.is_empty() && is_grouped(whole.split(is_group_separator))));
+        if !is_well_formed {
             return None;
         }
         let mut literal = String::with_capacity(self.digits.len() + 2);
-        literal.extend(self.is_negative.then_some('-'));
+        if self.is_negative {
+            literal.push('-');
+        }
         literal.extend(whole.chars().filter(char::is_ascii_digit));
-        literal.extend([if fraction.is_empty() { "" } else { "." }, fraction, exponent]);
+        if !fraction.is_empty() {
+            literal.push('.');
+            literal.push_str(fraction);
+        }
+        literal.push_str(exponent);
         Some(literal)
     }
 }
 
-/// In threes, or in twos before the last three as in India.
+/// Whether the digits are grouped in threes, or in twos before the last three, as in India.
 fn is_grouped<'a>(mut groups: impl DoubleEndedIterator<Item = &'a str>) -> bool {
     let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
-    let sized = |group: &str, sizes: std::ops::RangeInclusive<usize>| {
+    let has_length = |group: &str, sizes: std::ops::RangeInclusive<usize>| {
         is_digits(group) && sizes.contains(&group.len())
     };
-    sized(first, 1..=3)
+    has_length(first, 1..=3)
         && !first.starts_with('0')
-        && sized(last, 3..=3)
-        && groups.all(|it| sized(it, 2..=3))
+        && has_length(last, 3..=3)
+        && groups.all(|group| has_length(group, 2..=3))
 }
 
 fn is_digits(text: &str) -> bool {

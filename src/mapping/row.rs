@@ -303,7 +303,7 @@ impl<'a> Mapper<'a> {
                     row.casts.extend(is_cast.then_some(field.id));
                     cells.push((
                         field.id,
-                        column.evidence.weigh(reading, self.rows.len(), row.number, &datum),
+                        column.evidence.add(reading, self.rows.len(), row.number, &datum),
                     ));
                 }
                 Err(reason) => {
@@ -346,10 +346,12 @@ impl<'a> Mapper<'a> {
             {
                 column.evidence.add_earlier(*earlier);
             }
-            for (row, value) in column.evidence.settle(rule, &title, file_format)? {
+            for (row, value) in column.evidence.resolve(rule, &title, file_format)? {
                 self.rows[row].cells.set(rule.field.id, value);
             }
-            formats.extend(column.evidence.shown().map(|way| (rule.field.id, (title, way))));
+            if let Some(convention) = column.evidence.convention_to_remember() {
+                formats.insert(rule.field.id, (title, convention));
+            }
             Ok(())
         }))?;
         Ok(Desired {
