@@ -1,6 +1,6 @@
 //! A sync's settings, resolved against a schema into field rules and a policy. No I/O.
 //!
-//! Every mode is lowered here, so that there is one planner.
+//! Every mode becomes a policy here, so that one planner serves all modes.
 
 mod lookup;
 mod policy;
@@ -20,6 +20,7 @@ pub use lookup::LookupSpec;
 pub use policy::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy};
 pub use rule::{Input, LinkRule, Rule};
 
+/// One sync, resolved against a schema.
 #[derive(Debug, Clone)]
 pub struct SyncSpec {
     pub target: TargetTable,
@@ -31,6 +32,7 @@ pub struct SyncSpec {
     pub explode: Option<String>,
     pub condition: Option<String>,
     pub policy: Policy,
+    /// The `for_each` setting, if the sync has one.
     pub each: Option<LookupSpec>,
     pub on_invalid: OnInvalid,
     pub source: SourceKind,
@@ -42,10 +44,10 @@ pub struct SyncSpec {
 
 /// The table that a sync's destination settings name.
 pub struct TableChoice<'a> {
-    /// Its name or id. `None` if the destination has only one table.
+    /// The table's name or id. `None` if the destination has only one table.
     pub table: Option<&'a str>,
     pub view: Option<&'a str>,
-    /// Where these settings are.
+    /// Where these settings are in the config.
     pub config_path: ConfigPath,
 }
 
@@ -78,27 +80,12 @@ impl SyncSpec {
         config_path: &ConfigPath,
     ) -> Result<Self> {
         settings.check_mode(table.identifier.is_some(), config_path)?;
-        let policy = Policy::lower(settings, table.identifier.is_some(), capabilities.dialect);
-        let is_reversed = |(name, it): (&String, &FieldSettings)| {
-            table.field_named(name).is_none()
-                && it.from.as_ref().is_some_and(|from| table.field_named(from).is_some())
-        };
-        if let Some((name, it)) =
-            settings.fields.iter().flatten().next().filter(|_| {
-                settings.fields.iter().flatten().all(|(name, it)| is_reversed((name, it)))
-            })
-        {
-            let (error, field) = (
-                config_path
-                    .at("fields")
-                    .error("`fields` has its columns and fields the wrong way round"),
-                it.from.as_deref().unwrap_or_default(),
-            );
-            return Err(error.hint(format!("the field comes first, as in `{field}: {name}`")));
-        }
+        let policy =
+            Policy::from_settings(settings, table.identifier.is_some(), capabilities.dialect);
+        check_not_reversed(settings, table, config_path)?;
         let mut key = key_fields(settings, &policy, &config_path.at("key"), table)?;
         let each = LookupSpec::resolve(settings, source, config_path, table, view.as_ref())?;
-        let builder = Rules {
+        let builder = RuleBuilder {
             settings,
             config_path,
             schema,
@@ -106,7 +93,8 @@ impl SyncSpec {
             capabilities,
             key: if each.is_some() { &[] } else { &key },
         };
-        let (mut rules, marks) = (builder.of_rows()?, builder.of_missing()?);
+        let mut rules = builder.row_rules()?;
+        let marks = builder.mark_rules()?;
         if let Some(each) = &each {
             each.adapt(&mut key, &mut rules, settings.fields.is_some());
         }
@@ -143,9 +131,10 @@ impl SyncSpec {
 
     /// The fields of its own table that planning has to read.
     pub fn fields(&self) -> impl Iterator<Item = FieldId> {
-        // Asking for no field would give all, so a job with no rules still asks for the primary.
-        let primary = self.target.table.fields.first().filter(|_| self.rules.is_empty());
-        // A plan names the files that would be lost with a record.
+        // A request that names no field returns all fields, so a sync with no rules still requests the
+        // primary field.
+        let primary = if self.rules.is_empty() { self.target.table.fields.first() } else { None };
+        // Attachments are read so that the plan can list the files that a delete would lose.
         let files = self
             .target
             .table
@@ -164,20 +153,42 @@ impl SyncSpec {
     }
 }
 
-fn view_of(table: &Table, name: Option<&str>, config_path: &ConfigPath) -> Result<Option<View>> {
-    let view = |name| {
-        let by_id = table.views.iter().find(|it| it.id.as_str() == name);
-        by_id.or_else(|| find_named(&table.views, name, |it| &it.name)).cloned().ok_or_else(|| {
-            let hint = suggest(name, table.views.iter().map(|it| it.name.as_str()));
-            config_path
-                .at("view")
-                .error(format!("table {} has no view `{name}`", table.name))
-                .hint(hint)
-        })
-    };
-    name.map(view).transpose()
+/// Fails if every entry of `fields` is written as `column: field` instead of `field: column`.
+fn check_not_reversed(
+    settings: &SyncSettings,
+    table: &Table,
+    config_path: &ConfigPath,
+) -> Result<()> {
+    let entries = || settings.fields.iter().flatten();
+    let all_are_reversed = entries().all(|(name, entry)| {
+        table.field_named(name).is_none()
+            && entry.from.as_ref().is_some_and(|from| table.field_named(from).is_some())
+    });
+    if all_are_reversed && let Some((column, entry)) = entries().next() {
+        let field = entry.from.as_deref().unwrap_or_default();
+        return Err(config_path
+            .at("fields")
+            .error("`fields` has its columns and fields the wrong way round")
+            .hint(format!("the field comes first, as in `{field}: {column}`")));
+    }
+    Ok(())
 }
 
+/// Finds the view with this id or name. `None` if no view is named.
+fn view_of(table: &Table, name: Option<&str>, config_path: &ConfigPath) -> Result<Option<View>> {
+    let Some(name) = name else { return Ok(None) };
+    let by_id = table.views.iter().find(|view| view.id.as_str() == name);
+    if let Some(view) = by_id.or_else(|| find_named(&table.views, name, |view| &view.name)) {
+        return Ok(Some(view.clone()));
+    }
+    let hint = suggest(name, table.views.iter().map(|view| view.name.as_str()));
+    Err(config_path
+        .at("view")
+        .error(format!("table {} has no view `{name}`", table.name))
+        .hint(hint))
+}
+
+/// Resolves and checks the fields of `key`. If the table has an identifier, that is the key.
 fn key_fields(
     settings: &SyncSettings,
     policy: &Policy,
@@ -187,13 +198,13 @@ fn key_fields(
     let mut fields = Vec::new();
     for (index, name) in settings.key.iter().enumerate() {
         let config_path = config_path.at(index);
-        let reader = settings
-            .fields
-            .iter()
-            .flatten()
-            .find(|(_, it)| it.from.as_ref().is_some_and(|from| fold(from) == fold(name)));
+        // If `key` names a column by mistake, the hint names the field that reads that column.
+        let entry_for_column =
+            settings.fields.iter().flatten().find(|(_, entry)| {
+                entry.from.as_ref().is_some_and(|from| fold(from) == fold(name))
+            });
         let Field { id, name, kind, .. } =
-            field(table, name, &config_path).map_err(|error| match reader {
+            field(table, name, &config_path).map_err(|error| match entry_for_column {
                 Some((field, _)) => {
                     error.hint(format!("`key` names fields, not columns: write {field}"))
                 }
@@ -237,7 +248,8 @@ fn key_fields(
     }
 }
 
-struct Rules<'a> {
+/// Builds the rules of one sync.
+struct RuleBuilder<'a> {
     settings: &'a SyncSettings,
     config_path: &'a ConfigPath,
     schema: &'a Schema,
@@ -246,14 +258,16 @@ struct Rules<'a> {
     capabilities: Capabilities,
 }
 
-impl Rules<'_> {
-    fn of_rows(&self) -> Result<Vec<Rule>> {
+impl RuleBuilder<'_> {
+    /// The rules that fill a record from a row: for the key, for the listed fields, and for any fields
+    /// that are mapped by name or cleared.
+    fn row_rules(&self) -> Result<Vec<Rule>> {
         let mut rules: Vec<Rule> = Vec::new();
-        let has = |rules: &[Rule], id: FieldId| rules.iter().any(|rule| rule.field.id == id);
+        let has_rule = |rules: &[Rule], id: FieldId| rules.iter().any(|rule| rule.field.id == id);
         let listed = self.settings.fields.iter().flatten().map(|(name, settings)| {
             let config_path = self.config_path.at("fields").at(name);
             let field = field(self.table, name, &config_path)?;
-            if has(&rules, field.id) {
+            if has_rule(&rules, field.id) {
                 return Err(config_path
                     .error(format!("`fields` names {} twice", field.name))
                     .hint("remove one"));
@@ -270,22 +284,21 @@ impl Rules<'_> {
         });
         Error::gather(listed)?;
         for (index, id) in self.key.iter().enumerate().rev() {
-            if let Some(field) = self.table.field(*id).filter(|_| !has(&rules, *id)) {
-                rules.insert(
-                    0,
-                    self.rule(
-                        field,
-                        FieldSettings::default(),
-                        self.config_path.at("key").at(index),
-                    )?,
-                );
+            if let Some(field) = self.table.field(*id)
+                && !has_rule(&rules, *id)
+            {
+                let config_path = self.config_path.at("key").at(index);
+                rules.insert(0, self.rule(field, FieldSettings::default(), config_path)?);
             }
         }
 
         let by_name = self.settings.fields.is_none() && self.settings.mode != Mode::Delete;
         let clears = self.settings.unlisted_fields == Unlisted::Clear;
-        for field in self.table.writable().filter(|_| by_name || clears) {
-            if !has(&rules, field.id) {
+        if !by_name && !clears {
+            return Ok(rules);
+        }
+        for field in self.table.writable() {
+            if !has_rule(&rules, field.id) {
                 let settings = FieldSettings { optional: true, ..FieldSettings::default() };
                 let rule = self.rule(field, settings, self.config_path.clone())?;
                 rules.push(if by_name {
@@ -298,7 +311,8 @@ impl Rules<'_> {
         Ok(rules)
     }
 
-    fn of_missing(&self) -> Result<Vec<Rule>> {
+    /// The rules for the constant cells of `mark_missing`.
+    fn mark_rules(&self) -> Result<Vec<Rule>> {
         let mark = |(name, value): (&String, &Constant)| {
             let config_path = self.config_path.at("mark_missing").at(name);
             let field = field(self.table, name, &config_path)?;
@@ -340,7 +354,7 @@ impl Rules<'_> {
 
 fn field<'a>(table: &'a Table, name: &str, config_path: &ConfigPath) -> Result<&'a Field> {
     table.field_named(name).ok_or_else(|| {
-        let hint = suggest(name, table.fields.iter().map(|it| it.name.as_str()));
+        let hint = suggest(name, table.fields.iter().map(|field| field.name.as_str()));
         config_path.error(format!("table {} has no field `{name}`", table.name)).hint(hint)
     })
 }

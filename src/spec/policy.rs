@@ -1,4 +1,4 @@
-//! Every mode, as one policy.
+//! Expresses every mode as a policy, which says what happens to each row and record.
 //!
 //! | Mode       | Row with a record | Row without | Record without a row |
 //! |------------|-------------------|-------------|----------------------|
@@ -15,7 +15,7 @@ use crate::settings::{Mode, SyncSettings, Unlisted};
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub identify: Identify,
-    /// `None` if each row says what it intends, in the column [`Policy::OPERATION`].
+    /// `None` if each row gives its own intent, in the column [`Policy::OPERATION`].
     pub intent: Option<Intent>,
     pub missing: OnMissing,
     /// Whether a value that a row lacks clears its cell, instead of keeping it.
@@ -28,16 +28,17 @@ pub struct Policy {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Identify {
     Key,
-    /// By the id in this column.
+    /// By the record id in this column.
     RecordId(String),
-    /// It is the answer about one.
+    /// The row is the response to one record's `for_each` request, and belongs to that record.
     Lookup,
-    /// By all of its cells. Equal rows pair off with equal records.
+    /// By all of its cells. Identical rows are matched one to one with identical records.
     Content,
-    /// It does not: every row is new.
+    /// Rows are never matched: every row is new.
     Never,
 }
 
+/// What happens to a row if it matches a record, and if it does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Intent {
     pub matched: OnMatch,
@@ -54,9 +55,9 @@ pub enum OnMatch {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnNew {
     Create,
-    /// Leave it out, and list it.
+    /// Leave the row out, and list it as skipped.
     Skip,
-    /// Its having no record is what it asks for.
+    /// Do nothing: the row is a delete, and its record is already gone.
     Ignore,
 }
 
@@ -77,7 +78,7 @@ impl Intent {
 impl Policy {
     pub const OPERATION: &str = "operation";
 
-    pub(super) fn lower(
+    pub(super) fn from_settings(
         settings: &SyncSettings,
         has_identifier: bool,
         dialect: &dyn Dialect,

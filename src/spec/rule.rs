@@ -14,24 +14,27 @@ pub struct Rule {
     pub is_key: bool,
     pub typecast: bool,
     pub dialect: &'static dyn Dialect,
-    /// Where a time with no offset is.
+    /// The time zone of a time that is given with no offset.
     pub zone: TimeZone,
     pub link: Option<LinkRule>,
     pub config_path: ConfigPath,
 }
 
+/// Where a field's value comes from.
 #[derive(Debug, Clone)]
 pub enum Input {
-    /// A column, or else a path into one.
+    /// The name of a column or, if no column has this name, a path into a column.
     Column(String),
     Template(String),
     Constant(Datum),
-    /// An object of these members, such as a place from its coordinates.
+    /// An object that is built from these members, such as a location from its latitude and longitude.
     Parts(Vec<(&'static str, Input)>),
 }
 
+/// How a link field finds the records that a row names.
 #[derive(Debug, Clone)]
 pub struct LinkRule {
+    /// The linked table.
     pub table: Table,
     /// The field of that table whose values the source gives.
     pub by: Field,
@@ -78,7 +81,7 @@ impl Rule {
         check(field, &settings, &config_path, is_key)?;
         let input = Input::of(&field.name, &settings);
         let zone = match settings.timezone.as_ref().or(field.details.zone.as_ref()) {
-            // The bundled rules, so that the machine's own never matter.
+            // Use the bundled time zone database, so that the result is the same on every machine.
             Some(name) => TimeZoneDatabase::bundled().get(name).map_err(|_| {
                 let message = format!("the time zone `{name}` is not known");
                 config_path
@@ -102,7 +105,8 @@ impl Rule {
         })
     }
 
-    /// Reads the values of a field that is yet to be created, and so has no type to check against.
+    /// A rule for reading the values of a field that is yet to be created. The field has no type yet,
+    /// so its settings are not checked.
     pub fn probe(
         name: &str,
         settings: FieldSettings,
@@ -128,29 +132,29 @@ impl Rule {
         }
     }
 
-    /// Another name that its column may have.
+    /// Another name that the field's column may have: the field's API name, unless `from` is set.
     pub fn alias(&self) -> Option<&String> {
-        self.field
-            .details
-            .api_name
-            .as_ref()
-            .filter(|_| self.settings.from.is_none() && matches!(self.input, Input::Column(_)))
+        let is_mapped_by_name =
+            self.settings.from.is_none() && matches!(self.input, Input::Column(_));
+        if is_mapped_by_name { self.field.details.api_name.as_ref() } else { None }
     }
 
-    /// Whether an option or a linked record that is not there is added.
+    /// Whether an option or a linked record that does not exist yet is created.
     pub fn creates_missing(&self) -> bool {
-        let can = self.link.as_ref().is_none_or(|link| link.by.kind != Kind::Computed);
-        can && (self.settings.create_missing || self.typecast)
+        let can_create = self.link.as_ref().is_none_or(|link| link.by.kind != Kind::Computed);
+        can_create && (self.settings.create_missing || self.typecast)
     }
 }
 
+/// Fails if the field's settings contradict each other, or do not apply to its type.
 fn check(
     field: &Field,
     settings: &FieldSettings,
     config_path: &ConfigPath,
     is_key: bool,
 ) -> Result<()> {
-    let (name, kind) = (&field.name, field.holds());
+    let name = &field.name;
+    let kind = field.holds();
     if field.kind == Kind::Computed && !is_key {
         let message =
             format!("{name} is computed by the server, or of a type that cannot be written");
@@ -186,13 +190,14 @@ fn check(
     if settings
         .date_format
         .as_ref()
-        .is_some_and(|it| !it.contains('%') && it != "unix" && it != "unix_ms")
+        .is_some_and(|format| !format.contains('%') && format != "unix" && format != "unix_ms")
     {
         return Err(config_path
             .at("date_format")
             .error("`date_format` has no `%` codes")
             .hint("write it as \"%d.%m.%Y\", or `unix` or `unix_ms`"));
     }
+    // Each setting's name, whether it is set, and whether it applies to this field.
     let uses = [
         (
             "lat",
@@ -205,7 +210,7 @@ fn check(
         (
             "decimal",
             settings.decimal.is_some(),
-            kind.is_decimal() || settings.from.as_ref().is_some_and(|it| it.contains('{')),
+            kind.is_decimal() || settings.from.as_ref().is_some_and(|from| from.contains('{')),
         ),
         ("percent", settings.percent.is_some(), kind == Kind::Percent),
         ("separator", settings.separator.is_some(), kind.is_set()),
@@ -231,6 +236,7 @@ fn check(
     }
 }
 
+/// `None` if the field is not a link field.
 fn link(
     field: &Field,
     settings: &FieldSettings,
@@ -238,15 +244,16 @@ fn link(
     schema: &Schema,
 ) -> Result<Option<LinkRule>> {
     let Some(linked) = field.details.linked else { return Ok(None) };
-    let unseen =
+    let not_visible =
         || config_path.error(format!("{} links to a table that the token cannot see", field.name));
-    let table = schema.table(linked.table).ok_or_else(unseen)?;
+    let table = schema.table(linked.table).ok_or_else(not_visible)?;
     let by = match &settings.link_by {
         Some(name) => super::field(table, name, &config_path.at("link_by"))?,
-        None => table.fields.first().ok_or_else(unseen)?,
+        None => table.fields.first().ok_or_else(not_visible)?,
     };
     if settings.link_by.is_some() && (by.kind.is_set() || by.kind == Kind::Checkbox) {
-        let message = format!("the {} field {} does not name a record", by.kind, by.name);
+        let message =
+            format!("the {} field {} cannot be used to find a linked record", by.kind, by.name);
         return Err(config_path
             .at("link_by")
             .error(message)
