@@ -1,4 +1,4 @@
-//! One datum to one cell. The field's type decides how text is read.
+//! Turns one datum into one cell. The field's type decides how text is read.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -18,11 +18,13 @@ const MAX_TEXT: usize = 100_000;
 /// Reads one field's values. Each error completes "the column holds `x`, …".
 pub struct Reader<'a> {
     rule: &'a Rule,
-    /// By folded name: the field's options, then those that this source adds. Where several fold
-    /// alike, only an exact spelling picks one.
+    /// The field's options and the options that this source adds, by folded name. If several options
+    /// have the same folded name, a value must be spelled exactly like one of them.
     options: HashMap<String, Vec<String>>,
+    /// The field's `map` setting, by folded name.
     replacements: HashMap<String, &'a Datum>,
     inspect: Inspect<'a>,
+    /// The local files that have been inspected so far, by the text that named them.
     files: HashMap<String, Result<File, String>>,
 }
 
@@ -45,13 +47,16 @@ impl<'a> Reader<'a> {
             let exact = self.rule.settings.map.get(text.trim()).map(|to| &to.0);
             exact.or_else(|| self.replacements.get(&fold(text)).copied())
         };
-        let each = |items: &[Datum]| {
+        let replace_each = |items: &[Datum]| {
             Datum::List(
-                items.iter().map(|it| replacement(&it.to_string()).unwrap_or(it).clone()).collect(),
+                items
+                    .iter()
+                    .map(|item| replacement(&item.to_string()).unwrap_or(item).clone())
+                    .collect(),
             )
         };
         match (&*datum, replacement(&datum.to_string())) {
-            (Datum::List(items), _) => Cow::Owned(each(items)),
+            (Datum::List(items), _) => Cow::Owned(replace_each(items)),
             (_, Some(whole)) => Cow::Owned(whole.clone()),
             (Datum::Text(text), None) if self.rule.field.kind.is_set() => {
                 let names = self.split(text, |name| {
@@ -60,7 +65,7 @@ impl<'a> Reader<'a> {
                 let names: Vec<Datum> =
                     names.into_iter().map(|name| Datum::Text(name.into())).collect();
                 if names.iter().any(|name| replacement(&name.to_string()).is_some()) {
-                    Cow::Owned(each(&names))
+                    Cow::Owned(replace_each(&names))
                 } else {
                     datum
                 }
@@ -70,13 +75,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&mut self, datum: &Datum) -> Result<ParsedValue, String> {
-        let (rule, kind) = (self.rule, self.rule.field.holds());
+        let rule = self.rule;
+        let kind = rule.field.holds();
         if kind.is_set() && rule.field.kind != Kind::Computed {
             return self.read_set(datum);
         }
         if let (Kind::Barcode, Some(text)) = (kind, datum.member("text")) {
             let symbology =
-                datum.member("type").map(scalar).transpose()?.filter(|it| !it.is_empty());
+                datum.member("type").map(scalar).transpose()?.filter(|name| !name.is_empty());
             return Ok(ParsedValue::Sure(barcode(&scalar(text)?, symbology.map(Cow::into_owned))));
         }
         match kind {
@@ -84,8 +90,10 @@ impl<'a> Reader<'a> {
             _ if kind.is_inexact() => return geo::read(datum, &rule.field).map(ParsedValue::Sure),
             _ => {}
         }
-        let text =
-            scalar(datum.member("email").filter(|_| kind == Kind::Collaborator).unwrap_or(datum))?;
+        let text = match kind {
+            Kind::Collaborator => scalar(datum.member("email").unwrap_or(datum))?,
+            _ => scalar(datum)?,
+        };
         if text.is_empty() {
             return Ok(ParsedValue::Sure(Value::Empty));
         }
@@ -95,10 +103,17 @@ impl<'a> Reader<'a> {
                 let read = |text: &str| {
                     number::read(text, matches!(datum, Datum::Number(_)), kind, &rule.settings)
                 };
-                // Here and not by Airtable, whose idea of a decimal comma is not known.
-                let cast = || read(number::without_unit(&text).filter(|_| rule.typecast)?).ok();
-                read(&text)
-                    .or_else(|reason| cast().map(|reading| reading.cast_if(true)).ok_or(reason))
+                let parsed = read(&text);
+                // The unit is removed here rather than by Airtable's own typecast, because it is not
+                // known how Airtable reads a decimal comma.
+                if parsed.is_err()
+                    && rule.typecast
+                    && let Some(figure) = number::without_unit(&text)
+                    && let Ok(cast) = read(figure)
+                {
+                    return Ok(cast.cast_if(true));
+                }
+                parsed
             }
             Kind::Date | Kind::DateTime | Kind::LocalTime => date::read(&text, kind, rule),
             Kind::Duration => sure(duration::read(&text, rule.field.details.in_minutes)),
@@ -135,7 +150,7 @@ impl<'a> Reader<'a> {
             (Datum::Object(members), _) if members.len() == 1 => {
                 return self.read_set(&members[0].1);
             }
-            // Only the planner knows the names that a text must not be split inside.
+            // The planner splits this text, because only it knows which record names contain a separator.
             (Datum::Text(text), Some(link)) if is_named_by_text(link) => {
                 return Ok(ParsedValue::Sure(Value::text(&tidy(text))));
             }
@@ -146,7 +161,8 @@ impl<'a> Reader<'a> {
             }
             (single, _) => std::slice::from_ref(single),
         };
-        let (mut members, mut is_cast) = (Vec::new(), false);
+        let mut members = Vec::new();
+        let mut is_cast = false;
         for item in items {
             let (member, cast) = self.member(item).map_err(|reason| match items {
                 [_] => reason,
@@ -158,10 +174,11 @@ impl<'a> Reader<'a> {
         Ok(ParsedValue::Sure(Value::set(members)).cast_if(is_cast))
     }
 
+    /// Splits a text into the members of a set: options, people, links or files.
     fn pieces(&self, text: &str) -> Vec<String> {
         match (self.rule.field.kind, &self.rule.settings.files_dir) {
             (Kind::Attachments, folder) => self.split(text, |name| match web_file(name) {
-                // A URL can hold commas, but not the start of the next one.
+                // A URL may contain commas, so it is kept whole unless it runs into the next URL.
                 Some(_) => name.split_once("://").is_some_and(|(before, after)| {
                     !before.contains([',', ';', '\n'])
                         && !after.contains("://")
@@ -186,10 +203,10 @@ impl<'a> Reader<'a> {
     /// One member of a set, and whether it is cast.
     fn member(&mut self, item: &Datum) -> Result<(Value, bool), String> {
         let rule = self.rule;
-        let inner = ["url", "email"]
-            .iter()
-            .find_map(|name| item.member(name))
-            .filter(|_| rule.link.is_none());
+        let inner = match rule.link {
+            Some(_) => None,
+            None => ["url", "email"].iter().find_map(|name| item.member(name)),
+        };
         let text = scalar(inner.unwrap_or(item))?;
         match (rule.field.kind, &rule.link) {
             _ if text.is_empty() => Ok((Value::Empty, false)),
@@ -215,7 +232,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The option's own spelling, and whether the field lacks it so far.
+    /// The option that `text` names, as the field spells it, and whether the option has to be created.
     fn option(&mut self, text: &str) -> Result<(Value, bool), String> {
         let Field { name, details, .. } = &self.rule.field;
         if details.options.iter().any(|option| option == text) {
@@ -236,7 +253,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// An address or an id; with `typecast`, also a name.
+    /// Reads a collaborator's e-mail address or id, or with `typecast` a name. Also returns whether the
+    /// value is cast.
     fn person(&self, text: &str) -> Result<(Value, bool), String> {
         let address = text
             .strip_suffix('>')
@@ -267,7 +285,7 @@ impl<'a> Reader<'a> {
 }
 
 fn plain_text(text: &str) -> Result<Value, String> {
-    // How Airtable counts is not known, so take the largest count.
+    // It is not known how Airtable counts characters, so count UTF-16 units, which is the strictest way.
     if text.len() > MAX_TEXT && text.encode_utf16().count() > MAX_TEXT {
         return Err("which is longer than the limit of 100,000 characters".to_owned());
     }
@@ -278,19 +296,27 @@ pub fn yes_or_no(text: &str) -> Option<bool> {
     const YES: [&str; 11] = ["true", "yes", "1", "y", "t", "x", "on", "checked", "1.0", "✓", "✔"];
     const NO: [&str; 8] = ["false", "no", "0", "n", "f", "off", "unchecked", "0.0"];
     let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    is_one_of(&YES).then_some(true).or_else(|| is_one_of(&NO).then_some(false))
+    if is_one_of(&YES) {
+        Some(true)
+    } else if is_one_of(&NO) {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 fn rating(text: &str, field: &Field) -> Result<Value, String> {
-    let most = field.details.most.unwrap_or(10);
-    let stars =
-        text.chars().all(|it| matches!(it, '★' | '☆')).then(|| text.matches('★').count() as f64);
+    let max_stars = field.details.most.unwrap_or(10);
+    let stars = text
+        .chars()
+        .all(|symbol| matches!(symbol, '★' | '☆'))
+        .then(|| text.matches('★').count() as f64);
     match stars.or_else(|| text.parse().ok()) {
         Some(0.0) => Ok(Value::Empty),
-        Some(stars) if stars.fract() == 0.0 && (1.0..=f64::from(most)).contains(&stars) => {
+        Some(stars) if stars.fract() == 0.0 && (1.0..=f64::from(max_stars)).contains(&stars) => {
             Ok(Value::number(stars))
         }
-        _ => Err(format!("which is not a rating from 1 to {most}")),
+        _ => Err(format!("which is not a rating from 1 to {max_stars}")),
     }
 }
 
@@ -302,7 +328,7 @@ fn barcode(text: &str, symbology: Option<String>) -> Value {
     }
 }
 
-/// A URL, `description (URL)` as Socrata exports it, or an object of the two.
+/// Reads a URL, or `description (URL)` as Socrata exports it, or an object with `url` and `description`.
 fn web_link(datum: &Datum) -> Result<Value, String> {
     let text = scalar(datum.member("url").unwrap_or(datum))?;
     let (described, url) = labelled(&text).unzip();
@@ -323,7 +349,7 @@ fn web_link(datum: &Datum) -> Result<Value, String> {
     }
 }
 
-/// The two parts of `label (URL)`.
+/// Splits `label (URL)` into the label and the URL.
 fn labelled(text: &str) -> Option<(&str, &str)> {
     text.strip_suffix(')')
         .and_then(|text| text.rsplit_once(" ("))
@@ -354,7 +380,7 @@ fn is_named_by_text(link: &LinkRule) -> bool {
     !link.by.holds().is_decimal() && !link.by.holds().has_date()
 }
 
-/// A name as the type of the field that it is looked up in.
+/// Reads the name of a linked record as a value of the field in which the name is looked up.
 fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> {
     let kind = link.by.holds();
     if is_named_by_text(link) || rule.dialect.is_record_id(text) {

@@ -260,7 +260,7 @@ fn parse_date(text: &str) -> Option<Dates> {
             Some(Dates::sure(date(year, month, day)))
         }
         (ShortNumber(left), ShortNumber(middle), Year(year), None) => {
-            // Every country that writes dates with dots puts the day first.
+            // A date that is written with dots conventionally has the day first.
             let usual = text.contains('.').then_some(DateOrder::DayFirst);
             Some(Dates::ByOrder {
                 day_first: date(year, middle, left),

@@ -1,4 +1,4 @@
-//! Rows that give no desired row. They still bear on whether their records are missing.
+//! Rows that give no desired row. They still help to decide whether their records are missing.
 
 use crate::model::{Cells, RecordId};
 
@@ -8,16 +8,18 @@ pub struct DroppedRow {
     pub reason: DropReason,
     /// The id that the row gives for its record.
     pub record: Option<RecordId>,
-    /// The parts of its key that can be read. A row with no list to explode lacks those of the elements.
+    /// The key cells that could be read. If the row has no list to explode, the key cells that come
+    /// from the list's elements are left out.
     pub key: Cells,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DropReason {
-    /// `where` is false for it, so its record counts as missing.
+    /// `where` is false for the row, so its record counts as missing.
     Filtered,
-    /// It lacks a value that `where` needs. Absent is not empty, so its record stays.
+    /// The row lacks a value that `where` needs. An absent value is unknown rather than empty, so
+    /// the row's record is kept.
     LacksCondition,
-    /// It lacks the list of `explode`, so its records stay.
+    /// The row lacks the list that `explode` names, so its records are kept.
     LacksList,
 }

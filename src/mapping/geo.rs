@@ -1,6 +1,7 @@
 //! Geometry and locations: WKT, GeoJSON, or coordinates and an address.
 //!
-//! All is checked here, since Socrata stores some values that it cannot read as null, with no error.
+//! Every value is validated here, because Socrata silently stores null for some values that it
+//! cannot read.
 
 use geo_types::{Geometry, Point};
 use serde_json::Value as Json;
@@ -25,18 +26,18 @@ pub fn read(datum: &Datum, field: &Field) -> Result<Value, String> {
     };
     let too_few = || format!("which has too few points for a {}", field.kind);
     let shape = Shape::new(&geometry).ok_or_else(too_few)?;
-    let (paths, least) = (
-        shape.paths(),
-        match field.kind {
-            Kind::Polygon | Kind::MultiPolygon => 4,
-            Kind::Line | Kind::MultiLine => 2,
-            _ => 1,
-        },
-    );
-    if paths.iter().any(|path| path.len() < least) {
+    let paths = shape.paths();
+    let min_points = match field.kind {
+        Kind::Polygon | Kind::MultiPolygon => 4,
+        Kind::Line | Kind::MultiLine => 2,
+        _ => 1,
+    };
+    if paths.iter().any(|path| path.len() < min_points) {
         return Err(too_few());
     }
-    paths.into_iter().flatten().try_for_each(|at| on_earth(at.into()).map(drop))?;
+    for position in paths.into_iter().flatten() {
+        on_earth(position.into())?;
+    }
     Ok(Value::Shape(shape))
 }
 
@@ -52,7 +53,7 @@ pub fn kind_of(geometry: &Geometry) -> Option<Kind> {
     })
 }
 
-/// `None` for a blank.
+/// Parses WKT, GeoJSON, or an object with a latitude and a longitude. `None` if the datum is blank.
 pub fn geometry(datum: &Datum) -> Result<Option<Geometry>, String> {
     let json = match datum {
         Datum::Object(_) if datum.member("type").is_none() => {
@@ -62,8 +63,10 @@ pub fn geometry(datum: &Datum) -> Result<Option<Geometry>, String> {
         _ => match scalar(datum)? {
             text if text.is_empty() => return Ok(None),
             text if text.starts_with('{') => text.into_owned(),
-            // A collection is of no use here, and its parser would follow any depth of nesting.
-            text if text.to_ascii_uppercase().contains("COLLECTION") || has_tail(&text) => {
+            // No field holds a collection, and the parser would recurse to any depth of nesting in one.
+            text if text.to_ascii_uppercase().contains("COLLECTION")
+                || has_trailing_text(&text) =>
+            {
                 return Err(NO_GEOMETRY.to_owned());
             }
             text => {
@@ -73,17 +76,27 @@ pub fn geometry(datum: &Datum) -> Result<Option<Geometry>, String> {
             }
         },
     };
-    let parsed = json.parse::<geojson::GeoJson>().ok().and_then(|it| Geometry::try_from(it).ok());
+    let parsed =
+        json.parse::<geojson::GeoJson>().ok().and_then(|geojson| Geometry::try_from(geojson).ok());
     parsed.map(Some).ok_or_else(|| NO_GEOMETRY.to_owned())
 }
 
-/// The parser stops at the bracket that ends a geometry, whatever follows.
-fn has_tail(wkt: &str) -> bool {
-    let mut depths = wkt.char_indices().scan(0, |depth, (at, letter)| {
-        *depth += i32::from(letter == '(') - i32::from(letter == ')');
-        Some((at, letter, *depth))
-    });
-    depths.any(|(at, letter, depth)| letter == ')' && depth == 0 && at + 1 < wkt.len())
+/// Whether text follows the bracket that ends the geometry. The WKT parser would ignore that text.
+fn has_trailing_text(wkt: &str) -> bool {
+    let mut depth = 0;
+    for (offset, character) in wkt.char_indices() {
+        match character {
+            '(' => depth += 1,
+            ')' => {
+                depth -= 1;
+                if depth == 0 {
+                    return offset + 1 < wkt.len();
+                }
+            }
+            _ => {}
+        }
+    }
+    false
 }
 
 fn as_json(datum: &Datum) -> Json {
@@ -92,13 +105,13 @@ fn as_json(datum: &Datum) -> Json {
         Datum::Text(text) => text.as_str().into(),
         Datum::List(items) => items.iter().map(as_json).collect(),
         Datum::Object(members) => {
-            members.iter().map(|(name, it)| (name.as_str(), as_json(it))).collect()
+            members.iter().map(|(name, member)| (name.as_str(), as_json(member))).collect()
         }
         _ => Json::Null,
     }
 }
 
-/// From an object's latitude and longitude. `None` if both are blank.
+/// The point at an object's latitude and longitude. `None` if both are blank.
 fn coordinates(datum: &Datum) -> Result<Option<Point>, String> {
     let member =
         |names: &[&str]| names.iter().find_map(|name| datum.member(name)).map(scalar).transpose();
@@ -111,7 +124,7 @@ fn coordinates(datum: &Datum) -> Result<Option<Point>, String> {
 }
 
 fn point(lat: &str, lon: &str) -> Result<Option<Point>, String> {
-    // Degrees have no thousands, so a comma can only be the decimal mark.
+    // Degrees never reach a thousand, so a comma can only be the decimal mark.
     let degrees = |text: &str| {
         text.trim().replace(',', ".").replace('−', "-").trim_end_matches('°').parse::<f64>().ok()
     };
@@ -125,6 +138,7 @@ fn point(lat: &str, lon: &str) -> Result<Option<Point>, String> {
     }
 }
 
+/// Returns the point if its latitude and longitude are in range.
 fn on_earth(point: Point) -> Result<Point, String> {
     if point.y().abs() <= 90.0 && point.x().abs() <= 180.0 {
         return Ok(point);
@@ -144,14 +158,15 @@ fn location(datum: &Datum, is_geocoded: bool) -> Result<Value, String> {
         (Ok(Some(Geometry::Point(point))), _) => (Some(on_earth(point)?), postal(&as_json(datum))?),
         (Ok(Some(_)), _) => return Err("which is not a point or an address".to_owned()),
         (Ok(None), _) => (None, postal(&as_json(datum))?),
-        // Socrata's own form, in a cell of text.
-        (_, Ok(json)) if json.get("latitude").or(json.get("human_address")).is_some() => {
-            (point(&part(&json, "latitude"), &part(&json, "longitude"))?, postal(&json)?)
-        }
+        // Socrata's own JSON form of a location, given as text.
+        (_, Ok(json)) if json.get("latitude").or(json.get("human_address")).is_some() => (
+            point(&member_text(&json, "latitude"), &member_text(&json, "longitude"))?,
+            postal(&json)?,
+        ),
         (Err(reason), _) if is_wkt || text.is_empty() || text.starts_with('{') => {
             return Err(reason);
         }
-        _ => written(text)?,
+        _ => parse_location_text(text)?,
     };
     match (point, postal.iter().flat_map(Postal::parts).count()) {
         (None, 0) => Ok(Value::Empty),
@@ -159,21 +174,23 @@ fn location(datum: &Datum, is_geocoded: bool) -> Result<Value, String> {
             Err("which has no coordinates, and `geocoding` is off".to_owned())
         }
         _ => Ok(Value::Location(Box::new(Location {
-            point: point.map(|at| [at.y().into(), at.x().into()]),
+            point: point.map(|point| [point.y().into(), point.x().into()]),
             postal,
         }))),
     }
 }
 
-/// `latitude, longitude`, an address, or as Socrata exports the two: `address (latitude, longitude)`.
-fn written(text: &str) -> Result<(Option<Point>, Option<Postal>), String> {
+/// Parses `latitude, longitude`, or an address, or both in the form that Socrata exports:
+/// `address (latitude, longitude)`.
+fn parse_location_text(text: &str) -> Result<(Option<Point>, Option<Postal>), String> {
     let (address, pair) =
-        text.strip_suffix(')').and_then(|it| it.rsplit_once('(')).unwrap_or(("", text));
-    let (address, point) =
-        match pair.split_once(',').filter(|_| !pair.contains(char::is_alphabetic)) {
-            Some((lat, lon)) => (address.trim(), point(lat.trim(), lon.trim())?),
-            None => (text, None),
-        };
+        text.strip_suffix(')').and_then(|rest| rest.rsplit_once('(')).unwrap_or(("", text));
+    let (address, point) = match pair.split_once(',') {
+        Some((lat, lon)) if !pair.contains(char::is_alphabetic) => {
+            (address.trim(), point(lat.trim(), lon.trim())?)
+        }
+        _ => (text, None),
+    };
     Ok((
         point,
         (!address.is_empty()).then(|| Postal { address: address.to_owned(), ..Postal::default() }),
@@ -188,11 +205,12 @@ fn postal(object: &Json) -> Result<Option<Postal>, String> {
         other => other.unwrap_or(object),
     };
     let [address, city, state, zip] =
-        ["address", "city", "state", "zip"].map(|name| part(json, name));
+        ["address", "city", "state", "zip"].map(|name| member_text(json, name));
     Ok(json.get("address").map(|_| Postal { address, city, state, zip }))
 }
 
-fn part(object: &Json, name: &str) -> String {
+/// A member of a JSON object as text. Empty if the member is neither a string nor a number.
+fn member_text(object: &Json, name: &str) -> String {
     match &object[name] {
         Json::String(text) => text.trim().to_owned(),
         Json::Number(number) => number.to_string(),

@@ -27,23 +27,23 @@ pub fn columns_of(rules: &[Rule]) -> Result<Vec<String>> {
                 .concat(),
         })
     }
-    let (engines, mut names) = (Engines::new(true), Vec::new());
+    let engines = Engines::new(true);
+    let mut names = Vec::new();
     for rule in rules {
-        names.extend(
-            of(&rule.input, engines.with(None), &rule.config_path)?
-                .into_iter()
-                .chain(rule.alias().cloned()),
-        );
+        names.extend(of(&rule.input, engines.with(None), &rule.config_path)?);
+        if let Some(alias) = rule.alias() {
+            names.push(alias.clone());
+        }
     }
-    Ok(with_starts(&names))
+    Ok(possible_columns(&names))
 }
 
-/// Any start of a path may be the column.
-fn with_starts(names: &[String]) -> Vec<String> {
+/// Every column that these names could refer to. For the path `a.b`, the column may be `a.b` or `a`.
+fn possible_columns(names: &[String]) -> Vec<String> {
     names.iter().flat_map(|name| splits(name).map(|(column, _)| column.to_owned())).collect()
 }
 
-/// The columns that the source has to keep for `job`, by which its header is also found.
+/// The columns that the source has to keep for this sync. They are also used to find the header row.
 pub fn wanted_columns(spec: &SyncSpec) -> Result<Vec<String>> {
     let engines = Engines::new(true);
     let engine = engines.with(None);
@@ -56,19 +56,22 @@ pub fn wanted_columns(spec: &SyncSpec) -> Result<Vec<String>> {
     if let Identify::RecordId(column) = &spec.policy.identify {
         names.push(column.clone());
     }
-    names.extend(spec.policy.intent.is_none().then(|| Policy::OPERATION.to_owned()));
-    Ok([with_starts(&names), columns_of(&spec.rules)?].concat())
+    if spec.policy.intent.is_none() {
+        names.push(Policy::OPERATION.to_owned());
+    }
+    Ok([possible_columns(&names), columns_of(&spec.rules)?].concat())
 }
 
 /// Each way to read `name` as a column and a path into it, the longest column first.
 fn splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
-    let cuts = name.rmatch_indices(['.', '[']).map(|(at, _)| at).filter(|at| *at > 0);
-    std::iter::once(name.len()).chain(cuts).map(|at| name.split_at(at))
+    let cuts =
+        name.rmatch_indices(['.', '[']).map(|(offset, _)| offset).filter(|offset| *offset > 0);
+    std::iter::once(name.len()).chain(cuts).map(|offset| name.split_at(offset))
 }
 
-/// A row, or one element of its exploded list beside the rest of the row.
+/// A row, together with one element of its exploded list. The element is absent if there is no list.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct RowView<'a> {
     pub row: &'a Row,
     pub element: &'a Datum,
 }
@@ -76,10 +79,10 @@ pub struct View<'a> {
 /// A column and the steps into it.
 #[derive(Debug, Clone)]
 pub struct Path {
-    /// `None` is the exploded element.
+    /// The index of the column, or `None` for the element of the exploded list.
     column: Option<usize>,
     steps: Vec<CompactString>,
-    /// As the source spells it, where it is a column.
+    /// The name for messages. If the path is just a column, this is the source's spelling of it.
     pub name: String,
 }
 
@@ -122,7 +125,7 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// From now on, `list` names its element.
+    /// From now on, the name `list` refers to one element of that list rather than to the whole list.
     pub fn explode(&mut self, list: &str) {
         self.exploded = Some(fold(list));
     }
@@ -130,12 +133,15 @@ impl<'a> Columns<'a> {
     pub fn find(&self, name: &str) -> Option<Path> {
         splits(name).find_map(|(column, rest)| {
             let folded = fold(column);
-            let column = match self.folded.iter().position(|it| *it == folded) {
-                _ if self.exploded.as_ref() == Some(&folded) => None,
-                index => Some(index?),
+            let column = if self.exploded.as_ref() == Some(&folded) {
+                None
+            } else {
+                Some(self.folded.iter().position(|candidate| *candidate == folded)?)
             };
-            let spelled =
-                column.filter(|_| rest.is_empty()).map_or(name, |index| &self.sheet.columns[index]);
+            let spelled = match column {
+                Some(index) if rest.is_empty() => self.sheet.columns[index].as_str(),
+                _ => name,
+            };
             Some(Path {
                 column,
                 steps: path_steps(rest).map(Into::into).collect(),
@@ -176,12 +182,13 @@ impl Path {
         !self.steps.is_empty()
     }
 
-    pub fn read<'a>(&self, view: View<'a>) -> Cow<'a, Datum> {
+    pub fn read<'a>(&self, view: RowView<'a>) -> Cow<'a, Datum> {
         follow(self.column.map_or(view.element, |column| view.row.datum(column)), &self.steps)
     }
 }
 
-/// A name that meets a list is taken from each of its elements.
+/// Follows `steps` into `datum`. If a step names a member of a list, that member is taken from each
+/// element of the list.
 fn follow<'a>(datum: &'a Datum, steps: &[CompactString]) -> Cow<'a, Datum> {
     let Some((step, rest)) = steps.split_first() else { return Cow::Borrowed(datum) };
     let next = match (datum, step.parse::<usize>()) {
@@ -190,10 +197,11 @@ fn follow<'a>(datum: &'a Datum, steps: &[CompactString]) -> Cow<'a, Datum> {
         (Datum::List(items), Err(_)) => {
             let found: Vec<Datum> =
                 items.iter().map(|item| follow(item, steps).into_owned()).collect();
-            let is_absent = !found.is_empty() && found.iter().all(|it| *it == Datum::Absent);
+            let is_absent = !found.is_empty() && found.iter().all(|item| *item == Datum::Absent);
             return Cow::Owned(if is_absent { Datum::Absent } else { Datum::List(found.into()) });
         }
-        // XML cannot tell a list of one from its element, or an element's text from a bare one.
+        // In XML, a list of one element looks like the element itself, and an element with no
+        // attributes is read as bare text. So `[0]` and `.text` also work on those.
         (_, Ok(0)) => datum.member(step).or(Some(datum)),
         (Datum::Text(_), _) if step == "text" => Some(datum),
         _ => datum.member(step),
@@ -204,19 +212,19 @@ fn follow<'a>(datum: &'a Datum, steps: &[CompactString]) -> Cow<'a, Datum> {
 /// A rule's input, bound to a sheet.
 pub enum Getter<'a> {
     Path(Path),
-    Template(Box<Bound<'a>>),
+    Template(Box<BoundTemplate<'a>>),
     Constant(&'a Datum),
     Parts(Vec<(&'static str, Getter<'a>)>),
 }
 
 /// A template with the columns that it reads.
-pub struct Bound<'a> {
+pub struct BoundTemplate<'a> {
     template: Template<'a>,
     /// `None` for a column that the source does not have.
     paths: Vec<Option<Path>>,
 }
 
-impl<'a> Bound<'a> {
+impl<'a> BoundTemplate<'a> {
     /// Unless `optional`, the source must have every column that the template reads.
     pub fn new(
         template: Template<'a>,
@@ -232,7 +240,7 @@ impl<'a> Bound<'a> {
         Ok(Self { paths: template.columns().map(path).collect::<Result<_>>()?, template })
     }
 
-    pub fn evaluate(&self, view: View<'_>) -> Result<Datum, String> {
+    pub fn evaluate(&self, view: RowView<'_>) -> Result<Datum, String> {
         let read = |path: &Option<Path>| {
             path.as_ref().map_or(Cow::Owned(Datum::Absent), |path| path.read(view))
         };
@@ -247,14 +255,13 @@ impl<'a> Getter<'a> {
         columns: &Columns<'_>,
         engines: &'a Engines,
     ) -> Result<Option<Self>> {
-        let by_alias = rule
-            .alias()
-            .filter(|_| columns.find(&rule.field.name).is_none())
-            .and_then(|alias| columns.find(alias));
-        by_alias.map_or_else(
-            || Self::of(&rule.input, rule, columns, engines),
-            |path| Ok(Some(Self::Path(path))),
-        )
+        if let Some(alias) = rule.alias()
+            && columns.find(&rule.field.name).is_none()
+            && let Some(path) = columns.find(alias)
+        {
+            return Ok(Some(Self::Path(path)));
+        }
+        Self::of(&rule.input, rule, columns, engines)
     }
 
     fn of(
@@ -263,11 +270,12 @@ impl<'a> Getter<'a> {
         columns: &Columns<'_>,
         engines: &'a Engines,
     ) -> Result<Option<Self>> {
-        let (purpose, optional) = (ColumnUse::Field(&rule.field.name), rule.settings.optional);
+        let purpose = ColumnUse::Field(&rule.field.name);
+        let optional = rule.settings.optional;
         Ok(match input {
             Input::Parts(parts) => {
                 let part = |(name, part): &'a (&'static str, Input)| {
-                    Ok(Self::of(part, rule, columns, engines)?.map(|it| (*name, it)))
+                    Ok(Self::of(part, rule, columns, engines)?.map(|getter| (*name, getter)))
                 };
                 parts.iter().map(part).collect::<Result<Option<_>>>()?.map(Self::Parts)
             }
@@ -281,7 +289,7 @@ impl<'a> Getter<'a> {
                     text,
                     &rule.config_path,
                 )?;
-                Some(Self::Template(Box::new(Bound::new(
+                Some(Self::Template(Box::new(BoundTemplate::new(
                     template,
                     columns,
                     optional,
@@ -303,7 +311,7 @@ impl<'a> Getter<'a> {
         }
     }
 
-    pub fn get<'v>(&self, view: View<'v>) -> Result<Cow<'v, Datum>, String>
+    pub fn get<'v>(&self, view: RowView<'v>) -> Result<Cow<'v, Datum>, String>
     where
         'a: 'v,
     {
@@ -314,11 +322,10 @@ impl<'a> Getter<'a> {
             Self::Parts(parts) => {
                 let mut members = Vec::new();
                 for (name, part) in parts {
-                    members.extend(
-                        Some(part.get(view)?.into_owned())
-                            .filter(|it| *it != Datum::Absent)
-                            .map(|it| ((*name).into(), it)),
-                    );
+                    let datum = part.get(view)?.into_owned();
+                    if datum != Datum::Absent {
+                        members.push(((*name).into(), datum));
+                    }
                 }
                 Ok(Cow::Owned(if members.is_empty() {
                     Datum::Absent

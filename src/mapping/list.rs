@@ -1,16 +1,16 @@
-//! Several names in one text.
+//! Splits a text that lists several names.
 
 use crate::text::tidy;
 
 const USUAL_SEPARATORS: [&str; 3] = [",", ";", "\n"];
-/// How many pieces one name may span.
+/// A name that contains separators is recognised only if they cut it into at most this many pieces.
 const MAX_PIECES: usize = 8;
 
-/// Splits `text` at `separator`, or else at the usual ones, but never inside a name that is
-/// `known` or in quotes. A JSON list of texts is taken as one.
+/// Splits `text` at `separator`, or at the usual separators if none is given. A name that is in quotes,
+/// or for which `is_known` is true, is never split. A JSON array of strings is read as the list.
 pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> bool) -> Vec<String> {
-    if let Some(names) =
-        text.starts_with('[').then(|| serde_json::from_str::<Vec<String>>(text).ok()).flatten()
+    if text.starts_with('[')
+        && let Ok(names) = serde_json::from_str::<Vec<String>>(text)
     {
         return names
             .iter()
@@ -19,17 +19,19 @@ pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> boo
             .collect();
     }
     let separators = separator.as_ref().map_or(&USUAL_SEPARATORS[..], std::slice::from_ref);
+    // Each place where the first name could end, with the offset at which the next name would start.
     let cuts = |text: &str| {
         let found =
             separators.iter().flat_map(|separator| text.match_indices(separator).take(MAX_PIECES));
         let mut cuts: Vec<(usize, usize)> =
-            found.map(|(at, separator)| (at, at + separator.len())).collect();
+            found.map(|(offset, separator)| (offset, offset + separator.len())).collect();
         cuts.sort_unstable();
         cuts.truncate(MAX_PIECES);
         cuts.push((text.len(), text.len()));
         cuts
     };
-    let (mut names, mut rest) = (Vec::new(), text.trim());
+    let mut names = Vec::new();
+    let mut rest = text.trim();
     while !rest.is_empty() {
         let cuts = cuts(rest);
         let is_quoted = |name: &str| name.len() > 1 && name.starts_with('"') && name.ends_with('"');
@@ -45,7 +47,10 @@ pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> boo
                 (rest[..*end].to_owned(), next)
             }
         };
-        names.extend(Some(tidy(&name).into_owned()).filter(|name| !name.is_empty()));
+        let name = tidy(&name);
+        if !name.is_empty() {
+            names.push(name.into_owned());
+        }
         rest = rest[*next..].trim_start();
     }
     names

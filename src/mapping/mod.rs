@@ -1,4 +1,5 @@
-//! Rows to desired cells or row problems: first each column's format, then its values. No I/O.
+//! Turns a source's rows into desired cells, or into problems with those rows. Ambiguous values are
+//! resolved once their whole column has been read. No I/O.
 
 mod cell;
 mod coercion;
@@ -41,7 +42,7 @@ pub struct Desired {
     pub rows: Vec<DesiredRow>,
     /// How many rows `where` has dropped.
     pub filtered: usize,
-    /// How many rows lack a value of `where`, or the list of `explode`.
+    /// How many rows were dropped because they lack a value that `where` needs, or the list of `explode`.
     pub lacking: usize,
     /// The rows that gave no desired row. Listed only if the sync deletes or marks missing records.
     pub dropped: Vec<DroppedRow>,
@@ -50,7 +51,8 @@ pub struct Desired {
     pub mapped_by_name: Vec<FieldId>,
     /// The cells that mark a missing record.
     pub marks: Cells,
-    /// The checkboxes that some row says no to: unticking those is no sign of a blank column.
+    /// The checkbox fields for which some row has an explicit "no". Unticking these does not suggest
+    /// that the column has gone blank.
     pub denied: HashSet<FieldId>,
     /// The formats that the data has shown, to be remembered.
     pub formats: Formats,
@@ -59,7 +61,7 @@ pub struct Desired {
     pub problems: Vec<Problem>,
 }
 
-/// How far the source went, before any row was dropped or exploded.
+/// The size of the source and how it ended, measured before any row was dropped or exploded.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Extent {
     pub rows: usize,
@@ -68,31 +70,35 @@ pub struct Extent {
     pub ending: Ending,
 }
 
-/// Finds a local file under a folder, or says why not.
+/// Finds a local file under a folder, or returns the reason why the file cannot be used.
 pub type Inspect<'a> = &'a dyn Fn(&Path, &str) -> Result<File, String>;
 
+/// A row as the cells that its record should have.
 #[derive(Debug)]
 pub struct DesiredRow {
+    /// The number of the row in the source.
     pub number: u32,
     pub intent: Intent,
     /// The id that the row gives for its record.
     pub record: Option<RecordId>,
     pub cells: Cells,
-    /// The cells that are cast to fit their fields.
+    /// The fields whose values were cast to fit.
     pub casts: Vec<FieldId>,
     pub left_out: Option<Box<LeftOut>>,
 }
 
+/// Why a row is left out of the plan.
 #[derive(Debug)]
 pub struct LeftOut {
     pub severity: Severity,
     pub reason: String,
-    /// Whether the row may stand for a record that its key does not name.
+    /// Whether the row's key is unreliable, so that the row may belong to a record with another key.
     pub key_in_doubt: bool,
 }
 
 impl DesiredRow {
-    /// The first reason stands, unless the row was only skipped.
+    /// Leaves the row out of the plan. If it is already left out, the first severity and reason are
+    /// kept, and only `key_in_doubt` can change.
     pub fn leave_out(&mut self, severity: Severity, reason: String, key_in_doubt: bool) {
         let left_out = self
             .left_out
@@ -105,12 +111,15 @@ impl DesiredRow {
     }
 
     pub fn has_sound_key(&self) -> bool {
-        self.left_out.as_ref().is_none_or(|it| !it.key_in_doubt)
+        self.left_out.as_ref().is_none_or(|left_out| !left_out.key_in_doubt)
     }
 }
 
-/// Fails if a column is missing, or if its format cannot be told from the data or `remembered`.
-/// `None` if a later batch has a column that the first lacks: the rows must then come as one batch.
+/// Maps all of a source's rows.
+///
+/// Fails if a column is missing, or if neither the data nor `remembered` resolves its format.
+/// Returns `None` if a later batch differs from the first in its columns or its decimal mark. The
+/// caller must then pass all rows as one batch.
 pub fn map(
     batches: &mut dyn Iterator<Item = Result<Sheet>>,
     spec: &SyncSpec,
@@ -123,23 +132,22 @@ pub fn map(
         return Ok(Some(Desired { extent, ..Desired::default() }));
     }
     let engines = template::Engines::new(sheet.has_decimal_point);
+    // An error is returned only after the last batch, because a later batch may have other columns,
+    // and the error may not occur once the rows are mapped as one batch.
     let mut mapper = Mapper::new(spec, &sheet, &engines, inspect);
     loop {
         for row in std::mem::take(&mut sheet.rows) {
-            if let Ok(Err(error)) = mapper.as_mut().map(|mapper| mapper.push(&row)) {
+            if let Ok(active) = &mut mapper
+                && let Err(error) = active.push(&row)
+            {
                 mapper = Err(error);
             }
         }
-        match batches.next().transpose()? {
-            Some(next)
-                if (&next.columns, next.has_decimal_point)
-                    != (&sheet.columns, sheet.has_decimal_point) =>
-            {
-                return Ok(None);
-            }
-            Some(next) => sheet = next,
-            None => break,
+        let Some(next) = batches.next().transpose()? else { break };
+        if next.columns != sheet.columns || next.has_decimal_point != sheet.has_decimal_point {
+            return Ok(None);
         }
+        sheet = next;
     }
     let mut desired = mapper?.finish(remembered)?;
     desired.extent.ending = sheet.ending;
@@ -147,24 +155,26 @@ pub fn map(
     Ok(Some(desired))
 }
 
+/// A note that lists the source's columns that no field reads.
 fn unused_columns(spec: &SyncSpec, sheet: &Sheet, mapped: &[FieldId]) -> Option<Problem> {
-    let unfilled = || {
+    let unmapped_fields = || {
         spec.rules
             .iter()
-            .filter(|it| !mapped.contains(&it.field.id))
-            .map(|it| it.field.name.as_str())
+            .filter(|rule| !mapped.contains(&rule.field.id))
+            .map(|rule| rule.field.name.as_str())
     };
     let describe = |column: &String| {
         let is_computed = spec.target.table.field_named(column).is_some();
-        match nearest(column, unfilled()) {
+        match nearest(column, unmapped_fields()) {
             Some(field) if !is_computed => format!("{column} (did you mean `{field}`?)"),
             _ => column.clone(),
         }
     };
-    let writes = spec.rules.iter().any(|rule| !rule.is_key);
-    // A column that a new table does not get now is hard to add later.
-    let is_worth_it = !spec.lists_fields || spec.target.table.id.is_planned();
-    (is_worth_it && writes && !sheet.other_columns.is_empty()).then(|| {
+    let writes_cells = spec.rules.iter().any(|rule| !rule.is_key);
+    // A config that lists its fields leaves columns out on purpose. A new table gets the note anyway,
+    // because a column that it does not get now is hard to add later.
+    let is_worth_noting = !spec.lists_fields || spec.target.table.id.is_planned();
+    (is_worth_noting && writes_cells && !sheet.other_columns.is_empty()).then(|| {
         let columns = crate::text::list(sheet.other_columns.iter().take(1000).map(describe));
         Severity::Note.problem(format!("columns with no writable field are left out: {columns}"))
     })

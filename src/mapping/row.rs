@@ -1,11 +1,11 @@
-//! One source row to its desired rows: exploded, filtered, and read cell by cell.
+//! Turns each source row into desired rows: explodes it, filters it, and reads it cell by cell.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::cell::Reader;
 use super::format::{Evidence, FileFormat, ParsedValue};
-use super::input::{Bound, ColumnUse, Columns, Getter, Path, View};
+use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView};
 use super::number::currency_of;
 use super::template::{Engines, Template};
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
@@ -14,14 +14,15 @@ use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
 use crate::spec::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy, Rule, SyncSpec};
 use crate::text::{clip, fold, tidy};
 
+/// Collects the desired rows of one sync: [`Self::push`] each row, and then call [`Self::finish`].
 pub struct Mapper<'a> {
     spec: &'a SyncSpec,
     has_decimal_point: bool,
     columns: Vec<Column<'a>>,
     explode: Option<Path>,
-    condition: Option<Bound<'a>>,
-    /// The same, with no result for a row that lacks a value that it needs.
-    strict_condition: Option<Bound<'a>>,
+    condition: Option<BoundTemplate<'a>>,
+    /// The same condition, but it gives no result for a row that lacks a value that it needs.
+    strict_condition: Option<BoundTemplate<'a>>,
     operation: Option<Path>,
     record_id: Option<Path>,
     inspect: Inspect<'a>,
@@ -31,20 +32,21 @@ pub struct Mapper<'a> {
     has_list: bool,
     /// How many rows `where` has dropped.
     filtered: usize,
+    /// How many rows were dropped because they lack a value.
     lacking: usize,
     dropped: Vec<DroppedRow>,
     extent: Extent,
 }
 
-/// A rule with what it reads, and what that has shown so far.
+/// A rule, the input that it reads, and what that input's values have shown so far.
 struct Column<'a> {
     rule: &'a Rule,
     getter: Getter<'a>,
     reader: Reader<'a>,
     evidence: Evidence,
-    /// Whether any row has had a value for it, and whether any was asked.
+    /// Whether any row has had a value for this column. `None` until the column is read for some row.
     found: Option<bool>,
-    /// Whether any row that was asked has had none.
+    /// Whether the column was absent from any row for which it was read.
     was_absent: bool,
 }
 
@@ -55,13 +57,16 @@ impl<'a> Mapper<'a> {
         engines: &'a Engines,
         inspect: Inspect<'a>,
     ) -> Result<Self> {
-        let (mut names, at) = (Columns::new(sheet), |setting| spec.config_path.at(setting));
+        let mut names = Columns::new(sheet);
+        let path_of = |setting| spec.config_path.at(setting);
         let explode = spec
             .explode
             .as_ref()
-            .map(|list| names.require(list, ColumnUse::Explode, &at("explode")))
+            .map(|list| names.require(list, ColumnUse::Explode, &path_of("explode")))
             .transpose()?;
-        spec.explode.iter().for_each(|list| names.explode(list));
+        if let Some(list) = &spec.explode {
+            names.explode(list);
+        }
         let column = |rule| {
             let unlisted = spec.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
             let column = |getter| Column {
@@ -84,13 +89,13 @@ impl<'a> Mapper<'a> {
         }
         let condition = |engine| {
             let bind = |text: &String| {
-                let template = Template::of_condition(engine, text, &at("where"))?;
-                Bound::new(
+                let template = Template::of_condition(engine, text, &path_of("where"))?;
+                BoundTemplate::new(
                     template,
                     &names,
                     spec.each.is_some(),
                     ColumnUse::Condition,
-                    &at("where"),
+                    &path_of("where"),
                 )
             };
             spec.condition.as_ref().map(bind).transpose()
@@ -99,10 +104,10 @@ impl<'a> Mapper<'a> {
             .policy
             .intent
             .is_none()
-            .then(|| names.require(Policy::OPERATION, ColumnUse::Operation, &at("mode")));
+            .then(|| names.require(Policy::OPERATION, ColumnUse::Operation, &path_of("mode")));
         let record_id = match &spec.policy.identify {
             Identify::RecordId(column) => {
-                Some(names.require(column, ColumnUse::RecordId, &at("record_id"))?)
+                Some(names.require(column, ColumnUse::RecordId, &path_of("record_id"))?)
             }
             _ => None,
         };
@@ -129,11 +134,10 @@ impl<'a> Mapper<'a> {
     pub fn push(&mut self, row: &Row) -> Result<()> {
         self.extent.rows += 1;
         self.extent.last_row = row.number;
-        let whole = View { row, element: &Datum::Absent };
-        let Some(list) =
-            self.explode.as_ref().filter(|_| row.defect.is_none()).map(|path| path.read(whole))
-        else {
-            return self.push_view(whole);
+        let whole = RowView { row, element: &Datum::Absent };
+        let list = match &self.explode {
+            Some(path) if row.defect.is_none() => path.read(whole),
+            _ => return self.push_view(whole),
         };
         if *list == Datum::Absent {
             let reason = if self.is_surely_filtered(whole) {
@@ -145,21 +149,26 @@ impl<'a> Mapper<'a> {
             return Ok(());
         }
         self.has_list = true;
-        let elements = elements(&list);
-        elements.iter().try_for_each(|element| self.push_view(View { row, element }))
+        for element in elements(&list).iter() {
+            self.push_view(RowView { row, element })?;
+        }
+        Ok(())
     }
 
-    fn push_view(&mut self, view: View<'_>) -> Result<()> {
+    fn push_view(&mut self, view: RowView<'_>) -> Result<()> {
         let intent = self.spec.policy.intent.unwrap_or(Intent::INSERT);
-        let (number, cells, casts) = (view.row.number, Cells::default(), Vec::new());
-        let mut row = DesiredRow { number, intent, record: None, cells, casts, left_out: None };
+        let mut row = DesiredRow {
+            number: view.row.number,
+            intent,
+            record: None,
+            cells: Cells::default(),
+            casts: Vec::new(),
+            left_out: None,
+        };
         let is_aligned = view.row.defect.as_ref().is_none_or(|defect| defect.is_aligned);
-        match self
-            .condition
-            .as_ref()
-            .filter(|_| is_aligned)
-            .map(|condition| condition.evaluate(view))
-        {
+        // If the row's values are not under the right columns, `where` would test the wrong values.
+        let condition = if is_aligned { self.condition.as_ref() } else { None };
+        match condition.map(|condition| condition.evaluate(view)) {
             None | Some(Ok(Datum::Bool(true))) => {}
             Some(Ok(_)) => {
                 self.filtered += 1;
@@ -181,6 +190,8 @@ impl<'a> Mapper<'a> {
         self.read_intent(view, &mut row);
         self.read_cells(view, &mut row);
         if !row.is_valid() && self.spec.policy.identify == Identify::Content {
+            // Such a row is matched by all of its cells, so any invalid cell puts its key in doubt.
+            // The row keeps the reason that it already has.
             row.leave_out(Severity::Invalid, String::new(), true);
         }
         if self.rows.len() == Sheet::MAX_ROWS {
@@ -193,50 +204,56 @@ impl<'a> Mapper<'a> {
     }
 
     /// Whether `where` is false whatever the values that the row lacks might be.
-    fn is_surely_filtered(&self, view: View<'_>) -> bool {
+    fn is_surely_filtered(&self, view: RowView<'_>) -> bool {
         let condition = self.strict_condition.as_ref();
         condition.is_some_and(|condition| condition.evaluate(view) == Ok(Datum::Bool(false)))
     }
 
-    fn minds_missing(&self) -> bool {
+    fn removes_missing(&self) -> bool {
         self.spec.policy.missing != OnMissing::Keep
     }
 
-    /// The row's values are no evidence of a column's format, so a part of the key that reads two
-    /// ways counts as unknown.
-    fn note_dropped(&mut self, view: View<'_>, reason: DropReason) {
+    /// Records a dropped row. Its values do not count as evidence of a column's format, so an
+    /// ambiguous key cell is treated as unknown.
+    fn note_dropped(&mut self, view: RowView<'_>, reason: DropReason) {
         self.lacking += usize::from(reason != DropReason::Filtered);
-        if !self.minds_missing() {
+        if !self.removes_missing() {
             return;
         }
         let has_element = *view.element != Datum::Absent;
-        let part = |column: &mut Column<'_>| {
+        let mut key_cells = Vec::new();
+        let mut has_ambiguous_key = false;
+        for column in &mut self.columns {
             if !column.rule.is_key || (column.getter.reads_element() && !has_element) {
-                return None;
+                continue;
             }
-            let datum = column.reader.replace(column.getter.get(view).ok()?);
-            match column.reader.read(&datum).ok()?.uncast().0 {
+            let Ok(datum) = column.getter.get(view) else { continue };
+            let datum = column.reader.replace(datum);
+            let Ok(parsed) = column.reader.read(&datum) else { continue };
+            match parsed.uncast().0 {
                 ParsedValue::Sure(value) | ParsedValue::Only(_, value) if !value.is_empty() => {
-                    Some(Some((column.rule.field.id, value)))
+                    key_cells.push((column.rule.field.id, value))
                 }
-                ParsedValue::Either { .. } => Some(None),
-                _ => None,
+                ParsedValue::Either { .. } => has_ambiguous_key = true,
+                _ => {}
             }
-        };
-        let parts: Vec<_> = self.columns.iter_mut().filter_map(part).collect();
+        }
         let id = self.record_id.as_ref().map(|path| path.read(view).to_string());
         let record = id.as_deref().map(tidy).filter(|id| !id.is_empty()).map(|id| (*id).into());
-        // A row with nothing of a key, such as a summary, stands for no record.
-        let names_nothing =
-            parts.is_empty() && record.is_none() && self.spec.policy.identify != Identify::Content;
+        // A row with no key cell at all, such as a line of totals, belongs to no record.
+        let names_nothing = key_cells.is_empty()
+            && !has_ambiguous_key
+            && record.is_none()
+            && self.spec.policy.identify != Identify::Content;
         if names_nothing && reason != DropReason::LacksList {
             return;
         }
-        let key = parts.into_iter().flatten().collect();
+        let key = key_cells.into_iter().collect();
         self.dropped.push(DroppedRow { number: view.row.number, reason, record, key });
     }
 
-    fn read_intent(&self, view: View<'_>, row: &mut DesiredRow) {
+    /// Reads the row's operation and its record id, if the sync has columns for them.
+    fn read_intent(&self, view: RowView<'_>, row: &mut DesiredRow) {
         let text = |path: &Path| tidy(&path.read(view).to_string()).into_owned();
         if let Some(operation) = self.operation.as_ref().map(text) {
             match fold(&operation).as_str() {
@@ -261,59 +278,44 @@ impl<'a> Mapper<'a> {
         }
     }
 
-    fn read_cells(&mut self, view: View<'_>, row: &mut DesiredRow) {
+    fn read_cells(&mut self, view: RowView<'_>, row: &mut DesiredRow) {
         let only_key = !row.is_valid() || row.intent.matched == OnMatch::Delete;
         let mut cells = Vec::with_capacity(self.columns.len());
         for column in self.columns.iter_mut().filter(|column| column.rule.is_key || !only_key) {
-            let (field, is_key) = (&column.rule.field, column.rule.is_key);
-            let read =
-                column.getter.get(view).map_err(|why| format!("fails: {why}")).and_then(|datum| {
-                    column.was_absent |= *datum == Datum::Absent;
-                    column.found = Some(column.found == Some(true) || *datum != Datum::Absent);
-                    if *datum == Datum::Absent && !is_key && !self.spec.policy.clears_absent {
-                        return Ok(None);
-                    }
-                    let datum = column.reader.replace(datum);
-                    match column.reader.read(&datum) {
-                        Ok(ParsedValue::Sure(Value::Empty)) if is_key => {
-                            Err("is blank, and is part of the key".to_owned())
-                        }
-                        Ok(reading) => Ok(Some((reading, datum))),
-                        Err(reason) => {
-                            Err(format!("holds `{}`, {reason}", clip(datum.to_string().trim(), 60)))
-                        }
-                    }
-                });
-            match read {
+            let field = &column.rule.field;
+            match column.read(view, self.spec.policy.clears_absent) {
                 Ok(None) => {}
-                Ok(Some((reading, datum))) => {
-                    if field.kind == Kind::Checkbox && says_no(&reading, &datum) {
+                Ok(Some((parsed, datum))) => {
+                    if field.kind == Kind::Checkbox && is_explicit_no(&parsed, &datum) {
                         self.denied.insert(field.id);
                     }
                     if field.kind == Kind::Percent && column.rule.settings.percent.is_none() {
-                        column.evidence.note_percent(&reading, row.number, &datum);
+                        column.evidence.note_percent(&parsed, row.number, &datum);
                     }
-                    let (reading, is_cast) = reading.uncast();
+                    let (parsed, is_cast) = parsed.uncast();
                     if field.holds().is_decimal()
                         && let Datum::Text(text) = &*datum
                         && let Some(currency) = currency_of(text.trim())
                     {
                         column.evidence.note_currency(currency, row.number);
                     }
-                    row.casts.extend(is_cast.then_some(field.id));
-                    cells.push((
-                        field.id,
-                        column.evidence.add(reading, self.rows.len(), row.number, &datum),
-                    ));
+                    if is_cast {
+                        row.casts.push(field.id);
+                    }
+                    let value = column.evidence.add(parsed, self.rows.len(), row.number, &datum);
+                    cells.push((field.id, value));
                 }
-                Err(reason) => {
-                    row.leave_out(Severity::Invalid, format!("{} {reason}", column.title()), is_key)
-                }
+                Err(reason) => row.leave_out(
+                    Severity::Invalid,
+                    format!("{} {reason}", column.title()),
+                    column.rule.is_key,
+                ),
             }
         }
         row.cells = cells.into_iter().collect();
     }
 
+    /// Checks that each required column was found, and resolves the ambiguous values.
     pub fn finish(mut self, remembered: &Formats) -> Result<Desired> {
         if let Some(list) = self.explode.as_ref().filter(|list| list.is_nested() && !self.has_list)
         {
@@ -326,11 +328,12 @@ impl<'a> Mapper<'a> {
         }
         let file_format = FileFormat::new(
             self.has_decimal_point,
-            self.columns.iter().map(|it| (it.rule, &it.evidence)),
+            self.columns.iter().map(|column| (column.rule, &column.evidence)),
         );
         let mut formats = Formats::new();
         Error::gather(self.columns.iter_mut().map(|column| {
-            let (rule, title) = (column.rule, column.title());
+            let rule = column.rule;
+            let title = column.title();
             if column.found == Some(false) && !rule.settings.optional {
                 let message = format!(
                     "no row has a value for {title}, which the field {} reads",
@@ -346,8 +349,8 @@ impl<'a> Mapper<'a> {
             {
                 column.evidence.add_earlier(*earlier);
             }
-            for (row, value) in column.evidence.resolve(rule, &title, file_format)? {
-                self.rows[row].cells.set(rule.field.id, value);
+            for (index, value) in column.evidence.resolve(rule, &title, file_format)? {
+                self.rows[index].cells.set(rule.field.id, value);
             }
             if let Some(convention) = column.evidence.convention_to_remember() {
                 formats.insert(rule.field.id, (title, convention));
@@ -360,7 +363,7 @@ impl<'a> Mapper<'a> {
                 .spec
                 .marks
                 .iter()
-                .map(|rule| constant(rule, self.inspect))
+                .map(|rule| mark_cell(rule, self.inspect))
                 .collect::<Result<_>>()?,
             rows: self.rows,
             denied: self.denied,
@@ -383,11 +386,40 @@ impl<'a> Mapper<'a> {
     }
 }
 
-impl Column<'_> {
+impl<'a> Column<'a> {
+    /// Parses this column's datum in one row, and returns the result with the datum. `None` if the
+    /// datum is absent and the cell is to be left as it is. An error follows [`Self::title`] in a message.
+    fn read<'v>(
+        &mut self,
+        view: RowView<'v>,
+        clears_absent: bool,
+    ) -> Result<Option<(ParsedValue, Cow<'v, Datum>)>, String>
+    where
+        'a: 'v,
+    {
+        let datum = self.getter.get(view).map_err(|why| format!("fails: {why}"))?;
+        let is_absent = *datum == Datum::Absent;
+        self.was_absent |= is_absent;
+        self.found = Some(self.found == Some(true) || !is_absent);
+        if is_absent && !self.rule.is_key && !clears_absent {
+            return Ok(None);
+        }
+        let datum = self.reader.replace(datum);
+        match self.reader.read(&datum) {
+            Ok(ParsedValue::Sure(Value::Empty)) if self.rule.is_key => {
+                Err("is blank, and is part of the key".to_owned())
+            }
+            Ok(parsed) => Ok(Some((parsed, datum))),
+            Err(reason) => Err(format!("holds `{}`, {reason}", clip(datum.to_string().trim(), 60))),
+        }
+    }
+
     fn is_in_every_row(&self) -> bool {
         matches!(self.getter, Getter::Path(_)) && self.found.is_some() && !self.was_absent
     }
 
+    /// Names the input in messages. The journal also stores this text with a remembered format, so
+    /// rewording it would discard that format.
     fn title(&self) -> String {
         match &self.getter {
             Getter::Path(path) => format!("column `{}`", path.name),
@@ -398,28 +430,30 @@ impl Column<'_> {
     }
 }
 
-/// What a row is exploded into.
+/// The elements into which `explode` splits a datum.
 pub fn elements(list: &Datum) -> Cow<'_, [Datum]> {
     match list {
         Datum::List(elements) => Cow::Borrowed(elements),
         Datum::Absent | Datum::Null => Cow::Borrowed(&[]),
         Datum::Text(text) => super::split(text, None, |_| false)
             .into_iter()
-            .map(|it| Datum::Text(it.into()))
+            .map(|name| Datum::Text(name.into()))
             .collect(),
         single => Cow::Borrowed(std::slice::from_ref(single)),
     }
 }
 
-fn says_no(reading: &ParsedValue, datum: &Datum) -> bool {
-    *reading == ParsedValue::Sure(Value::Empty)
+/// Whether a checkbox's datum is an explicit "no", rather than a blank.
+fn is_explicit_no(parsed: &ParsedValue, datum: &Datum) -> bool {
+    *parsed == ParsedValue::Sure(Value::Empty)
         && match datum {
             Datum::Text(text) => !text.trim().is_empty(),
             other => !matches!(other, Datum::Absent | Datum::Null),
         }
 }
 
-fn constant(rule: &Rule, inspect: Inspect<'_>) -> Result<(FieldId, Value)> {
+/// The cell that one rule of `mark_missing` writes.
+fn mark_cell(rule: &Rule, inspect: Inspect<'_>) -> Result<(FieldId, Value)> {
     let datum = rule
         .settings
         .value

@@ -1,4 +1,4 @@
-//! Templates and `where`, by minijinja.
+//! Evaluates templates and `where` conditions with minijinja.
 
 use std::borrow::Cow;
 
@@ -15,19 +15,19 @@ use crate::text::significant_digits;
 
 pub type Engine = minijinja::Environment<'static>;
 
-/// An engine for each way to read `1.234` in arithmetic.
+/// One engine for each value of the `decimal` setting, which decides how arithmetic reads `1.234`.
 pub struct Engines {
     unset: Engine,
     point: Engine,
     comma: Engine,
-    /// As `unset`, but an expression that needs an absent value has no result.
+    /// Like `unset`, but an expression that needs an absent value has no result.
     pub strict: Engine,
 }
 
 impl Engines {
     pub fn new(has_decimal_point: bool) -> Self {
         let [unset, point, comma] = [None, Some(DecimalMark::Point), Some(DecimalMark::Comma)]
-            .map(|it| engine(it, has_decimal_point));
+            .map(|decimal| engine(decimal, has_decimal_point));
         let mut strict = unset.clone();
         strict.set_undefined_behavior(UndefinedBehavior::Strict);
         strict.add_filter(coercion::TRUTH, |value: Value| {
@@ -51,22 +51,22 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
     engine.set_fuel(Some(100_000));
     engine.set_debug(false);
     engine.set_formatter(|out, _, value| {
-        let text = match datum(value) {
+        let text = match to_datum(value) {
             Datum::List(items) => items.iter().map(Datum::to_string).collect::<Vec<_>>().join(", "),
             single => single.to_string(),
         };
         Ok(out.write_str(&text)?)
     });
-    let unfit = |text: &str, why: &str| {
+    let invalid = |text: &str, why: &str| {
         minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
     };
-    let as_number = move |given: Value, must_be: bool| match given.as_str() {
+    let as_number = move |given: Value, is_required: bool| match given.as_str() {
         None => Ok(given),
-        Some("") => Ok(if must_be { Value::from(()) } else { given }),
+        Some("") => Ok(if is_required { Value::from(()) } else { given }),
         Some(text) => match number::literal_of(text, decimal, has_decimal_point) {
-            Ok(literal) => Ok(value(&Datum::Number(literal.into()))),
-            Err(LiteralError::NotANumber) if !must_be => Ok(given),
-            Err(error) => Err(unfit(text, &error.to_string())),
+            Ok(literal) => Ok(to_template_value(&Datum::Number(literal.into()))),
+            Err(LiteralError::NotANumber) if !is_required => Ok(given),
+            Err(error) => Err(invalid(text, &error.to_string())),
         },
     };
     engine.add_filter(coercion::NUMBER, move |given| as_number(given, true));
@@ -75,7 +75,7 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
         match given.as_str().filter(|text| !text.is_empty()) {
             Some(text) => date::sortable(text)
                 .map(Value::from)
-                .ok_or_else(|| unfit(text, "which is not plainly one date")),
+                .ok_or_else(|| invalid(text, "which is not plainly one date")),
             None => Ok(given),
         }
     });
@@ -90,6 +90,7 @@ fn is_true(value: &Value) -> bool {
     }
 }
 
+/// A compiled template or condition.
 pub struct Template<'a> {
     program: Program<'a>,
     /// Each variable, with the column that it stands for.
@@ -97,8 +98,9 @@ pub struct Template<'a> {
 }
 
 enum Program<'a> {
-    /// Keeps the type of its result, so that it can give a list or a number.
+    /// A single `{{ … }}`. Its result keeps its type, so it can be a list or a number.
     Expression(Expression<'a, 'static>),
+    /// Any other template. It is stored in an engine of its own, under [`NAME`], and gives text.
     Text(Box<Engine>),
 }
 
@@ -146,28 +148,32 @@ impl<'a> Template<'a> {
         self.variables.iter().map(|(_, column)| column.clone())
     }
 
-    /// `data` is in the order of [`Self::columns`]. What needs a value that the row lacks is absent too.
+    /// `data` is in the order of [`Self::columns`]. If the template needs a value that the
+    /// row lacks, the result is absent.
     pub fn evaluate<'d>(
         &self,
         data: impl Iterator<Item = Cow<'d, Datum>>,
     ) -> Result<Datum, String> {
         let context = Value::from_pairs(
-            self.variables.iter().zip(data).map(|((name, _), datum)| (name.clone(), value(&datum))),
+            self.variables
+                .iter()
+                .zip(data)
+                .map(|((name, _), datum)| (name.clone(), to_template_value(&datum))),
         );
         let result = match &self.program {
             Program::Expression(expression) => {
-                expression.eval(context).map(|result| datum(&result))
+                expression.eval(context).map(|result| to_datum(&result))
             }
             Program::Text(engine) => engine
                 .get_template(NAME)
-                .and_then(|it| it.render(context))
+                .and_then(|template| template.render(context))
                 .map(|text| Datum::Text(text.into())),
         };
         result.or_else(|cause| match cause.kind() {
             ErrorKind::UndefinedError => Ok(Datum::Absent),
-            _ if cause
-                .detail()
-                .is_some_and(|it| it.contains("unsupported types") && it.contains("none")) =>
+            _ if cause.detail().is_some_and(|detail| {
+                detail.contains("unsupported types") && detail.contains("none")
+            }) =>
             {
                 Err("a column that it calculates with is blank".to_owned())
             }
@@ -184,6 +190,7 @@ pub fn as_template(condition: &str) -> String {
     )
 }
 
+/// Pairs each variable with the column that it stands for, leaving out minijinja's own globals.
 fn variables(
     engine: &Engine,
     names: impl IntoIterator<Item = String>,
@@ -209,17 +216,17 @@ fn malformed(cause: &minijinja::Error, config_path: &ConfigPath) -> crate::error
         .hint("write a column as {{ name }}, or as {{ row[\"Unit price\"] }} if it has spaces")
 }
 
-fn value(datum: &Datum) -> Value {
+fn to_template_value(datum: &Datum) -> Value {
     match datum {
         Datum::Absent => Value::UNDEFINED,
-        // As a CSV has it. To `upper` or `~`, minijinja's own null is the word "None".
+        // Null becomes empty text, as in a CSV. `upper` and `~` would turn minijinja's null into "None".
         Datum::Null => Value::from(""),
         Datum::Bool(truth) => Value::from(*truth),
         Datum::Number(percent) if percent.ends_with('%') => Value::from(percent.as_str()),
         Datum::Number(literal) => match (literal.parse::<i64>(), number::exact(literal)) {
             (Ok(whole), _) => Value::from(whole),
             (_, Ok(crate::model::Value::Number(number))) => Value::from(number.0),
-            // As text it keeps its digits.
+            // A float would lose digits of this number, so it stays text.
             _ => Value::from(literal.as_str()),
         },
         Datum::Text(text) => Value::from(crate::text::tidy(text)),
@@ -227,14 +234,14 @@ fn value(datum: &Datum) -> Value {
             ErrorKind::InvalidOperation,
             format!("a cell holds {text}"),
         )),
-        Datum::List(items) => items.iter().map(value).collect(),
-        Datum::Object(members) => {
-            Value::from_pairs(members.iter().map(|(name, member)| (name.as_str(), value(member))))
-        }
+        Datum::List(items) => items.iter().map(to_template_value).collect(),
+        Datum::Object(members) => Value::from_pairs(
+            members.iter().map(|(name, member)| (name.as_str(), to_template_value(member))),
+        ),
     }
 }
 
-fn datum(value: &Value) -> Datum {
+fn to_datum(value: &Value) -> Datum {
     match value.kind() {
         ValueKind::Undefined => Datum::Absent,
         ValueKind::None => Datum::Null,
@@ -244,12 +251,12 @@ fn datum(value: &Value) -> Datum {
             Ok(number) if number.is_finite() => Datum::Number(significant_digits(number)),
             _ => Datum::Error(value.to_compact_string()),
         },
-        ValueKind::Seq | ValueKind::Iterable => {
-            Datum::List(value.try_iter().into_iter().flatten().map(|item| datum(&item)).collect())
-        }
+        ValueKind::Seq | ValueKind::Iterable => Datum::List(
+            value.try_iter().into_iter().flatten().map(|item| to_datum(&item)).collect(),
+        ),
         ValueKind::Map => {
             let member = |name: Value| {
-                (name.to_compact_string(), datum(&value.get_item(&name).unwrap_or_default()))
+                (name.to_compact_string(), to_datum(&value.get_item(&name).unwrap_or_default()))
             };
             Datum::Object(value.try_iter().into_iter().flatten().map(member).collect())
         }
