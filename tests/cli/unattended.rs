@@ -192,7 +192,7 @@ fn an_alert_that_cannot_be_sent_fails_no_sync_and_goes_with_the_next_pass() {
 fn a_mistake_in_a_schedule_shows_its_line() {
     let cases = [
         ("schedule: 500ms", "from 1s up"),
-        ("schedule: 0 0 30 2 *", "comes true"),
+        ("schedule: 0 0 30 2 *", "matches some date"),
         ("schedule: 1h\ntimezone: Oslo", "Europe/Oslo"),
         ("", "no sync has a `schedule`"),
     ];
