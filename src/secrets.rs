@@ -101,7 +101,7 @@ impl Secrets {
     }
 
     /// Whether `text`, a piece of data, contains one of the credentials.
-    pub fn are_in(&self, text: &str) -> bool {
+    pub fn occur_in(&self, text: &str) -> bool {
         self.credentials.iter().any(|credential| {
             credential.len() <= text.len()
                 && text.contains(credential)

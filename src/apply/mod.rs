@@ -87,7 +87,7 @@ pub async fn apply(
 /// What has to be stored before the sync's first write.
 fn prepare_store(sync: &SyncContext<'_>) -> Result<()> {
     let store = sync.store();
-    if let Some(lookup) = sync.spec.as_ref().and_then(|spec| spec.each.as_ref()) {
+    if let Some(lookup) = sync.spec.as_ref().and_then(|spec| spec.for_each.as_ref()) {
         store.lookups.record(sync.number, &applied_lookups(sync.plan, lookup))?;
     }
     store.health.release_hold(sync.number)?;

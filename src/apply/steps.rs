@@ -90,7 +90,7 @@ pub async fn take_step(
     table: &Table,
     step: &Step,
 ) -> Result<String> {
-    let note = connection.destination.schema_writer()?.take(table, step).await?;
+    let note = connection.destination.schema_writer()?.apply_step(table, step).await?;
     mark_taken(connection, store, step)?;
     Ok(describe(step, note))
 }

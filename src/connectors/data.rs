@@ -108,7 +108,7 @@ impl SourceData {
 pub(super) fn remove_secrets(sheet: &mut Sheet, secrets: &Secrets) {
     fn visit(datum: &mut Datum, secrets: &Secrets) {
         match datum {
-            Datum::Text(text) | Datum::Number(text) if secrets.are_in(text) => {
+            Datum::Text(text) | Datum::Number(text) if secrets.occur_in(text) => {
                 *datum = Datum::Error("[a secret of the config]".into());
             }
             Datum::List(items) => {
@@ -118,7 +118,7 @@ pub(super) fn remove_secrets(sheet: &mut Sheet, secrets: &Secrets) {
             }
             Datum::Object(members) => {
                 for (name, member) in members {
-                    if secrets.are_in(name) {
+                    if secrets.occur_in(name) {
                         *name = secrets.redact(name).into();
                     }
                     visit(member, secrets);
@@ -130,7 +130,7 @@ pub(super) fn remove_secrets(sheet: &mut Sheet, secrets: &Secrets) {
     if !secrets.has_credentials() {
         return;
     }
-    sheet.other_columns.retain(|name| !secrets.are_in(name));
+    sheet.other_columns.retain(|name| !secrets.occur_in(name));
     for row in &mut sheet.rows {
         for datum in &mut row.data {
             visit(datum, secrets);

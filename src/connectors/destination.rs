@@ -111,7 +111,7 @@ pub trait SchemaWriter: Send + Sync {
     fn preview(&self, field: &NewField) -> Field;
 
     /// The steps that can follow the creation of a table with these fields and this key.
-    fn finishing(&self, _fields: &[NewField], _key: &[String]) -> Vec<Step> {
+    fn finishing_steps(&self, _fields: &[NewField], _key: &[String]) -> Vec<Step> {
         Vec::new()
     }
 
@@ -124,7 +124,7 @@ pub trait SchemaWriter: Send + Sync {
 
     /// Carries out any step other than creating the table. Returns a note for the user, if there is more to
     /// report than success.
-    async fn take(&self, table: &Table, step: &Step) -> Result<Option<String>>;
+    async fn apply_step(&self, table: &Table, step: &Step) -> Result<Option<String>>;
 }
 
 /// A field that is to be created.

@@ -60,7 +60,7 @@ pub async fn read(
     }
     for (index, (_, field)) in columns.iter().enumerate() {
         let cells = waiting.iter_mut().filter_map(|exported| exported.values.get_mut(index));
-        names.put_in(field, cells.collect()).await?;
+        names.replace_ids(field, cells.collect()).await?;
     }
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
@@ -83,7 +83,7 @@ impl<'a> Names<'a> {
 
     /// Replaces the ids in `cells` with names, if `field` holds links. A record with no name keeps
     /// its id.
-    pub async fn put_in(&mut self, field: &Field, cells: Vec<&mut Json>) -> Result<()> {
+    pub async fn replace_ids(&mut self, field: &Field, cells: Vec<&mut Json>) -> Result<()> {
         let Some(table) = field.details.linked.and_then(|linked| self.schema.table(linked.table))
         else {
             return Ok(());

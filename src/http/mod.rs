@@ -58,7 +58,7 @@ impl NoResponse {
 }
 
 /// The text of a credential, unless it is missing or blank.
-pub fn given(secret: Option<&SecretString>) -> Option<&str> {
+pub fn non_blank(secret: Option<&SecretString>) -> Option<&str> {
     secret.map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty())
 }
 
@@ -71,7 +71,7 @@ pub fn parse_root_url(text: &str) -> Option<Url> {
 }
 
 /// Whether what is sent to `url` is hidden from the network.
-pub fn is_private(url: &Url) -> bool {
+pub fn is_encrypted_or_local(url: &Url) -> bool {
     url.scheme() == "https" || is_loopback(url)
 }
 
@@ -131,7 +131,7 @@ impl Client {
         secrets: &[&str],
         timeout: Duration,
     ) -> Result<Self> {
-        if !is_private(root) {
+        if !is_encrypted_or_local(root) {
             return Err(Error::new(format!(
                 "refusing to send the token to {root} without encryption"
             ))

@@ -306,7 +306,7 @@ pub fn yes_or_no(text: &str) -> Option<bool> {
 }
 
 fn rating(text: &str, field: &Field) -> Result<Value, String> {
-    let max_stars = field.details.most.unwrap_or(10);
+    let max_stars = field.details.max_rating.unwrap_or(10);
     let stars = text
         .chars()
         .all(|symbol| matches!(symbol, '★' | '☆'))

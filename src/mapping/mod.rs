@@ -43,7 +43,7 @@ pub struct Desired {
     /// How many rows `where` has dropped.
     pub filtered: usize,
     /// How many rows were dropped because they lack a value that `where` needs, or the list of `explode`.
-    pub lacking: usize,
+    pub lacking_value: usize,
     /// The rows that gave no desired row. Listed only if the sync deletes or marks missing records.
     pub dropped: Vec<DroppedRow>,
     pub extent: Extent,
@@ -53,7 +53,7 @@ pub struct Desired {
     pub marks: Cells,
     /// The checkbox fields for which some row has an explicit "no". Unticking these does not suggest
     /// that the column has gone blank.
-    pub denied: HashSet<FieldId>,
+    pub explicitly_unticked: HashSet<FieldId>,
     /// The formats that the data has shown, to be remembered.
     pub formats: Formats,
     /// For each percent field with no setting, whether its column has `%` signs.

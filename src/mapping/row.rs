@@ -27,13 +27,13 @@ pub struct Mapper<'a> {
     record_id: Option<Path>,
     inspect: Inspect<'a>,
     rows: Vec<DesiredRow>,
-    denied: HashSet<FieldId>,
+    explicitly_unticked: HashSet<FieldId>,
     /// Whether any row has had the exploded list.
     has_list: bool,
     /// How many rows `where` has dropped.
     filtered: usize,
     /// How many rows were dropped because they lack a value.
-    lacking: usize,
+    lacking_value: usize,
     dropped: Vec<DroppedRow>,
     extent: Extent,
 }
@@ -81,7 +81,10 @@ impl<'a> Mapper<'a> {
         };
         let columns: Vec<Column<'a>> =
             Error::gather(spec.rules.iter().map(column))?.into_iter().flatten().collect();
-        if columns.is_empty() && spec.each.is_none() && spec.policy.intent != Some(Intent::DELETE) {
+        if columns.is_empty()
+            && spec.for_each.is_none()
+            && spec.policy.intent != Some(Intent::DELETE)
+        {
             return Err(spec
                 .config_path
                 .error("no column of the source has the name of a field")
@@ -93,7 +96,7 @@ impl<'a> Mapper<'a> {
                 BoundTemplate::new(
                     template,
                     &names,
-                    spec.each.is_some(),
+                    spec.for_each.is_some(),
                     ColumnUse::Condition,
                     &path_of("where"),
                 )
@@ -122,10 +125,10 @@ impl<'a> Mapper<'a> {
             record_id,
             inspect,
             rows: Vec::new(),
-            denied: HashSet::new(),
+            explicitly_unticked: HashSet::new(),
             has_list: false,
             filtered: 0,
-            lacking: 0,
+            lacking_value: 0,
             dropped: Vec::new(),
             extent: Extent::default(),
         })
@@ -216,7 +219,7 @@ impl<'a> Mapper<'a> {
     /// Records a dropped row. Its values do not count as evidence of a column's format, so an
     /// ambiguous key cell is treated as unknown.
     fn note_dropped(&mut self, view: RowView<'_>, reason: DropReason) {
-        self.lacking += usize::from(reason != DropReason::Filtered);
+        self.lacking_value += usize::from(reason != DropReason::Filtered);
         if !self.removes_missing() {
             return;
         }
@@ -287,7 +290,7 @@ impl<'a> Mapper<'a> {
                 Ok(None) => {}
                 Ok(Some((parsed, datum))) => {
                     if field.kind == Kind::Checkbox && is_explicit_no(&parsed, &datum) {
-                        self.denied.insert(field.id);
+                        self.explicitly_unticked.insert(field.id);
                     }
                     if field.kind == Kind::Percent && column.rule.settings.percent.is_none() {
                         column.evidence.note_percent(&parsed, row.number, &datum);
@@ -366,9 +369,9 @@ impl<'a> Mapper<'a> {
                 .map(|rule| mark_cell(rule, self.inspect))
                 .collect::<Result<_>>()?,
             rows: self.rows,
-            denied: self.denied,
+            explicitly_unticked: self.explicitly_unticked,
             filtered: self.filtered,
-            lacking: self.lacking,
+            lacking_value: self.lacking_value,
             dropped: self.dropped,
             extent: self.extent,
             mapped_by_name: (self.columns.iter())

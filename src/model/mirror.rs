@@ -21,7 +21,7 @@ pub struct Touched {
     pub records: HashMap<TableId, HashSet<(RecordId, Option<FieldId>)>>,
     pub deleted: HashSet<RecordId>,
     /// The tables that have to be read whole, and why.
-    pub doubts: HashMap<TableId, &'static str>,
+    pub stale_tables: HashMap<TableId, &'static str>,
 }
 
 /// How a journal follows one base.

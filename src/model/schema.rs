@@ -87,7 +87,7 @@ pub struct Details {
     pub zone: Option<String>,
     /// The highest rating.
     #[serde(skip)]
-    pub most: Option<u8>,
+    pub max_rating: Option<u8>,
     /// Whether a duration is shown in hours and minutes only.
     #[serde(skip)]
     pub in_minutes: bool,

@@ -40,7 +40,7 @@ impl Service {
 }
 
 pub fn parse(setting: &str, text: &str) -> Result<Url> {
-    let url = Url::parse(text.trim()).ok().filter(http::is_private);
+    let url = Url::parse(text.trim()).ok().filter(http::is_encrypted_or_local);
     url.ok_or_else(|| Error::new(format!("`{setting}` must be an https address")))
 }
 

@@ -136,7 +136,7 @@ impl Differ<'_> {
             // A key's cells match already, and keep the table's spelling. If another sync creates the
             // record, the overlap check has made sure that the cells which it fills agree.
             if wanted == now
-                || (sync.spec.each.is_none() && sync.spec.target.key.fields.contains(&field))
+                || (sync.spec.for_each.is_none() && sync.spec.target.key.fields.contains(&field))
                 || (candidate.creator.is_some() && !now.is_empty())
             {
                 continue;
@@ -152,7 +152,7 @@ impl Differ<'_> {
                 _ => wanted.clone(),
             };
             if !self.is_stored_form(field, &wanted, now) {
-                if wanted.is_empty() && !sync.desired.denied.contains(&field) {
+                if wanted.is_empty() && !sync.desired.explicitly_unticked.contains(&field) {
                     *self.plan.basis.cleared.entry(field).or_default() += 1;
                 }
                 after.push((field, wanted));

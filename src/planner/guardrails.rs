@@ -49,7 +49,7 @@ pub fn apply_guardrails(plan: &mut SyncPlan, limits: &Guardrails, shrinkage: usi
 
 /// How many records the sync must have for the removal of `removed` of them to be within the shares of
 /// `limits`.
-pub fn records_to_stay(removed: usize, limits: &Guardrails, shrinkage: usize) -> f64 {
+pub fn min_records_for_removal(removed: usize, limits: &Guardrails, shrinkage: usize) -> f64 {
     let needed = |removed: usize, share: f64| removed as f64 * 100.0 / share;
     needed(removed, limits.max_delete_share)
         .max(needed(removed + shrinkage, limits.max_shrink_share()))

@@ -51,7 +51,7 @@ pub fn held_plan(plan: &Plan, name: &str) -> Result<Plan> {
 
 /// Whether the plan that an alert `announced` can still be approved now that a pass has `held` a newer one.
 /// It can if the newer plan removes every record that the announced plan removes.
-pub fn still_stands(announced: &Plan, held: &Plan) -> bool {
+pub fn is_still_approvable(announced: &Plan, held: &Plan) -> bool {
     // If the announced plan had a ready sync, that sync has written since, so the whole plan is out of date.
     !announced.any_is(Status::Ready) && removed_records(announced).is_subset(&removed_records(held))
 }

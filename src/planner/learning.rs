@@ -16,14 +16,15 @@ use crate::text::list;
 pub fn learn(sync: &SyncDraft, plan: &mut SyncPlan) {
     let earlier = &sync.learned;
     let desired = &sync.desired;
-    if sync.spec.each.is_some() {
+    if sync.spec.for_each.is_some() {
         plan.learned = Some(Learned { formats: formats(sync), ..Learned::default() });
         return;
     }
     if desired.rows.is_empty() {
         plan.problems.push(skips_most_rows(sync).unwrap_or_else(|| no_rows(sync)));
         let had_rows = earlier.had_rows && sync.is_unattended;
-        let used_most_rows = earlier.used_most_rows && (sync.is_unattended || desired.lacking == 0);
+        let used_most_rows =
+            earlier.used_most_rows && (sync.is_unattended || desired.lacking_value == 0);
         plan.learned = Some(Learned { had_rows, used_most_rows, ..earlier.clone() });
         return;
     }
@@ -61,18 +62,18 @@ fn skipped_rows(sync: &SyncDraft) -> usize {
             && **row_match == RowMatch::Unmatched
             && row.intent.matched == OnMatch::Update
     });
-    sync.desired.lacking + unmatched.count()
+    sync.desired.lacking_value + unmatched.count()
 }
 
 fn is_most_skipped(sync: &SyncDraft) -> bool {
-    is_most(skipped_rows(sync), sync.desired.rows.len() + sync.desired.lacking)
+    is_most(skipped_rows(sync), sync.desired.rows.len() + sync.desired.lacking_value)
 }
 
 fn skips_most_rows(sync: &SyncDraft) -> Option<Problem> {
     if !sync.learned.used_most_rows || !is_most_skipped(sync) {
         return None;
     }
-    let cause = if sync.desired.lacking * 2 > skipped_rows(sync) {
+    let cause = if sync.desired.lacking_value * 2 > skipped_rows(sync) {
         "lack a value of `where`, or the list of `explode`"
     } else {
         "match no record"

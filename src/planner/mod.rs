@@ -39,8 +39,8 @@ mod tests;
 
 pub use cost::TableFacts;
 pub use forward::{Planned, Read, ReadResult, Ready, plan};
-pub use guardrails::{apply_guardrails, records_to_stay};
-pub use holds::{held_plan, hold_dependants, still_stands};
+pub use guardrails::{apply_guardrails, min_records_for_removal};
+pub use holds::{held_plan, hold_dependants, is_still_approvable};
 pub use input::{FailedSync, Snapshot, SyncSnapshot};
 pub use inverse::{
     CurrentState, InverseSnapshot, PastSync, add_inbound_links, convert_entries, current_target,

@@ -129,7 +129,7 @@ fn key_conflicts(draft: &Draft) -> Vec<Conflict> {
                 && !writing.spec.target.key.fields.contains(field)
         };
         if writer == finder
-            || finding.spec.each.is_some()
+            || finding.spec.for_each.is_some()
             || !identity.fields.iter().any(is_written)
         {
             continue;

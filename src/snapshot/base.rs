@@ -127,7 +127,7 @@ async fn with_rows<'a>(
         return (sync, PendingRows::Read(rows.into()));
     }
     let (connection, spec) = (sync.connection, &mut sync.setup.spec);
-    let maps_by_name = !spec.lists_fields && spec.each.is_none();
+    let maps_by_name = !spec.lists_fields && spec.for_each.is_none();
     let has_links = spec.rules.iter().any(|rule| rule.link.is_some());
     if !(maps_by_name && (connection.sync.source_info.is_local || has_links)) {
         return (sync, PendingRows::Unread(source.handle));

@@ -30,7 +30,7 @@ pub async fn read_inverse(
     let mut state = CurrentState {
         undone: store.history.undone(address, &run.id)?,
         unrestored: store.history.unrestored(address, &run.id)?,
-        resumes: store.history.has_unfinished_revert(address, &run.id)?,
+        last_revert_was_cut_short: store.history.has_unfinished_revert(address, &run.id)?,
         restored_files: store.history.files_restored_since(&run.id)?,
         ..CurrentState::default()
     };
@@ -117,7 +117,10 @@ async fn read_records(
             keys.push(entry.op.key.clone());
         }
         let Some(id) = entry.record() else { continue };
-        if !is_found_by_key || state.resumes || state.undone.contains(&(id.clone(), None)) {
+        if !is_found_by_key
+            || state.last_revert_was_cut_short
+            || state.undone.contains(&(id.clone(), None))
+        {
             ids.insert(id.clone());
         }
     }

@@ -90,7 +90,7 @@ async fn look_up_all(
     }
     let mut lookups = Vec::new();
     for (connection, spec) in &specs {
-        let Some(lookup) = &spec.each else { continue };
+        let Some(lookup) = &spec.for_each else { continue };
         let in_base = specs.iter().filter(|(other, _)| other.address() == connection.address());
         let fields = lookup_fields(in_base.map(|(_, spec)| spec), spec.target.table.id);
         lookups.push(async move {

@@ -8,7 +8,7 @@ use super::{SourceHandle, current};
 use crate::error::Result;
 use crate::mapping::Desired;
 use crate::model::{Event, Op, Phase, RecordId};
-use crate::planner::{Read, ReadResult, RemovalFacts, records_to_stay};
+use crate::planner::{Read, ReadResult, RemovalFacts, min_records_for_removal};
 use crate::session::{Connection, Session};
 use crate::spec::SyncSpec;
 
@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
         let (connection, spec) = &self.syncs[sync];
         let Some(view) = &spec.target.view else { return Ok(Ok(HashSet::new())) };
         let shrinkage = self.session.workspace.store.history.shrinkage(connection.number)?;
-        let enough = |removed| records_to_stay(removed, &spec.guardrails, shrinkage);
+        let enough = |removed| min_records_for_removal(removed, &spec.guardrails, shrinkage);
         Ok(current::in_view(
             &*connection.destination,
             &spec.target.table,

@@ -64,7 +64,8 @@ pub async fn read_setup(
             tried_at: creation.as_ref().map(|creation| creation.tried_at),
         });
     }
-    let final_steps = connection.destination.schema_writer()?.finishing(&fields, &settings.key);
+    let final_steps =
+        connection.destination.schema_writer()?.finishing_steps(&fields, &settings.key);
     steps.extend(
         fields
             .into_iter()

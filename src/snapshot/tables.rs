@@ -84,7 +84,7 @@ pub async fn read_all(
         mirrors.save(&workspace.store, &tables)?;
     }
     for ((_, spec), rows) in syncs.iter().zip(&rows) {
-        if let (Some(_), Ok(rows)) = (&spec.each, rows) {
+        if let (Some(_), Ok(rows)) = (&spec.for_each, rows) {
             add_records(tables.entry(spec.target.table.id).or_default(), &rows.lookups);
         }
     }
@@ -126,7 +126,7 @@ async fn read_rows(
     rows: PendingRows,
     lookup_fields: Vec<FieldId>,
 ) -> Result<SourceRows> {
-    match (rows, &spec.each) {
+    match (rows, &spec.for_each) {
         (PendingRows::Read(rows), _) => *rows,
         (PendingRows::Unread(_), Some(lookup)) => {
             Box::pin(look_up(&session.workspace, connection, spec, lookup, &lookup_fields)).await

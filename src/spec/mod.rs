@@ -33,7 +33,7 @@ pub struct SyncSpec {
     pub condition: Option<String>,
     pub policy: Policy,
     /// The `for_each` setting, if the sync has one.
-    pub each: Option<LookupSpec>,
+    pub for_each: Option<LookupSpec>,
     pub on_invalid: OnInvalid,
     pub source: SourceKind,
     pub source_is_paged: bool,
@@ -84,24 +84,24 @@ impl SyncSpec {
             Policy::from_settings(settings, table.identifier.is_some(), capabilities.dialect);
         check_not_reversed(settings, table, config_path)?;
         let mut key = key_fields(settings, &policy, &config_path.at("key"), table)?;
-        let each = LookupSpec::resolve(settings, source, config_path, table, view.as_ref())?;
+        let for_each = LookupSpec::resolve(settings, source, config_path, table, view.as_ref())?;
         let builder = RuleBuilder {
             settings,
             config_path,
             schema,
             table,
             capabilities,
-            key: if each.is_some() { &[] } else { &key },
+            key: if for_each.is_some() { &[] } else { &key },
         };
         let mut rules = builder.row_rules()?;
         let marks = builder.mark_rules()?;
-        if let Some(each) = &each {
-            each.adapt(&mut key, &mut rules, settings.fields.is_some());
+        if let Some(for_each) = &for_each {
+            for_each.adapt(&mut key, &mut rules, settings.fields.is_some());
         }
         Ok(SyncSpec {
             rules,
             marks,
-            each,
+            for_each,
             target: TargetTable {
                 table: table.clone(),
                 key: Identity { fields: key, case: settings.key_case },
@@ -148,7 +148,7 @@ impl SyncSpec {
             .chain(primary)
             .chain(files)
             .map(|field| field.id)
-            .chain(self.each.iter().flat_map(LookupSpec::fields))
+            .chain(self.for_each.iter().flat_map(LookupSpec::fields))
             .chain(self.target.key.fields.iter().copied())
     }
 }

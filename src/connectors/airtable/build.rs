@@ -91,7 +91,7 @@ impl SchemaWriter for Airtable {
         self.define(&[], &body, &format!("create table {name}")).await
     }
 
-    async fn take(&self, table: &Table, step: &Step) -> Result<Option<String>> {
+    async fn apply_step(&self, table: &Table, step: &Step) -> Result<Option<String>> {
         let field = step
             .as_field()
             .ok_or_else(|| Error::new(format!("Airtable cannot {step}")).hint("plan again"))?;

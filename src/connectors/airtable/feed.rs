@@ -202,14 +202,14 @@ impl Feed for Airtable {
 impl Payload {
     fn add_to(self, touched: &mut Touched) {
         let tables = self.created_tables_by_id.into_keys().chain(self.destroyed_table_ids);
-        touched.doubts.extend(tables.map(|table| (table, "it was deleted and restored")));
+        touched.stale_tables.extend(tables.map(|table| (table, "it was deleted and restored")));
         for (table, changes) in self.changed_tables_by_id {
             if changes.created_fields_by_id.len()
                 + changes.changed_fields_by_id.len()
                 + changes.destroyed_field_ids.len()
                 > 0
             {
-                touched.doubts.insert(table, "its fields have changed");
+                touched.stale_tables.insert(table, "its fields have changed");
             }
             for id in changes.created_records_by_id.keys() {
                 touched.add(table, id, None);

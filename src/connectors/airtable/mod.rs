@@ -30,7 +30,7 @@ use url::Url;
 
 use super::{Batch, Destination, Download, Exported, Feed, Query, SchemaWriter, WriteOutcome};
 use crate::error::{Error, Result};
-use crate::http::{Client, Limiter, Permit, given, retry};
+use crate::http::{Client, Limiter, Permit, non_blank, retry};
 use crate::model::{
     Address, Comment, Event, Events, File, Limits, Problem, Record, RecordId, Schema, Table,
 };
@@ -73,7 +73,7 @@ impl Airtable {
         limiter: Arc<Limiter>,
         events: Events,
     ) -> Result<Self> {
-        let token = given(settings.token.as_ref()).ok_or_else(|| {
+        let token = non_blank(settings.token.as_ref()).ok_or_else(|| {
             Error::new("there is no Airtable token").hint(
                 "make one at https://airtable.com/create/tokens, \
                  and set AIRTABLE_TOKEN in the environment or in a file `.env` beside the config",

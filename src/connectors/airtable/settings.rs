@@ -15,7 +15,7 @@ use crate::connectors::{
     SourceData,
 };
 use crate::error::{Error, Result};
-use crate::http::{given, parse_root_url};
+use crate::http::{non_blank, parse_root_url};
 use crate::model::{Address, Capabilities, RecordId, TableAddress, TableId};
 use crate::secrets::Credential;
 use crate::settings::shapes::{flag, millis, ms, number, some_count, some_deadline, whole, yes};
@@ -108,7 +108,7 @@ impl DestinationSettings for Settings {
     }
 
     fn schema_key(&self) -> Option<blake3::Hash> {
-        Some(blake3::hash(given(self.token.as_ref()).unwrap_or_default().as_bytes()))
+        Some(blake3::hash(non_blank(self.token.as_ref()).unwrap_or_default().as_bytes()))
     }
 
     fn check(&self, config_path: &ConfigPath) -> Result<()> {

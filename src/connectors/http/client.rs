@@ -112,7 +112,7 @@ impl<'a> ApiClient<'a> {
         } else {
             url.scheme() == "https"
         };
-        if is_safe && request.body().is_none() && !self.secrets().are_in(url.as_str()) {
+        if is_safe && request.body().is_none() && !self.secrets().occur_in(url.as_str()) {
             return Ok(());
         }
         Err(Error::new(format!(

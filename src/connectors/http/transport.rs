@@ -109,7 +109,7 @@ pub fn build_client(
     settings: &Settings,
     has_credentials: bool,
 ) -> Result<reqwest::Client> {
-    if has_credentials && !http::is_private(root) {
+    if has_credentials && !http::is_encrypted_or_local(root) {
         let host = root.origin().ascii_serialization();
         return Err(Error::new(format!(
             "refusing to send credentials to {host} without encryption"

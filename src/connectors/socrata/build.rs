@@ -89,7 +89,7 @@ impl SchemaWriter for Socrata {
             .map_or_else(unknown, |column| column.field(new.id, self.settings.geocoding))
     }
 
-    fn finishing(&self, fields: &[NewField], key: &[String]) -> Vec<Step> {
+    fn finishing_steps(&self, fields: &[NewField], key: &[String]) -> Vec<Step> {
         let can_be_identifier = |field: &&NewField| {
             matches!(key, [only] if fold(only) == fold(&field.name))
                 && matches!(field.kind.as_str(), "text" | "number")
@@ -131,7 +131,7 @@ impl SchemaWriter for Socrata {
         })
     }
 
-    async fn take(&self, table: &Table, step: &Step) -> Result<Option<String>> {
+    async fn apply_step(&self, table: &Table, step: &Step) -> Result<Option<String>> {
         let id = table.id.as_str();
         let failed = |fault: Fault| fault.while_trying(&format!("{step} ({})", table.id));
         let send = async |method: Method, path: &[&str], body: Json| {

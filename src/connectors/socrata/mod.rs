@@ -25,7 +25,7 @@ use serde_json::Value as Json;
 
 use super::{Batch, Destination, Query, SchemaWriter, WriteOutcome};
 use crate::error::{Error, Result};
-use crate::http::{Backoff, Client, Limiter, Response, given, retry};
+use crate::http::{Backoff, Client, Limiter, Response, non_blank, retry};
 use crate::model::{Address, Events, Limits, Problem, Record, Schema, Table, TableId};
 use fault::{Cause, Fault};
 
@@ -53,8 +53,8 @@ impl Socrata {
         limiter: Arc<Limiter>,
         events: Events,
     ) -> Result<Self> {
-        let (id, secret) = given(settings.key_id.as_ref())
-            .zip(given(settings.key_secret.as_ref()))
+        let (id, secret) = non_blank(settings.key_id.as_ref())
+            .zip(non_blank(settings.key_secret.as_ref()))
             .ok_or_else(|| {
                 Error::new("there is no Socrata API key").hint(
                     "make one under Developer Settings in your profile, and set SOCRATA_KEY_ID and \
@@ -62,7 +62,7 @@ impl Socrata {
                 )
             })?;
         let login = base64::prelude::BASE64_STANDARD.encode(format!("{id}:{secret}"));
-        let app_token = given(settings.app_token.as_ref());
+        let app_token = non_blank(settings.app_token.as_ref());
         let mut headers = vec![(AUTHORIZATION, format!("Basic {login}"))];
         if let Some(token) = app_token {
             headers.push((HeaderName::from_static("x-app-token"), token.to_owned()));

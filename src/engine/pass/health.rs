@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Alert, Channel, Condition, Plan, SyncHealth};
 use crate::notify;
-use crate::planner::{held_plan, still_stands};
+use crate::planner::{held_plan, is_still_approvable};
 use crate::settings::DEFAULT_PAUSE_AFTER_FAILURES;
 use crate::text::count;
 
@@ -99,7 +99,7 @@ impl Engine {
             None => None,
         };
         new.announced = Some(match announced {
-            Some(announced) if still_stands(&announced, held) => announced.id,
+            Some(announced) if is_still_approvable(&announced, held) => announced.id,
             _ => held.id.clone(),
         });
         new.plan = Some(held.id.clone());

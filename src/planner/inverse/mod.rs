@@ -59,7 +59,7 @@ pub struct CurrentState {
     /// They are read only if the run deleted records with no key.
     pub newcomers: HashMap<TableId, Vec<Record>>,
     /// Whether the last revert of the run was cut short.
-    pub resumes: bool,
+    pub last_revert_was_cut_short: bool,
     /// The ids of the attachments that reverts have restored since the run.
     pub restored_files: HashSet<CompactString>,
 }

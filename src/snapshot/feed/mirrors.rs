@@ -243,9 +243,9 @@ fn mark(mirror: &mut Mirror, table: &Table, touched: &Touched) {
     if has_links {
         mirror.unlinked.extend(touched.deleted.iter().cloned());
     }
-    let elsewhere = ((has_computed || has_links) && !touched.doubts.is_empty())
+    let elsewhere = ((has_computed || has_links) && !touched.stale_tables.is_empty())
         .then_some("the change feed may have missed changes to another table of the base");
-    if let Some(reason) = touched.doubts.get(&table.id).copied().or(elsewhere) {
+    if let Some(reason) = touched.stale_tables.get(&table.id).copied().or(elsewhere) {
         mirror.doubt.get_or_insert_with(|| reason.to_owned());
     }
 }
@@ -282,7 +282,7 @@ fn definition(table: &Table) -> String {
             linked,
             details.result,
             &details.zone,
-            details.most,
+            details.max_rating,
             details.in_minutes,
         );
         serde_json::json!(parts).to_string()

@@ -12,7 +12,7 @@ pub fn add(touched: &mut Touched, entry: &Entry, schema: &Schema) {
         (_, Some(id)) => touched.add(table, id, None),
         (_, None) if entry.state == State::Conflict => {
             touched
-                .doubts
+                .stale_tables
                 .insert(table, "a run met a record that the change feed had not reported");
         }
         (_, None) => {}

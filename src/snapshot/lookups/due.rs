@@ -114,7 +114,10 @@ pub async fn due_records(
     let mut names = Names::new(&*connection.destination, connection.schema().await?);
     for (name, field) in &lookup.inputs {
         names
-            .put_in(field, inputs.iter_mut().filter_map(|inputs| inputs.get_mut(name)).collect())
+            .replace_ids(
+                field,
+                inputs.iter_mut().filter_map(|inputs| inputs.get_mut(name)).collect(),
+            )
             .await?;
     }
     Ok(DueRecords { records, inputs, passed_over })

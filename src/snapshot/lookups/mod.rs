@@ -76,7 +76,7 @@ pub fn lookup_fields<'a>(
     specs: impl Iterator<Item = &'a SyncSpec>,
     table: TableId,
 ) -> Vec<FieldId> {
-    let specs = specs.filter(|spec| spec.each.is_some() && spec.target.table.id == table);
+    let specs = specs.filter(|spec| spec.for_each.is_some() && spec.target.table.id == table);
     let fields: IndexSet<FieldId> =
         specs.flat_map(SyncSpec::fields).filter(|field| !field.is_planned()).collect();
     fields.into_iter().collect()

@@ -34,7 +34,9 @@ impl Undo<'_> {
         let is_due = |field, value: &Value| match value {
             Value::Empty => false,
             // A link may have been written on its other side, which does not show as undone here.
-            Value::Set(_) => self.current.resumes && self.is_reverted_by_member(index, field),
+            Value::Set(_) => {
+                self.current.last_revert_was_cut_short && self.is_reverted_by_member(index, field)
+            }
             _ => !self.is_undone(self.net_changes[index].record, Some(field)),
         };
         let due = self.cells_before_run(index, deleted).filter(is_due);
@@ -120,7 +122,7 @@ impl Undo<'_> {
     /// that was cut short may have restored only some of them.
     pub(super) fn needs_revert(&self, index: usize, field: FieldId) -> bool {
         !self.is_undone(self.net_changes[index].record, Some(field))
-            || (self.current.resumes && self.is_reverted_by_member(index, field))
+            || (self.current.last_revert_was_cut_short && self.is_reverted_by_member(index, field))
     }
 
     /// Whether `item`, from the table, is the list member that the journal has as `recorded`. A file that

@@ -128,7 +128,7 @@ impl<'a> Undo<'a> {
     /// Whether an earlier revert restored the deleted record, but may have stopped before it restored the
     /// record's belongings.
     fn may_be_partly_restored(&self, net: &NetChange<'_>) -> bool {
-        self.current.resumes && self.was_restored(net)
+        self.current.last_revert_was_cut_short && self.was_restored(net)
     }
 
     /// Whether an earlier revert has brought the deleted record back.
