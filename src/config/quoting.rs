@@ -7,9 +7,10 @@ pub fn scalar(text: &str) -> String {
 
 /// `text` as YAML that reads back as that text, also inside brackets and braces.
 pub fn quoted(text: &str) -> String {
-    let is_simple = text.chars().all(|it| it.is_alphanumeric() || " _-./".contains(it));
-    let reads_back =
-        serde_yaml::from_str::<serde_yaml::Value>(text).is_ok_and(|it| it.as_str() == Some(text));
+    let is_simple =
+        text.chars().all(|character| character.is_alphanumeric() || " _-./".contains(character));
+    let reads_back = serde_yaml::from_str::<serde_yaml::Value>(text)
+        .is_ok_and(|value| value.as_str() == Some(text));
     if is_simple && reads_back {
         text.to_owned()
     } else {

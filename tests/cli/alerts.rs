@@ -67,7 +67,7 @@ fn mails(env: &Env) -> Vec<String> {
 fn three_failures_send_the_e_mails_in_which_the_source_can_add_no_header() {
     let env = Env::new();
     let smtp = Smtp::start(&env);
-    let api = Api::start(&env, |asked| match asked.after {
+    let api = Api::start(&env, |request| match request.after {
         ..3 => reply(
             200,
             &[],

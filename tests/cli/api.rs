@@ -14,7 +14,7 @@ use crate::support::{DELETING, Env};
 pub const SECRET: &str = "sk_live/9f8e7d+6c5b4a";
 
 #[derive(Clone)]
-pub struct Asked {
+pub struct Received {
     pub method: String,
     /// With its query.
     pub target: String,
@@ -25,7 +25,7 @@ pub struct Asked {
     pub after: usize,
 }
 
-impl Asked {
+impl Received {
     pub fn number(&self, param: &str) -> usize {
         self.query.get(param).map_or(0, |text| text.parse().unwrap())
     }
@@ -41,12 +41,15 @@ impl Asked {
 
 pub struct Api {
     pub url: String,
-    asked: Arc<Mutex<Vec<Asked>>>,
+    asked: Arc<Mutex<Vec<Received>>>,
 }
 
 impl Api {
-    pub fn start(env: &Env, answer: impl Fn(&Asked) -> Response + Send + Sync + 'static) -> Self {
-        let (asked, answer) = (Arc::new(Mutex::new(Vec::new())), Arc::new(answer));
+    pub fn start(
+        env: &Env,
+        respond: impl Fn(&Received) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        let (asked, respond) = (Arc::new(Mutex::new(Vec::new())), Arc::new(respond));
         let log = Arc::clone(&asked);
         let handle = async move |request: Request| {
             let (head, body) = request.into_parts();
@@ -54,7 +57,7 @@ impl Api {
             let query =
                 url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
             let mut log = log.lock().unwrap();
-            let asked = Asked {
+            let asked = Received {
                 method: head.method.to_string(),
                 target: head.uri.to_string(),
                 query: query.into_owned().collect(),
@@ -63,7 +66,7 @@ impl Api {
                 after: log.len(),
             };
             log.push(asked.clone());
-            answer(&asked)
+            respond(&asked)
         };
         let listener = env.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -72,7 +75,7 @@ impl Api {
         Self { url, asked }
     }
 
-    pub fn asked(&self) -> Vec<Asked> {
+    pub fn requests(&self) -> Vec<Received> {
         self.asked.lock().unwrap().clone()
     }
 

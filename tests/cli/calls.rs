@@ -34,7 +34,7 @@ fn assert_foreseen(env: &Env, arguments: &str) {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it.pointer(pointer).unwrap().as_u64().unwrap())
+            .map(|item| item.pointer(pointer).unwrap().as_u64().unwrap())
             .sum()
     };
     let (foreseen, used) = (sum("plan", "/cost/api_calls"), sum("run", "/api_calls"));

@@ -149,7 +149,7 @@ fn for_each_sends_one_request_however_often_the_config_is_mended() {
     let source = format!("source: {{http: \"{}/{{{{record.SKU}}}}\"}}", api.url);
     env.configure(&format!("{source}\nfor_each: {{}}\nfields: {{Launched: day, Nam: name}}"));
     env.run("check").exits(1).says("no field `Nam`").says("is ambiguous");
-    assert_eq!(api.asked().len(), 1);
+    assert_eq!(api.requests().len(), 1);
 }
 
 #[test]

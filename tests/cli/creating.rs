@@ -16,12 +16,13 @@ fn creating(table: &str, settings: &str) -> Env {
 fn table(env: &Env, name: &str) -> Json {
     let schema =
         env.sandbox.act("GET", &format!("/v0/meta/bases/{BASE}/tables"), Json::Null).unwrap();
-    schema["tables"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
+    schema["tables"].as_array().unwrap().iter().find(|table| table["name"] == name).unwrap().clone()
 }
 
 fn types(env: &Env, name: &str) -> String {
-    let field =
-        |it: &Json| format!("{}:{}", it["name"].as_str().unwrap(), it["type"].as_str().unwrap());
+    let field = |field: &Json| {
+        format!("{}:{}", field["name"].as_str().unwrap(), field["type"].as_str().unwrap())
+    };
     table(env, name)["fields"].as_array().unwrap().iter().map(field).collect::<Vec<_>>().join(" ")
 }
 

@@ -42,8 +42,8 @@ const PLACES: [&str; 11] = [
 fn a_secret_that_an_error_echoes_is_in_no_output_or_file() {
     for (place, status) in PLACES.into_iter().flat_map(|place| [(place, 400), (place, 200)]) {
         let env = Env::new();
-        let api = Api::start(&env, move |asked| {
-            let echo = format!("{} {:?} {}", asked.target, asked.headers, asked.body);
+        let api = Api::start(&env, move |request| {
+            let echo = format!("{} {:?} {}", request.target, request.headers, request.body);
             reply(status, &[], json!({ "error": echo }).to_string().replace('/', "\\/"))
         });
         api.configure(&env, &format!("source: {{http: {{{}}}}}", place.replace("SECRET", SECRET)));
@@ -55,8 +55,8 @@ fn a_secret_that_an_error_echoes_is_in_no_output_or_file() {
 fn a_secret_that_a_row_echoes_makes_that_row_invalid() {
     for place in PLACES {
         let env = Env::new();
-        let api = Api::start(&env, |asked| {
-            let echo = format!("{} {:?} {}", asked.target, asked.headers, asked.body);
+        let api = Api::start(&env, |request| {
+            let echo = format!("{} {:?} {}", request.target, request.headers, request.body);
             ok(json!([{ "sku": "A1", "notes": echo, SECRET: 1 }, { "sku": "B2" }]))
         });
         api.configure(&env, &format!("source: {{http: {{{}}}}}", place.replace("SECRET", SECRET)));
@@ -68,7 +68,7 @@ fn a_secret_that_a_row_echoes_makes_that_row_invalid() {
 #[test]
 fn a_variable_that_is_no_secret_may_be_in_the_data() {
     let env = Env::new();
-    let api = Api::start(&env, |asked| ok(json!([{ "sku": asked.query["region"] }])));
+    let api = Api::start(&env, |request| ok(json!([{ "sku": request.query["region"] }])));
     api.configure(&env, "source: {http: {url: API/, query: {region: '${REGION}'}}}");
     env.write(".env", "REGION=europe-west1");
     env.run("apply --yes").exits(0);
@@ -97,7 +97,7 @@ fn a_redirect_to_another_host_is_followed_bare_and_a_next_link_is_not() {
     let env = Env::new();
     let other = Api::start(&env, |_| ok(json!(rows(0))));
     let elsewhere = format!("{}/export", other.url);
-    let api = Api::start(&env, move |asked| match asked.target.as_str() {
+    let api = Api::start(&env, move |request| match request.target.as_str() {
         "/old" => reply(301, &[("location", "/new")], ""),
         "/new" => reply(302, &[("location", &elsewhere)], ""),
         "/leaky" => reply(302, &[("location", &format!("{elsewhere}?t={SECRET}"))], ""),
@@ -113,11 +113,11 @@ fn a_redirect_to_another_host_is_followed_bare_and_a_next_link_is_not() {
     };
     run("linked").fails("its next link leads to another host");
     run("leaky").fails("which is not followed");
-    assert!(other.asked().is_empty());
+    assert!(other.requests().is_empty());
     run("old").exits(0).says("3 to create");
-    assert_eq!(api.asked().last().unwrap().header("x-team"), "blue");
+    assert_eq!(api.requests().last().unwrap().header("x-team"), "blue");
     assert_eq!(
-        ["authorization", "x-team"].map(|name| other.asked()[0].headers.contains_key(name)),
+        ["authorization", "x-team"].map(|name| other.requests()[0].headers.contains_key(name)),
         [false; 2]
     );
 }
@@ -133,7 +133,7 @@ fn a_proxy_is_used_and_credentials_never_travel_in_the_clear() {
     plan(", query: {api_key: '${API_TOKEN}'}").fails("without encryption");
     plan("").exits(0).says("3 to create");
     assert_eq!(
-        proxy.asked().iter().map(|it| &it.target).collect::<Vec<_>>(),
+        proxy.requests().iter().map(|request| &request.target).collect::<Vec<_>>(),
         ["http://api.invalid/items"]
     );
 }
@@ -142,34 +142,37 @@ fn a_proxy_is_used_and_credentials_never_travel_in_the_clear() {
 fn an_oauth2_token_is_renewed_when_it_runs_out_or_is_refused() {
     for (life, refused_at, grants) in [(3600, 99, 1), (0, 99, 3), (3600, 2, 2)] {
         let env = Env::new();
-        let api = Api::start(&env, move |asked| match asked.target.as_str() {
+        let api = Api::start(&env, move |request| match request.target.as_str() {
             "/token" => ok(
-                json!({ "access_token": format!("granted-{}", asked.after), "expires_in": life }),
+                json!({ "access_token": format!("granted-{}", request.after), "expires_in": life }),
             ),
-            _ if asked.after == refused_at
-                || !asked.header("authorization").starts_with("Bearer granted-") =>
+            _ if request.after == refused_at
+                || !request.header("authorization").starts_with("Bearer granted-") =>
             {
                 reply(401, &[], "")
             }
-            _ => github(asked),
+            _ => github(request),
         });
         api.configure(&env, documented("OAuth2"));
         env.run("apply --yes").exits(0);
         assert_eq!(env.items("SKU,Stock"), ALL_ROWS);
-        assert_eq!(api.asked()[0].body, "grant_type=client_credentials&scope=items.read");
-        assert_eq!(api.asked().iter().filter(|it| it.target == "/token").count(), grants);
+        assert_eq!(api.requests()[0].body, "grant_type=client_credentials&scope=items.read");
+        assert_eq!(
+            api.requests().iter().filter(|request| request.target == "/token").count(),
+            grants
+        );
     }
 }
 
 #[test]
 fn an_oauth2_secret_goes_in_the_form_where_the_header_is_refused_and_its_token_stays_out() {
     let env = Env::new();
-    let api = Api::start(&env, |asked| match asked.target.as_str() {
-        "/token" if asked.body.contains("client_secret=") => {
+    let api = Api::start(&env, |request| match request.target.as_str() {
+        "/token" if request.body.contains("client_secret=") => {
             ok(json!({ "access_token": "granted-1234" }))
         }
         "/token" => reply(400, &[], "invalid_client"),
-        _ => reply(403, &[], format!("{} lacks a scope", asked.header("authorization"))),
+        _ => reply(403, &[], format!("{} lacks a scope", request.header("authorization"))),
     });
     api.configure(&env, documented("OAuth2"));
     apply_without_leak(&env, "granted").fails("Bearer [secret] lacks a scope");
@@ -227,7 +230,7 @@ fn a_credential_in_a_setting_that_takes_none_is_in_no_message_document_alert_or_
             env.run(command).exits(1).lacks(TRACE);
         }
         apply_without_leak(&env, TRACE).exits(1);
-        assert!(!hook.asked()[0].body.contains(TRACE), "{slip}");
+        assert!(!hook.requests()[0].body.contains(TRACE), "{slip}");
     }
 }
 

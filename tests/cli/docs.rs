@@ -13,7 +13,7 @@ fn pages() -> Vec<String> {
     let docs =
         std::fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
     let paths = docs
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
         .chain([format!("{ROOT}/README.md").into()]);
     paths.map(|path| std::fs::read_to_string(path).unwrap()).collect()
 }
@@ -89,7 +89,7 @@ fn the_json_schema_takes_every_config_and_refuses_mistakes() {
     let errors = |config: &str| {
         schema
             .iter_errors(&serde_yaml::from_str(config).unwrap())
-            .map(|it| it.to_string())
+            .map(|word| word.to_string())
             .collect::<Vec<_>>()
     };
     let examples =
@@ -144,12 +144,12 @@ fn every_command_has_examples_and_they_and_those_in_the_text_are_well_formed() {
     let commands: Vec<&str> = commands
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
-        .filter(|it| *it != "help")
+        .filter(|name| *name != "help")
         .collect();
     let mut lines: Vec<String> = pages()
         .iter()
         .flat_map(|page| page.split('`'))
-        .filter(|it| it.starts_with("rowplan ") && !it.contains('\n'))
+        .filter(|line| line.starts_with("rowplan ") && !line.contains('\n'))
         .map(str::to_owned)
         .collect();
     let (man, completions) = (env.run("man").stdout, env.run("completions bash").stdout);

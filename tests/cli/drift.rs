@@ -79,5 +79,5 @@ fn two_applies_started_together_from_two_state_folders_create_each_record_once()
         .map(|state| env.command(&format!("--state {state} apply --yes")).spawn().unwrap());
     let outputs = runs.map(|run| Output::from(run.wait_with_output().unwrap()).exits(0));
     assert_eq!((env.records("Items").len(), env.calls(Operation::Create).len()), (60, 3));
-    assert_eq!(outputs.iter().filter(|it| it.stdout.contains("No changes.")).count(), 1);
+    assert_eq!(outputs.iter().filter(|output| output.stdout.contains("No changes.")).count(), 1);
 }

@@ -37,7 +37,10 @@ fn counted(env: &Env, arguments: &str) -> (Output, usize, usize) {
     (
         output,
         calls.len(),
-        calls.iter().filter(|it| it.operation == Operation::Read && is_whole(&it.body)).count(),
+        calls
+            .iter()
+            .filter(|call| call.operation == Operation::Read && is_whole(&call.body))
+            .count(),
     )
 }
 

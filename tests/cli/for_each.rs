@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use axum::response::Response;
 use serde_json::json;
 
-use crate::api::{Api, Asked, configure, documented, ok, reply};
+use crate::api::{Api, Received, configure, documented, ok, reply};
 use crate::support::{Env, field};
 
 fn companies(domains: impl IntoIterator<Item = impl AsRef<str>>) -> Env {
@@ -24,7 +24,7 @@ fn companies(domains: impl IntoIterator<Item = impl AsRef<str>>) -> Env {
     env
 }
 
-fn directory(asked: &Asked) -> Response {
+fn directory(asked: &Received) -> Response {
     match asked.target.trim_start_matches("/companies/") {
         "unknown.example" => reply(404, &[], ""),
         "broken.example" => reply(500, &[("retry-after", "0")], "oops"),
@@ -40,8 +40,10 @@ fn enriching(env: &Env) -> Api {
 }
 
 fn targets(api: &Api, from: usize) -> Vec<String> {
-    let mut targets: Vec<String> =
-        api.asked()[from..].iter().map(|it| it.target.replace("/companies/", "")).collect();
+    let mut targets: Vec<String> = api.requests()[from..]
+        .iter()
+        .map(|request| request.target.replace("/companies/", ""))
+        .collect();
     targets.sort();
     targets
 }
@@ -57,14 +59,14 @@ fn enriching_250_companies_takes_three_runs_asks_once_for_each_and_can_be_revert
     }
     env.run_dry("apply --yes").exits(0).says("looked up 0 records");
     assert_eq!(
-        (api.asked().len(), HashSet::<String>::from_iter(targets(&api, 0)).len()),
+        (api.requests().len(), HashSet::<String>::from_iter(targets(&api, 0)).len()),
         (250, 250)
     );
     let is_own = |record: &serde_json::Value| {
         record["fields"]["Industry"]
             == format!("Of {}", record["fields"]["Domain"].as_str().unwrap())
     };
-    assert_eq!(env.records("Items").iter().filter(|it| is_own(it)).count(), 250);
+    assert_eq!(env.records("Items").iter().filter(|record| is_own(record)).count(), 250);
     runs.iter().for_each(|run| _ = env.run(&format!("revert {run} --yes")).exits(0));
     assert_eq!(env.items("SKU,Domain,Industry,Staff"), before);
 }
@@ -78,7 +80,7 @@ fn a_failure_costs_one_record_and_an_answer_with_no_data_waits_until_its_input_c
     assert_eq!(env.items("Industry,Staff"), "Of a.example|12; |; |; |; |3");
 
     env.edit("C2", json!({ "Domain": "b.example" }));
-    let asked = api.asked().len();
+    let asked = api.requests().len();
     env.run("apply --yes").exits(0).says("2 waiting for `retry_after`");
     env.edit("C3", json!({ "Domain": "known.example" }));
     env.run("apply --yes").exits(0);
@@ -98,7 +100,7 @@ fn with_no_condition_runs_go_round_the_table_and_a_mere_plan_takes_no_turn() {
     {
         env.run(command).exits(0);
     }
-    let order: Vec<String> = api.asked().into_iter().map(|it| it.target).collect();
+    let order: Vec<String> = api.requests().into_iter().map(|request| request.target).collect();
     assert_eq!(order[0], order[1]);
     assert_eq!((&order[4..], HashSet::<&String>::from_iter(&order[1..4]).len()), (&order[1..3], 3));
 }
@@ -110,7 +112,7 @@ fn a_saved_plan_asks_nothing_again_and_spares_a_record_whose_input_has_changed()
     env.run("plan --out plan.json").exits(0);
     env.edit("C1", json!({ "Domain": "other.example" }));
     env.run("apply plan.json --yes").exits(4).says("edited after the plan was made (Domain)");
-    assert_eq!((env.items("Industry"), api.asked().len()), ("; Of a.example".into(), 2));
+    assert_eq!((env.items("Industry"), api.requests().len()), ("; Of a.example".into(), 2));
 }
 
 #[test]
@@ -127,7 +129,7 @@ fn a_value_is_encoded_for_each_place() {
 for_each: {}"#;
     api.configure(&env, source);
     env.run("apply --yes").exits(0).says("1 updated");
-    let asked = &api.asked()[0];
+    let asked = &api.requests()[0];
     assert!(
         asked.target.starts_with(
             "/c/%40evil%2F..%2Fx%3Fa%3D1%26b%3D%222%22%23%7B%7B%20%C3%A9%20%7D%7D%5C?"
@@ -146,7 +148,7 @@ for_each: {}"#;
         "source: {http: {url: API/, body: '{\"name\": \"{{record.Domain}}\"}'}}\nfor_each: {}",
     );
     env.run("plan").exits(0);
-    assert_eq!(api.asked()[1].json(), json!({ "name": value }));
+    assert_eq!(api.requests()[1].json(), json!({ "name": value }));
 }
 
 #[test]

@@ -301,7 +301,7 @@ fn standard_input_is_read_in_any_format_and_once_for_all_syncs() {
 fn input_past_a_limit_is_refused_under_a_cap_on_memory() {
     let env = Env::new();
     let mut bomb = saved("xlsx", &HEADER, &[]);
-    let entry = bomb.windows(4).position(|it| it == b"PK\x01\x02").unwrap();
+    let entry = bomb.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
     bomb[entry + 24..entry + 28].copy_from_slice(&(3_u32 << 30).to_le_bytes());
     let mut liar = saved("xlsx", &HEADER, &[]);
     liar[entry + 24..entry + 28].copy_from_slice(&9_u32.to_le_bytes());

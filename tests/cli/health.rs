@@ -10,7 +10,7 @@ use crate::unattended::{hook, states};
 const JOURNAL: &str = ".rowplan/journal.db";
 
 fn last_text(hook: &Api) -> String {
-    hook.asked().last().unwrap().json()["text"].as_str().unwrap().to_owned()
+    hook.requests().last().unwrap().json()["text"].as_str().unwrap().to_owned()
 }
 
 /// After one pass of ten rows.
@@ -132,7 +132,7 @@ fn a_feed_with_no_new_rows_is_no_warning() {
     let (env, hook) = running("");
     env.write("items.csv", "SKU,Stock\n");
     env.run("run").exits(0).says("items: ok");
-    assert!(hook.asked().is_empty());
+    assert!(hook.requests().is_empty());
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn the_heartbeat_follows_each_pass_that_did_not_fail() {
         env.run("run").exits(code);
     }
     let requests: Vec<String> = monitor
-        .asked()
+        .requests()
         .iter()
         .map(|request| format!("{} {}", request.method, request.target))
         .collect();
@@ -226,7 +226,7 @@ fn alert_for(path: &str) -> Json {
     env.replace("sync.yaml", "/hook-secret", path);
     env.write("items.csv", "SKU,Stock\nA1,1\nB2,@everyone ```[x](y)\n");
     env.run("run").exits(4);
-    hook.asked()[0].json()
+    hook.requests()[0].json()
 }
 
 #[test]

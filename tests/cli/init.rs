@@ -11,7 +11,7 @@ const TABLE: &str = "tblItems000000001";
 /// A table with these fields and records, and no config.
 pub fn table(fields: Json, records: Json) -> Env {
     let records: Json =
-        records.as_array().unwrap().iter().map(|it| json!({ "fields": it })).collect();
+        records.as_array().unwrap().iter().map(|fields| json!({ "fields": fields })).collect();
     let views = json!([{ "id": "viwAll00000000001", "name": "Grid view" }]);
     let table = json!({ "id": TABLE, "name": "Items", "fields": fields, "records": records, "views": views });
     let env = Env::with(json!({ "id": BASE, "tables": [table] }), Options::default());
@@ -269,8 +269,8 @@ fn an_id_is_not_passed_over_for_a_name() {
 fn doubtful_pairs_are_only_suggested() {
     let mut fields = texts(&["ID", "Born in", "Fee %", "Tax $", "Tax %"]);
     fields.push(field("Price ($)", "number"));
-    let records =
-        ["UK", "FR", "DE", "PL"].map(|it| json!({ "ID": format!("p-{it}"), "Born in": it }));
+    let records = ["UK", "FR", "DE", "PL"]
+        .map(|country| json!({ "ID": format!("p-{country}"), "Born in": country }));
     let env = table(fields.into(), json!(records));
     env.write(
         "items.csv",

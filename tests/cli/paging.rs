@@ -3,33 +3,37 @@
 use axum::response::Response;
 use serde_json::{Value as Json, json};
 
-use crate::api::{ALL_ROWS, Api, Asked, ROWS, SECRET, documented, ok, reply, rows};
+use crate::api::{ALL_ROWS, Api, ROWS, Received, SECRET, documented, ok, reply, rows};
 use crate::support::Env;
 
 fn syncs(
     config: &str,
     requests: usize,
-    answer: impl Fn(&Asked) -> Response + Send + Sync + 'static,
-) -> Vec<Asked> {
+    answer: impl Fn(&Received) -> Response + Send + Sync + 'static,
+) -> Vec<Received> {
     let env = Env::new();
     let api = Api::start(&env, answer);
     api.configure(&env, config);
     env.run("apply --yes").exits(0);
     assert_eq!(env.items("SKU,Stock"), ALL_ROWS);
-    let asked = api.asked();
+    let asked = api.requests();
     assert_eq!(asked.len(), requests);
     asked
 }
 
 /// The table holds a record that a short read would delete.
-fn fails(config: &str, message: &str, answer: impl Fn(&Asked) -> Response + Send + Sync + 'static) {
+fn fails(
+    config: &str,
+    message: &str,
+    answer: impl Fn(&Received) -> Response + Send + Sync + 'static,
+) {
     let env = Env::synced("SKU\nA6\n");
     let api = Api::start(&env, answer);
     api.configure(&env, config);
     env.run_dry("apply --yes").fails(message).says(&format!("T {}/", api.url));
 }
 
-pub fn github(asked: &Asked) -> Response {
+pub fn github(asked: &Received) -> Response {
     let from = asked.number("from");
     let next = format!("</items?from={}&tags=a,b>; rel=\"next\", ", from + 3);
     let links =
@@ -37,13 +41,13 @@ pub fn github(asked: &Asked) -> Response {
     reply(200, &[("link", &links)], json!(rows(from)))
 }
 
-fn stripe(asked: &Asked) -> Json {
+fn stripe(asked: &Received) -> Json {
     let from =
         asked.query.get("starting_after").map_or(0, |id| id[2..].parse::<usize>().unwrap() + 1);
     json!({ "object": "list", "data": rows(from), "has_more": from + 3 < ROWS })
 }
 
-fn graphql(asked: &Asked) -> Json {
+fn graphql(asked: &Received) -> Json {
     let from =
         asked.json()["variables"]["after"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
     let edges: Vec<Json> = rows(from).into_iter().map(|node| json!({ "node": node })).collect();
@@ -51,7 +55,7 @@ fn graphql(asked: &Asked) -> Json {
     json!({ "data": { "items": { "edges": edges, "pageInfo": info } } })
 }
 
-fn numbered(asked: &Asked) -> Vec<Json> {
+fn numbered(asked: &Received) -> Vec<Json> {
     rows((asked.number("page") - 1) * 3)
 }
 
@@ -59,7 +63,9 @@ fn numbered(asked: &Asked) -> Vec<Json> {
 fn by_link_header() {
     let asked = syncs(documented("Link header"), 3, github);
     assert_eq!(asked[0].target, "/items?per_page=100");
-    assert!(asked.iter().all(|it| it.header("authorization") == format!("Bearer {SECRET}")));
+    assert!(
+        asked.iter().all(|request| request.header("authorization") == format!("Bearer {SECRET}"))
+    );
 }
 
 #[test]
@@ -70,7 +76,7 @@ fn by_a_next_link_that_leaves_out_the_key() {
             .then(|| format!("http://{}/items?from={}", asked.header("host"), from + 3));
         ok(json!({ "count": ROWS, "next": next, "results": rows(from) }))
     });
-    assert!(asked.iter().all(|it| it.query["api_key"] == SECRET));
+    assert!(asked.iter().all(|request| request.query["api_key"] == SECRET));
 }
 
 #[test]
@@ -112,8 +118,11 @@ fn by_number_until_an_empty_page_a_null_list_or_no_content() {
 
 #[test]
 fn pages_can_be_in_any_format() {
-    let text = |asked: &Asked, row: fn(&str, &Json) -> String| -> String {
-        numbered(asked).iter().map(|it| row(it["sku"].as_str().unwrap(), &it["stock"])).collect()
+    let text = |asked: &Received, row: fn(&str, &Json) -> String| -> String {
+        numbered(asked)
+            .iter()
+            .map(|item| row(item["sku"].as_str().unwrap(), &item["stock"]))
+            .collect()
     };
     let config = documented("Page numbers");
     syncs(config, 4, move |asked| {
@@ -281,13 +290,13 @@ fn syncs_with_one_source_share_one_read() {
     ]);
     env.run("apply --yes").exits(0);
     assert_eq!((env.items("SKU,Stock"), env.records("Shops").len()), (ALL_ROWS.into(), ROWS));
-    assert_eq!(api.asked().len(), 3);
+    assert_eq!(api.requests().len(), 3);
 }
 
 #[test]
 fn an_end_that_the_reply_itself_contradicts_fails() {
     let numbers = documented("Page numbers");
-    let counting = |asked: &Asked| ok(json!({ "items": numbered(asked), "total": ROWS + 1 }));
+    let counting = |asked: &Received| ok(json!({ "items": numbered(asked), "total": ROWS + 1 }));
     fails(numbers, "`$.total` shows", counting);
     syncs(&format!("{numbers}    total: none"), 4, counting);
     fails(numbers, "`$.has_more` shows", |asked| {
@@ -304,7 +313,7 @@ fn an_end_that_the_reply_itself_contradicts_fails() {
 #[test]
 fn a_null_node_is_not_taken_for_a_deleted_row() {
     let answer =
-        |_: &Asked| ok(json!({ "edges": [{ "node": { "sku": "A0" } }, { "node": null }] }));
+        |_: &Received| ok(json!({ "edges": [{ "node": { "sku": "A0" } }, { "node": null }] }));
     fails(
         "source: {http: {url: API/, rows: '$.edges[*].node'}}",
         "finds nothing in some items",

@@ -47,7 +47,10 @@ fn with_no_key_a_lost_create_is_found_by_content_among_the_records_not_seen_befo
     env.fail(Create, 0, 1, Effect::FailAfter(500));
     env.run("apply --yes").exits(0).says("2 created");
     env.run("revert last --yes").exits(0);
-    assert_eq!(env.records("Items").iter().map(|it| &it["id"]).collect::<Vec<_>>(), [&json!(twin)]);
+    assert_eq!(
+        env.records("Items").iter().map(|record| &record["id"]).collect::<Vec<_>>(),
+        [&json!(twin)]
+    );
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn comment(env: &Env, sku: &str, body: Json) {
 }
 
 fn comments(env: &Env, sku: &str) -> String {
-    let record = env.records("Items").into_iter().find(|it| it["fields"]["SKU"] == sku).unwrap();
+    let record =
+        env.records("Items").into_iter().find(|record| record["fields"]["SKU"] == sku).unwrap();
     let stamp = regex::Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").unwrap();
     stamp.replace_all(&record["comments"].to_string(), "[time]").into_owned()
 }

@@ -92,14 +92,14 @@ fn a_pass_that_waits_for_its_source_says_so_holds_no_lock_and_ends_at_one_signal
 #[test]
 fn the_second_read_before_deletes_holds_no_lock_either() {
     let env = Env::synced("SKU\nA1\nB2\n");
-    let api = Api::start(&env, |asked| match asked.after {
+    let api = Api::start(&env, |request| match request.after {
         0 => ok(json!([{ "SKU": "A1" }])),
         1 => ok(json!([])),
         _ => crate::api::reply(429, &[("retry-after", "200")], ""),
     });
     api.configure(&env, "source: {http: {url: API/, paginate: {page: {param: page}}}}");
     let pass = env.command("run").spawn().unwrap();
-    env.wait_for(|| api.asked().len() == 3);
+    env.wait_for(|| api.requests().len() == 3);
     apply_beside(&env);
     signal(&pass, "TERM");
     ended(pass).exits(1);
@@ -198,8 +198,8 @@ fn an_empty_second_read_confirms_no_delete() {
     env.write("pipe.csv", "");
     ended(pass).exits(1).says("changed while it was in use");
 
-    let api = Api::start(&env, |asked| {
-        ok(if asked.after == 0 { json!([{ "SKU": "A1" }]) } else { json!([]) })
+    let api = Api::start(&env, |request| {
+        ok(if request.after == 0 { json!([{ "SKU": "A1" }]) } else { json!([]) })
     });
     api.configure(&env, "source: {http: {url: API/, paginate: {page: {param: page}}}}");
     env.run("run").exits(0);

@@ -121,7 +121,10 @@ fn a_long_dataset_is_read_in_pages_and_written_a_thousand_rows_at_a_time() {
     assert_eq!(env.calls(Read).len(), 2);
     env.run("apply --yes").exits(0);
     assert_eq!(
-        env.calls(Update).iter().map(|it| it.body.as_array().unwrap().len()).collect::<Vec<_>>(),
+        env.calls(Update)
+            .iter()
+            .map(|call| call.body.as_array().unwrap().len())
+            .collect::<Vec<_>>(),
         [1000, 300]
     );
 }

@@ -58,7 +58,7 @@ pub fn plain(value: &Json) -> String {
 
 /// A link field, whose `inverse` is a field of `table`.
 pub fn link(name: &str, table: &str, inverse: &str, single: bool) -> Json {
-    let inverse = Some(inverse).filter(|it| !it.is_empty());
+    let inverse = Some(inverse).filter(|name| !name.is_empty());
     let options = json!({ "linkedTableId": table, "inverseLinkFieldId": inverse, "prefersSingleRecordLink": single });
     json!({ "name": name, "type": "multipleRecordLinks", "options": options })
 }
@@ -240,7 +240,8 @@ impl Env {
     /// Oldest first.
     pub fn records(&self, table: &str) -> Vec<Json> {
         let tables = self.sandbox.tables().unwrap();
-        let table = tables.as_array().unwrap().iter().find(|it| it["name"] == table).unwrap();
+        let table =
+            tables.as_array().unwrap().iter().find(|candidate| candidate["name"] == table).unwrap();
         table["records"].as_array().unwrap().clone()
     }
 
@@ -274,7 +275,11 @@ impl Env {
             members.join("+")
         };
         let row = |record: &Json| {
-            fields.split(',').map(|it| cell(&record["fields"][it])).collect::<Vec<_>>().join("|")
+            fields
+                .split(',')
+                .map(|field| cell(&record["fields"][field]))
+                .collect::<Vec<_>>()
+                .join("|")
         };
         let mut rows: Vec<String> = self.records(table).iter().map(row).collect();
         rows.sort();

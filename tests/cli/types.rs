@@ -96,7 +96,7 @@ types! {
     }).boxed();
     single_select: "singleSelect", { "choices": ["a", "b, c"] }, "", same("a|b, c");
     multiple_selects: "multipleSelects", { "choices": ["a", "b, c", "d"] }, "", some_of(&["a", "b, c", "d"], str::to_owned);
-    collaborator: "singleCollaborator", null, "", "[aAbB]@example\\.com".prop_map(|it| (json!(it), Some(it.to_lowercase()))).boxed();
+    collaborator: "singleCollaborator", null, "", "[aAbB]@example\\.com".prop_map(|email| (json!(email), Some(email.to_lowercase()))).boxed();
     collaborators: "multipleCollaborators", null, "", some_of(&["a@example.com", "B@example.com"], str::to_lowercase);
     barcode: "barcode", null, "", "0[0-9]{3}".prop_map(|text| (json!(text), Some(json!({ "text": text }).to_string()))).boxed();
     links: "multipleRecordLinks", { "linkedTableId": "Tags", "inverseLinkFieldId": "Items" }, "", some_of(&["x", "y, z", "w"], str::to_owned);

@@ -8,8 +8,8 @@ use crate::support::{BASE, Env, field, link, stock_csv};
 
 /// Sends the config's alerts to a webhook that turns away the first `refusals`.
 pub fn hook(env: &Env, refusals: usize) -> Api {
-    let api = Api::start(env, move |asked| {
-        reply(if asked.after < refusals { 500 } else { 200 }, &[], "")
+    let api = Api::start(env, move |request| {
+        reply(if request.after < refusals { 500 } else { 200 }, &[], "")
     });
     env.write(
         "sync.yaml",
@@ -19,12 +19,15 @@ pub fn hook(env: &Env, refusals: usize) -> Api {
 }
 
 pub fn states(hook: &Api) -> Vec<String> {
-    hook.asked().iter().map(|it| it.json()["state"].as_str().unwrap().to_owned()).collect()
+    hook.requests()
+        .iter()
+        .map(|request| request.json()["state"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// The arguments of the command in the newest alert.
 fn command(hook: &Api) -> String {
-    hook.asked().last().unwrap().json()["command"]
+    hook.requests().last().unwrap().json()["command"]
         .as_str()
         .unwrap()
         .strip_prefix("rowplan ")
@@ -52,7 +55,10 @@ fn a_source_that_loses_rows_is_held_with_one_alert_whose_command_applies_it() {
         .map(|_| env.run_dry("run --format json").exits(3).json()["syncs"][0]["plan"].clone());
     assert_eq!((&plans[0], states(&hook)), (&plans[1], vec!["held".to_owned()]));
     assert!(
-        hook.asked()[0].json()["text"].as_str().unwrap().contains("delete 4 of 10 records (40%)")
+        hook.requests()[0].json()["text"]
+            .as_str()
+            .unwrap()
+            .contains("delete 4 of 10 records (40%)")
     );
     env.run("status").exits(3).says(&command(&hook));
 
@@ -105,7 +111,7 @@ fn a_held_sync_keeps_its_plan_while_another_goes_on() {
 #[test]
 fn only_what_two_reads_both_lack_is_deleted() {
     let env = Env::synced("SKU\nA0\nA1\nA2\nGone\n");
-    let api = Api::start(&env, |asked| match asked.after {
+    let api = Api::start(&env, |request| match request.after {
         0 => ok(json!(rows(0)[..2])),
         2 => ok(json!(rows(1)[..2])),
         4 => ok(json!(rows(0)[..1])),
@@ -181,7 +187,7 @@ fn an_alert_that_cannot_be_sent_fails_no_sync_and_goes_with_the_next_pass() {
     (0..2).for_each(|_| _ = env.run("run").exits(4).lacks("cannot send"));
     assert_eq!(states(&hook), ["partial", "partial"]);
     assert!(
-        hook.asked()[1].json()["text"]
+        hook.requests()[1].json()["text"]
             .as_str()
             .unwrap()
             .contains("`&lt;!channel&gt; @\u{200b}here`")

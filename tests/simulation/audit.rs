@@ -65,7 +65,7 @@ pub fn values(record: &Json) -> Vec<String> {
         .as_array()
         .into_iter()
         .flatten()
-        .filter_map(|it| it.as_str()?.lines().last());
+        .filter_map(|text| text.as_str()?.lines().last());
     texts.chain(files).filter_map(Json::as_str).chain(comments).map(str::to_owned).collect()
 }
 
@@ -94,8 +94,9 @@ impl World {
                 format!("{old} was deleted unplanned")
             });
             let kept = now.get(&id).map(values).unwrap_or_default();
-            let name =
-                old["fields"]["Name"].as_str().filter(|name| !kept.iter().any(|it| it == name));
+            let name = old["fields"]["Name"]
+                .as_str()
+                .filter(|name| !kept.iter().any(|other| other == name));
             self.check(name.is_none() || was_shown(name), || {
                 format!("no plan showed the name that was removed from {old}")
             });
@@ -120,12 +121,14 @@ impl World {
             Stored::Plan(_) => unreachable!("{run} is a run"),
         };
         let (done, others): (Vec<Entry>, Vec<Entry>) =
-            self.runs().into_iter().flat_map(entries).partition(|it| it.state == State::Done);
+            self.runs().into_iter().flat_map(entries).partition(|entry| entry.state == State::Done);
         let in_doubt =
-            others.iter().find(|it| matches!(it.state, State::Sending | State::Uncertain));
+            others.iter().find(|entry| matches!(entry.state, State::Sending | State::Uncertain));
         self.check(in_doubt.is_none(), || format!("{in_doubt:?} was never settled"));
         let of = |id: &str| -> Vec<&Entry> {
-            done.iter().filter(|entry| entry.record().is_some_and(|it| it.as_str() == id)).collect()
+            done.iter()
+                .filter(|entry| entry.record().is_some_and(|record| record.as_str() == id))
+                .collect()
         };
 
         for entry in done.iter().filter(|entry| entry.op.action() == Action::Create) {
@@ -156,12 +159,16 @@ impl World {
                     .into_iter()
                     .flat_map(|cells| cells.iter())
                     .flat_map(|(_, cell)| cell.items());
-                let mut comments =
-                    entry.op.change.belongings().into_iter().flat_map(|it| &it.comments);
+                let mut comments = entry
+                    .op
+                    .change
+                    .belongings()
+                    .into_iter()
+                    .flat_map(|belongings| &belongings.comments);
                 let can_return =
                     |item: &&Value| item.as_file().is_none_or(|file| file.source.is_some());
                 cells.filter(can_return).any(|item| item.to_string() == *value)
-                    || comments.any(|it| it.text.ends_with(value))
+                    || comments.any(|comment| comment.text.ends_with(value))
             };
             self.check(of(id).iter().any(has), || {
                 format!("`{value}` of {id} is in no entry: {}", serde_json::json!(of(id)))

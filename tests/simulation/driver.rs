@@ -179,9 +179,9 @@ impl World {
                     run.id,
                     run.syncs
                         .iter()
-                        .map(|it| (
-                            it.summary.is_complete(),
-                            it.error.as_ref().map(|it| &it.message)
+                        .map(|sync| (
+                            sync.summary.is_complete(),
+                            sync.error.as_ref().map(|error| &error.message)
                         ))
                         .collect::<Vec<_>>()
                 )

@@ -123,7 +123,7 @@ impl World {
             );
             plans.push(json!([
                 plan.id,
-                plan.syncs.iter().map(|it| (&it.changes, it.summary)).collect::<Vec<_>>()
+                plan.syncs.iter().map(|sync| (&sync.changes, sync.summary)).collect::<Vec<_>>()
             ]));
         }
         self.check(plans[0] == plans[1], || format!("warm: {}\ncold: {}", plans[0], plans[1]));
@@ -226,7 +226,7 @@ impl World {
             let record = self.random.choice(&records);
             let free = KEYS
                 .into_iter()
-                .filter(|key| records.iter().all(|it| it["fields"]["SKU"] != *key))
+                .filter(|key| records.iter().all(|record| record["fields"]["SKU"] != *key))
                 .collect::<Vec<_>>();
             let edit = match (self.random.u8(..7), record, self.random.choice(free)) {
                 (0, Some(record), _) => Edit::Delete(record),
@@ -254,9 +254,9 @@ impl World {
     /// Each under the id by which plans know it, which a row that is deleted and added again may get again.
     pub fn records(&self, table: &str) -> Vec<Json> {
         let tables = self.sandbox.tables().unwrap();
-        let found = tables.as_array().unwrap().iter().find(|it| it["name"] == table);
+        let found = tables.as_array().unwrap().iter().find(|candidate| candidate["name"] == table);
         let mut records =
-            found.map(|it| it["records"].as_array().unwrap().clone()).unwrap_or_default();
+            found.map(|table| table["records"].as_array().unwrap().clone()).unwrap_or_default();
         for record in &mut records {
             record["row"] = record["id"].clone();
             record["id"] = match self.setup.service {
@@ -286,10 +286,10 @@ impl World {
     pub fn content(&self) -> Content {
         let state = self.state();
         let text = |item: &Json| match (item.as_str(), item["url"].as_str()) {
-            (Some(text), _) => state.get(text).map_or(text.to_owned(), |it| {
-                it["fields"]
+            (Some(text), _) => state.get(text).map_or(text.to_owned(), |linked| {
+                linked["fields"]
                     .get("SKU")
-                    .unwrap_or(&it["fields"]["Title"])
+                    .unwrap_or(&linked["fields"]["Title"])
                     .as_str()
                     .unwrap()
                     .to_owned()
@@ -311,7 +311,7 @@ impl World {
                 )
             };
             let comments = record["comments"].as_array().map(|all| {
-                all.iter().map(|it| text(it).lines().last().unwrap().to_owned()).collect()
+                all.iter().map(|item| text(item).lines().last().unwrap().to_owned()).collect()
             });
             record["fields"]
                 .as_object()
