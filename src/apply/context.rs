@@ -41,7 +41,7 @@ pub struct SyncContext<'a> {
     pub connection: &'a Connection,
     /// As it is after `first_steps`.
     pub schema: Arc<Schema>,
-    /// `None` for a revert, which does not go by the config, or if the table could not be created.
+    /// `None` for a revert, which does not use the config, or if the table could not be created.
     pub spec: Option<SyncSpec>,
     /// Shared by the run's syncs in this base.
     pub own_writes: &'a OwnWrites,

@@ -11,9 +11,9 @@ const MAX_UNCLEAR: usize = 3;
 pub struct Failures {
     /// Once this is set, nothing more is sent.
     fatal: Option<Error>,
-    /// The first failure that only some changes met. Once it is set, nothing is removed.
+    /// The first failure that affected only some changes. Once it is set, nothing is removed.
     partial: Option<Error>,
-    /// Once this is set, no more comments are sent. A token need not have their scope.
+    /// Once this is set, no more comments are sent. The token may just lack the scope for comments, so other writes go on.
     comments_refused: Option<Error>,
     rejected_batches: Vec<Error>,
     max_rejected_batches: usize,

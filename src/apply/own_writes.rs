@@ -8,24 +8,51 @@ use crate::model::{
 };
 
 /// The writes of one run in one base. Preflight uses them to tell the run's own changes from other people's.
+/// It also keeps what preflight has read about the records to delete: their comments and the one-way links to them.
 pub struct OwnWrites(Mutex<Facts>);
 
 #[derive(Default)]
 struct Facts {
     /// The id that the server gave to each created record.
     ids: HashMap<NewRecord, RecordId>,
-    /// Pairs `(record, other)` in which this run added or removed a link from `other` to `record`.
-    /// That also changes the inverse field of `record`.
+    /// Pairs `(target, holder)`: this run added or removed a link to `target` in a cell of `holder`.
+    /// That also changes the inverse field of `target`.
     links: HashSet<(RecordId, RecordId)>,
     deleted: HashSet<RecordId>,
     /// The records with an update or a delete that did not go through, each with the syncs that planned it.
     unapplied: HashMap<RecordId, HashSet<String>>,
-    /// The files that the responses to this run's writes have shown.
+    /// The files that the server returned in response to this run's writes.
     files: HashSet<File>,
     /// The one-way links to the records that are about to be deleted.
     inbound: HashMap<RecordId, Vec<Inbound>>,
     /// The comments that were listed for each record, or `None` if the token may not read them.
     comments: HashMap<RecordId, Option<Vec<Comment>>>,
+}
+
+impl Facts {
+    /// Notes the effects of a write to `record` that has happened, or is about to.
+    fn note_write(&mut self, record: &RecordId, entry: &Entry) {
+        let change = &entry.op.change;
+        if matches!(change, Change::Delete { .. }) {
+            self.deleted.insert(record.clone());
+            return;
+        }
+        for (field, after) in change.cells().iter() {
+            // Most cells are text or numbers. They hold no links, and skipping them saves time.
+            if !matches!(after, Value::Text(_) | Value::Number(_)) {
+                let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
+                self.note_changed_links(record, before, after);
+            }
+        }
+        self.files.extend(entry.stored.iter().flat_map(|(_, value)| value.files()).cloned());
+    }
+
+    fn note_changed_links(&mut self, holder: &RecordId, before: &Value, after: &Value) {
+        let added_or_removed = after.without(before).chain(before.without(after));
+        for target in added_or_removed.flat_map(Value::links).filter_map(Ref::id) {
+            self.links.insert((target.clone(), holder.clone()));
+        }
+    }
 }
 
 impl OwnWrites {
@@ -50,43 +77,27 @@ impl OwnWrites {
 
     /// Notes what an entry does. Call this before the entry is sent, because a preflight can see the
     /// write's effect before its response arrives. Call it again with the outcome.
-    pub fn learn(&self, sync: &str, entry: &Entry) {
+    pub fn note_entry(&self, sync: &str, entry: &Entry) {
         let facts = &mut *self.facts();
         if let Some(id) = &entry.created {
             facts.ids.insert(NewRecord { sync: sync.into(), op: entry.op.id }, id.clone());
         }
         let Some(record) = entry.record() else { return };
-        if let (State::Done, Change::Update { .. }) = (entry.state, &entry.op.change)
+        let change = &entry.op.change;
+        match entry.state {
+            State::Sending | State::Done => facts.note_write(record, entry),
+            State::Unneeded => {}
+            State::Conflict | State::Rejected | State::Uncertain | State::Unsent => {
+                if matches!(change, Change::Update { .. } | Change::Delete { .. }) {
+                    facts.unapplied.entry(record.clone()).or_default().insert(sync.to_owned());
+                }
+            }
+        }
+        // An update that is sent again may succeed. After a delete there is no record left to ask about.
+        if let (State::Done, Change::Update { .. }) = (entry.state, change)
             && let Some(syncs) = facts.unapplied.get_mut(record)
         {
             syncs.remove(sync);
-        }
-        match (entry.state, &entry.op.change) {
-            (State::Sending | State::Done, Change::Delete { .. }) => {
-                facts.deleted.insert(record.clone());
-            }
-            (State::Sending | State::Done, change) => {
-                for (field, after) in change
-                    .cells()
-                    .iter()
-                    .filter(|(_, value)| !matches!(value, Value::Text(_) | Value::Number(_)))
-                {
-                    let before = change.before().map_or(&Value::Empty, |cells| cells.value(field));
-                    let changed =
-                        after.without(before).chain(before.without(after)).flat_map(Value::links);
-                    facts.links.extend(
-                        changed.filter_map(Ref::id).map(|other| (other.clone(), record.clone())),
-                    );
-                }
-                facts
-                    .files
-                    .extend(entry.stored.iter().flat_map(|(_, value)| value.files()).cloned());
-            }
-            (State::Unneeded, _)
-            | (_, Change::Create { .. } | Change::Attach { .. } | Change::Comment { .. }) => {}
-            _ => {
-                facts.unapplied.entry(record.clone()).or_default().insert(sync.to_owned());
-            }
         }
     }
 
@@ -106,7 +117,7 @@ impl OwnWrites {
         self.facts().unapplied.get(record).is_some_and(|syncs| !syncs.is_empty())
     }
 
-    /// Whether a response to this run has shown the file.
+    /// Whether the server returned this file in response to one of this run's writes.
     pub fn has_seen(&self, file: &File) -> bool {
         self.facts().files.contains(file)
     }
@@ -119,7 +130,8 @@ impl OwnWrites {
         self.facts().comments.insert(record.clone(), comments);
     }
 
-    /// `None` until the record's comments have been listed.
+    /// How many comments were read for the record: 0 if the token may not read them, and `None` if they have
+    /// not been requested yet.
     pub fn comment_count(&self, record: &RecordId) -> Option<u32> {
         self.facts()
             .comments

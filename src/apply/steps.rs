@@ -74,9 +74,8 @@ async fn create_missing(
                 is_outdated = true;
             }
             (_, None) => {
-                return Err(
-                    Error::new("the table was deleted after the plan was made").hint("plan again")
-                );
+                return Err(Error::new("the sync's table was deleted after the plan was made")
+                    .hint("plan again"));
             }
         }
     }
@@ -117,7 +116,7 @@ async fn create_table(
     let earlier = catalog.creation(address, name)?;
     if earlier.as_ref().map(|creation| creation.tried_at) != tried_at {
         return Err(Error::new(format!(
-            "{name} was asked for after this plan was made, and may exist"
+            "another run tried to create {name} after this plan was made, so it may exist"
         ))
         .hint("plan again"));
     }

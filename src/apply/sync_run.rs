@@ -88,7 +88,7 @@ impl<'a> SyncRun<'a> {
     ) -> Result<()> {
         self.context.store().journal.record(self.id, entries.clone())?;
         for entry in entries.into_iter().filter(|entry| entry.state == State::Sending) {
-            self.context.own_writes.learn(&self.context.plan.name, entry);
+            self.context.own_writes.note_entry(&self.context.plan.name, entry);
         }
         Ok(())
     }
@@ -114,7 +114,7 @@ impl<'a> SyncRun<'a> {
             return Ok(());
         }
         for entry in entries {
-            self.context.own_writes.learn(&self.context.plan.name, entry);
+            self.context.own_writes.note_entry(&self.context.plan.name, entry);
         }
         self.context.store().journal.record(self.id, entries)
     }

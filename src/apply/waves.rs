@@ -99,7 +99,7 @@ fn give_up(sync: &mut SyncRun<'_>, ops: &[&Op]) -> Result<()> {
     }
     sync.failures.record_partial(
         Error::new("some changes need records that were not created")
-            .hint("apply again once they can be"),
+            .hint("fix what kept those records from being created, and apply again"),
     );
     let unsent = |op: &&Op| {
         Entry::new((*op).clone(), State::Unsent).because("it needs a record that was not created")

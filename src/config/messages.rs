@@ -20,7 +20,7 @@ pub fn describe(ParseError { keys, cause }: ParseError, config_path: &ConfigPath
         ShapeError::UnknownSetting { name, known } => unknown_setting(&name, known, &config_path),
         // What is written there may be the token itself, so it is not quoted.
         _ if config_path.keys().last() == Some(&"auth") => config_path
-            .error("`auth` is not one of its forms")
+            .error("`auth` has none of the known forms")
             .hint("write {bearer: TOKEN}, {basic: {username, password}} or {oauth2: {token_url, client_id, client_secret}}"),
         ShapeError::UnknownChoice { name, known } => config_path.error(format!("{setting} cannot be `{name}`")).suggest(&name, known.iter().copied()),
         ShapeError::MissingSetting(name) => config_path.error(format!("{setting} lacks the setting `{name}`")).hint(format!("add `{name}:`")),

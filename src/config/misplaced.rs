@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Variables;
+use super::tree::scalars;
 use crate::connectors::Registry;
 use crate::error::Result;
 use crate::secrets::{is_credential, is_credential_in};
@@ -37,19 +38,6 @@ pub fn refuse_in_destination(
         }
     }
     Ok(())
-}
-
-/// Each key and each text of the tree.
-pub fn scalars(tree: &Value) -> Vec<&str> {
-    match tree {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(scalars).collect(),
-        Value::Object(entries) => entries
-            .iter()
-            .flat_map(|(key, value)| [key.as_str()].into_iter().chain(scalars(value)))
-            .collect(),
-        _ => Vec::new(),
-    }
 }
 
 fn entries(tree: &Value) -> impl Iterator<Item = (&str, &Value)> {

@@ -33,7 +33,7 @@ pub use schema::json_schema;
 pub use sync::{ParsedSync, SyncConfig};
 pub use variables::Variables;
 
-/// The name of the config's own sandbox in an [`Address`]. Its URL would change from run to run.
+/// The server's name in the [`Address`] of the embedded sandbox. It is used in place of the URL, which changes on each run.
 pub const EMBEDDED_SERVER: &str = "sandbox";
 
 /// A config file that has been read, and whose settings have not been parsed yet.
@@ -87,7 +87,7 @@ impl ConfigFile {
         Ok(Self { path: path.to_owned(), root, tree })
     }
 
-    /// Drops every top-level setting but `syncs` and `notify`, so that a mistake in another one can still be alerted.
+    /// Drops every top-level setting but `syncs` and `notify`, so that an alert can still be sent about a mistake in one of the others.
     #[must_use]
     pub fn for_alerts(mut self) -> Self {
         if let Some(settings) = self.tree.as_object_mut() {
@@ -105,7 +105,7 @@ impl ConfigFile {
     pub fn parse(&self, connectors: &Registry) -> Result<Config> {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let variables = Variables::load(folder)?;
-        let texts = misplaced::scalars(&self.tree);
+        let texts = tree::scalars(&self.tree);
         let used: Vec<_> = texts.iter().flat_map(|text| variables.used_in(text)).collect();
         let secrets = Secrets::of_config(&used, texts.into_iter());
         let parser = SyncParser { connectors, variables: &variables, folder };
@@ -134,11 +134,7 @@ impl ConfigFile {
             syncs.push(Arc::new(SyncConfig {
                 name: name.clone(),
                 id: SyncId { config_file, name: name.clone(), destination },
-                source_id: top
-                    .syncs
-                    .values()
-                    .take_while(|other| other["source"] != tree["source"])
-                    .count(),
+                source_id: first_sync_with_source(&top.syncs, &tree["source"]),
                 parsed: parser
                     .parse(tree, &config_path)
                     .map(Arc::new)
@@ -175,10 +171,16 @@ impl Config {
     }
 }
 
+/// The index of the first sync whose `source` is written exactly so. Syncs with the same index share one read.
+fn first_sync_with_source(syncs: &IndexMap<String, Json>, source: &Json) -> usize {
+    syncs.values().take_while(|sync| sync["source"] != *source).count()
+}
+
 fn check_sync_names(syncs: &IndexMap<String, Json>, config_path: &ConfigPath) -> Result<()> {
     if syncs.is_empty() {
         return Err(config_path.error("the config has no syncs").hint("add one by name"));
     }
+    // A common mistake: a sync's settings directly under `syncs:`, with no name between.
     let is_unnamed = syncs.contains_key("destination")
         && syncs.get("source").is_some_and(|tree| tree.get("source").is_none());
     if is_unnamed {

@@ -83,6 +83,19 @@ pub fn stable_text(tree: &Json) -> String {
     }
 }
 
+/// Every key and every string in the tree.
+pub fn scalars(tree: &Json) -> Vec<&str> {
+    match tree {
+        Json::String(text) => vec![text],
+        Json::Array(items) => items.iter().flat_map(scalars).collect(),
+        Json::Object(entries) => entries
+            .iter()
+            .flat_map(|(key, value)| [key.as_str()].into_iter().chain(scalars(value)))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,7 +11,7 @@ use super::substitution::Substitution;
 use super::{ReadContext, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::builder::SheetBuilder;
-use crate::formats::listing::Listing;
+use crate::formats::json_rows::JsonRows;
 use crate::formats::path::Path;
 use crate::formats::{Document, Format, raw};
 use crate::model::{Event, Sheet};
@@ -102,7 +102,7 @@ fn sheet_of(document: &Document, wanted: &[String]) -> Result<Sheet> {
 /// lead to a single object, and a path that finds nothing means that there is no data.
 fn json_rows(document: &Document) -> Result<Document> {
     let text = document.text()?;
-    let mut rows = Listing::new();
+    let mut rows = JsonRows::new();
     let path = Path::parse("rows", document.layout.rows.as_deref().unwrap_or("$"))?;
     for (_, root) in raw::documents(&text)? {
         indicators::check_for_errors(root, &path)?;

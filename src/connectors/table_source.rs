@@ -10,7 +10,7 @@ use super::SourceData;
 use crate::connectors::{Destination, Exported, Query};
 use crate::error::Result;
 use crate::formats::builder::SheetBuilder;
-use crate::formats::listing::Listing;
+use crate::formats::json_rows::JsonRows;
 use crate::model::{Field, FieldId, RecordId, Schema, Select, Table, View};
 
 /// Reads the fields that are `wanted`, by name or by id.
@@ -39,14 +39,14 @@ pub async fn read(
     }
     let query = Query { view: view.map(|view| view.id), ..Query::new(table, Select::All, &ids) };
     let mut pages = base.export(query);
-    let mut listing = Listing::new();
+    let mut json_rows = JsonRows::new();
     let mut names = Names::new(base, schema);
     let mut waiting: Vec<Exported> = Vec::new();
     let has_links = columns.iter().any(|(_, field)| field.details.linked.is_some());
     let mut push = |records: &mut Vec<Exported>| -> Result<()> {
         for Exported { record, values } in records.drain(..) {
             let cells = columns.iter().map(|(name, _)| *name).zip(values);
-            listing.push(cells.chain([(id_column, record.id.as_str().into())]))?;
+            json_rows.push(cells.chain([(id_column, record.id.as_str().into())]))?;
         }
         Ok(())
     };
@@ -65,7 +65,7 @@ pub async fn read(
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
     let unread = unread.map(|field| field.name.clone()).collect();
-    Ok(SourceData { unread, ..listing.into_document(&format!("table {}", table.name)).into() })
+    Ok(SourceData { unread, ..json_rows.into_document(&format!("table {}", table.name)).into() })
 }
 
 /// Looks up and caches the names of linked records, because a record's id means nothing to another

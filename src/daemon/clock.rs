@@ -1,4 +1,4 @@
-//! The time that the daemon goes by, which a test can replace.
+//! The daemon's clock, which a test can replace.
 
 use std::time::Duration;
 

@@ -53,7 +53,7 @@ impl Engine {
     pub fn load_plan(&self, name: &str) -> Result<Plan> {
         self.find_plan(name)?.ok_or_else(|| {
             Error::new(format!("`{name}` is neither a plan in this journal nor a file"))
-                .hint("check the id and `--state`; a hold may have been dropped since, which `status` shows")
+                .hint("check the id and `--state`; a held plan may have been dropped since; `status` shows the current one")
         })
     }
 

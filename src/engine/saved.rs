@@ -42,8 +42,11 @@ impl Engine {
         store.plans.save(&plan)?;
         plan.syncs.retain(|sync| self.workspace.options.selects(&sync.name));
         if plan.syncs.is_empty() {
-            return Err(Error::new(format!("plan {} has none of the syncs named", plan.id))
-                .hint("leave out `--sync`"));
+            return Err(Error::new(format!(
+                "plan {} has none of the syncs that `--sync` names",
+                plan.id
+            ))
+            .hint("leave out `--sync`"));
         }
         if store.health.is_waiting(&plan.id)? {
             refresh_held(&session, &mut plan).await?;

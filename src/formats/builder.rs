@@ -118,7 +118,7 @@ impl SheetBuilder {
     }
 
     /// Fails if `rows` is over the limit. Call this early, before the rows take up memory.
-    pub fn check_size(rows: usize) -> Result<()> {
+    pub fn check_row_count(rows: usize) -> Result<()> {
         if rows > Sheet::MAX_ROWS {
             return Err(Error::new("there are more rows than the limit of 5,000,000")
                 .hint("export only the rows that the table needs"));
@@ -127,7 +127,7 @@ impl SheetBuilder {
     }
 
     pub fn push(&mut self, row: Row) -> Result<()> {
-        Self::check_size(self.count() + 1)?;
+        Self::check_row_count(self.count() + 1)?;
         self.sheet.rows.push(row);
         Ok(())
     }

@@ -34,7 +34,7 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
         let mut rows = 0;
         while reader.read_record(&mut record).map_err(broken)? {
             rows += usize::from(!record.as_slice().trim().is_empty());
-            SheetBuilder::check_size(rows)?;
+            SheetBuilder::check_row_count(rows)?;
         }
     }
 

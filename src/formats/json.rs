@@ -40,7 +40,7 @@ pub fn parse(
         }
         _ => documents,
     };
-    SheetBuilder::check_size(items.len())?;
+    SheetBuilder::check_row_count(items.len())?;
     for (number, item) in items {
         if !item.get().starts_with(['{', 'n']) {
             return Err(Error::new(format!("row {number} is not an object"))

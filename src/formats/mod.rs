@@ -5,8 +5,8 @@ mod delimited;
 mod grid;
 mod header;
 pub mod json;
+pub mod json_rows;
 pub mod layout;
-pub mod listing;
 pub mod path;
 pub mod raw;
 mod workbook;
@@ -74,7 +74,7 @@ pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
     if let Some((setting, ..)) =
         settings.into_iter().find(|(_, is_set, applies)| *is_set && !applies)
     {
-        return Err(Error::new(format!("`{setting}` means nothing for this format"))
+        return Err(Error::new(format!("`{setting}` does not apply to this format"))
             .hint("remove it, or check `format`"));
     }
     let mut ending = Ending::Closed;

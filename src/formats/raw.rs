@@ -30,7 +30,7 @@ pub fn documents(text: &str) -> Result<Vec<(u32, &RawValue)>> {
         line += text[counted_to..start].matches('\n').count() as u32;
         counted_to = start;
         documents.push((line, document));
-        SheetBuilder::check_size(documents.len())?;
+        SheetBuilder::check_row_count(documents.len())?;
     }
     Ok(documents)
 }
@@ -44,7 +44,7 @@ pub fn items(list: &RawValue) -> Result<Vec<&RawValue>> {
     }
     // If the list could be over the row limit, its items are counted first, which takes no memory.
     if list.get().len() > Sheet::MAX_ROWS * 2 {
-        SheetBuilder::check_size(
+        SheetBuilder::check_row_count(
             serde_json::from_str::<Vec<IgnoredAny>>(list.get()).map_err(broken)?.len(),
         )?;
     }

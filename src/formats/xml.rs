@@ -33,7 +33,7 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding>
 pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<Sheet> {
     let outline = Outline::of(text)?;
     let Some(rows) = outline.rows(rows, &sheet)? else { return Ok(sheet.finish()) };
-    SheetBuilder::check_size(outline.paths[rows].count)?;
+    SheetBuilder::check_row_count(outline.paths[rows].count)?;
 
     let mut path = 0;
     // The row being read, then each element inside it that is not yet closed.

@@ -139,7 +139,8 @@ impl Client {
         }
         let header = |(name, text): &(HeaderName, String)| {
             let mut value = HeaderValue::from_str(text).map_err(|_| {
-                Error::new("the token holds characters that no token has").hint("copy it again")
+                Error::new("the token contains characters that are not allowed in an HTTP header")
+                    .hint("copy it again")
             })?;
             value.set_sensitive(true);
             Ok((name.clone(), value))

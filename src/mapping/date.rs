@@ -128,11 +128,11 @@ fn to_value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, 
     let instant = || match clock.offset {
         _ if date.year() == 9999 => Err("which is too far in the future"),
         Some(offset) => offset.to_timestamp(date.to_datetime(clock.time)).map_err(|_| NOT_A_DATE),
-        None => rule
-            .zone
-            .to_ambiguous_timestamp(date.to_datetime(clock.time))
-            .unambiguous()
-            .map_err(|_| "which a change of the clocks skips or repeats; give it an offset"),
+        None => {
+            rule.zone.to_ambiguous_timestamp(date.to_datetime(clock.time)).unambiguous().map_err(
+                |_| "which is skipped or repeated when the clocks change; give it a UTC offset",
+            )
+        }
     };
     Ok(Value::Text(match kind {
         Kind::DateTime => format_compact!("{:.3}", instant()?),

@@ -75,7 +75,7 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
         match given.as_str().filter(|text| !text.is_empty()) {
             Some(text) => date::sortable(text)
                 .map(Value::from)
-                .ok_or_else(|| invalid(text, "which is not plainly one date")),
+                .ok_or_else(|| invalid(text, "which is not a date, or could be more than one")),
             None => Ok(given),
         }
     });

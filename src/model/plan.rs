@@ -228,8 +228,11 @@ impl SyncPlan {
         for planned in own.table.fields.iter().filter(|field| field.id.is_planned()) {
             let made = table.field_named(&planned.name).filter(|made| made.kind == planned.kind);
             let mismatch = || {
-                Error::new(format!("the field {} is not as it was planned", planned.name))
-                    .hint("plan again")
+                Error::new(format!(
+                    "the new field {} is missing, or has another type than the plan gave it",
+                    planned.name
+                ))
+                .hint("plan again")
             };
             ids.insert(planned.id, made.ok_or_else(mismatch)?.id);
         }

@@ -135,7 +135,7 @@ impl Pending {
                 (Stage::Diffed(syncs, _), ReadResult::Removals { sync, facts }) => {
                     syncs[sync].removal_facts = Some(facts)
                 }
-                // It was not asked for.
+                // This read was not requested.
                 _ => {}
             }
         }

@@ -241,7 +241,7 @@ impl Matcher {
             let ids = list(ids.filter_map(|row| {
                 Some(format!("`{}` (row {})", row.record.as_ref()?, row.number))
             }));
-            Error::new(format!("the table has no record with the id {ids}"))
+            Error::new(format!("these record ids are not in the table: {ids}"))
                 .hint("check `table`, or export the ids again")
         });
         let errors = [

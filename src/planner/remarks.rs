@@ -21,7 +21,7 @@ pub fn remark(sync: &SyncDraft, pool: &[CandidateRecord], plan: &mut SyncPlan) {
         plan.problems.extend(invalid_rows(plan));
     }
     if keyless > 0 && !sync.desired.rows.is_empty() {
-        let message = format!("left alone for a blank key: {}", count(keyless, "record"));
+        let message = format!("ignored because the key is blank: {}", count(keyless, "record"));
         plan.problems.push(Severity::Note.problem(message));
     }
     if sync.spec.policy.identify == Identify::Never && !plan.changes.is_empty() {

@@ -54,9 +54,9 @@ pub fn confirm_missing(draft: &mut Draft, index: usize, second: Result<Desired>)
         .collect();
     if !spared.is_empty() {
         let records = count(spared.len(), "record");
-        sync.plan.problems.push(
-            Severity::Note.problem(format!("kept {records} that only one of two reads lacked")),
-        );
+        sync.plan.problems.push(Severity::Note.problem(format!(
+            "kept {records} that had a row in one of the two reads of the source"
+        )));
     }
     sync.spared.extend(spared);
     draft.match_dropped(index, &second.dropped);

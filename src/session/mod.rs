@@ -116,7 +116,7 @@ impl Session {
         })
     }
 
-    /// Waits for the lock of each base. Whoever then waits for this session is told that `command` holds it.
+    /// Waits for the lock of each base. Processes that wait for this session report `command` as the holder.
     pub async fn lock(&mut self, command: &str) -> Result<()> {
         // All are taken together and in one order, so that two runs can never wait for each other.
         self.unlock();

@@ -18,7 +18,7 @@ pub struct Options {
     pub state: Option<PathBuf>,
     /// The syncs to work on. If it is empty, that is all of them.
     pub syncs: Vec<String>,
-    /// Is told of progress. By default, events are dropped.
+    /// Receives progress events. By default, events are dropped.
     pub events: Events,
     /// Whether tables are read whole even if they have a mirror.
     pub refresh: bool,

@@ -13,7 +13,7 @@ pub struct SourceInfo {
     pub is_paged: bool,
     /// Whether it is on this machine, and so quick to read.
     pub is_local: bool,
-    /// Whether it has to be told the wanted columns before it is read.
+    /// Whether the source needs the list of wanted columns before it is read.
     pub needs_columns: bool,
     /// The fields that its templates read from a record, as in `{{ record.Domain }}`.
     pub record_fields: Vec<String>,

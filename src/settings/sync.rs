@@ -203,10 +203,11 @@ impl SyncSettings {
                 return Err(error.hint("add `for_each: {}` to send one request for each record"));
             }
             (Some(_), true) => {
-                let error =
-                    config_path.at("for_each").error("the source reads no field of the record");
+                let error = config_path
+                    .at("for_each")
+                    .error("`for_each` is set, but the source uses no field of the record");
                 return Err(error.hint(
-                    "put one into an `http` or `command` source, as {{record.Domain}} or {{record['Company name']}}",
+                    "use one in an `http` or `command` source, as {{record.Domain}} or {{record['Company name']}}, or remove `for_each`",
                 ));
             }
             (Some(_), false) => {}
@@ -225,7 +226,7 @@ impl SyncSettings {
             return Ok(());
         };
         let message = format!(
-            "`{setting}` does not go with `for_each`, which writes one response to each record"
+            "`{setting}` cannot be used with `for_each`, which writes one response to each record"
         );
         Err(config_path.at(setting).error(message).hint("remove one of the two"))
     }

@@ -185,7 +185,7 @@ fn read_memory(
         if !matches!(spec.policy.identify, Identify::RecordId(_)) {
             continue;
         }
-        // A source that goes by record ids may name a record that an earlier run has deleted.
+        // A source that matches by record ids may name a record that an earlier run has deleted.
         let present: HashSet<&RecordId> = tables
             .get(&spec.target.table.id)
             .into_iter()

@@ -57,10 +57,10 @@ impl FirstRead {
             return Ok(());
         }
         Err(Error::new(format!(
-            "{} changed while it was in use, so nothing of it is applied",
+            "{} changed while it was in use, so nothing from it is applied",
             path.display()
         ))
-        .hint("run again once it is written; best write it under another name, and then rename it")
+        .hint("run again once the file is complete; to avoid this, write it under another name and then rename it")
         .of_kind(ErrorKind::SourceChanged))
     }
 }

@@ -229,7 +229,7 @@ fn check(
     ];
     match uses.into_iter().find(|(_, is_set, fits)| *is_set && !fits) {
         Some((setting, ..)) => {
-            let message = format!("`{setting}` means nothing for the {kind} field {name}");
+            let message = format!("`{setting}` does not apply to the {kind} field {name}");
             Err(config_path.at(setting).error(message).hint("remove it"))
         }
         None => Ok(()),

@@ -138,7 +138,7 @@ fn a_stored_row_with_no_identifier_is_never_touched() {
         Options::default(),
     );
     configure(&env, "", "mode: truncate\nguardrails: {max_delete_share: 100%}");
-    env.apply("Id,Status\nA,new\n").exits(0).says("left alone for a blank key: 1 record");
+    env.apply("Id,Status\nA,new\n").exits(0).says("ignored because the key is blank: 1 record");
     assert_eq!(env.table("Permits", "Id,Status"), "A|new; |stray");
 }
 
@@ -172,7 +172,7 @@ fn delete_takes_only_the_identifier_and_needs_one() {
 fn settings_that_do_not_go_with_the_dataset_are_refused() {
     let env = identified();
     for (settings, message) in [
-        ("mode: per_row", "`per_row` does not go with Socrata"),
+        ("mode: per_row", "`per_row` cannot be used with Socrata"),
         ("key: Status", "is not the row identifier of Permits, which is Permit No"),
     ] {
         configure(&env, "", settings);

@@ -76,7 +76,7 @@ async fn recover_base(workspace: &Workspace, destination: &dyn Destination) -> R
             journal.record(sync_run, &verifier(true).take_landed(&mut entries).await?)?;
         }
         let unsent = |entry| {
-            Entry { state: State::Unsent, ..entry }.because("the table shows no trace of it")
+            Entry { state: State::Unsent, ..entry }.because("the write was not found in the table")
         };
         journal.record(sync_run, &entries.into_iter().map(unsent).collect::<Vec<_>>())?;
     }

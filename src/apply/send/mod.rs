@@ -241,7 +241,7 @@ impl<'a, 'l> Sender<'a, 'l> {
         };
         if !self.is_first_load() && self.queue.staged.iter().any(is_stale) {
             let error = Error::new(
-                "the records could not be read and then written without a long wait between",
+                "rate limits kept delaying the write until the check of its records was out of date",
             )
             .hint("try again later");
             let staged = std::mem::take(&mut self.queue.staged);
@@ -317,7 +317,7 @@ impl<'a, 'l> Sender<'a, 'l> {
                 self.close(
                     batch,
                     State::Uncertain,
-                    &error.unwrap_or_else(|| Error::new("it is yet to be read back")),
+                    &error.unwrap_or_else(|| Error::new("it has not been confirmed by a read yet")),
                 )
             }
             WriteOutcome::TooMany => {

@@ -111,7 +111,7 @@ impl Airtable {
         let mut unknown_reason = match head.checked_sub(cursor) {
             None => Some(GAP),
             Some(behind) if behind / PAYLOADS_PER_CALL > max_calls as u64 => {
-                Some("that takes fewer calls than the change feed's backlog")
+                Some("a full read takes fewer calls than catching up with the change feed")
             }
             Some(_) => None,
         };
@@ -161,7 +161,7 @@ impl Feed for Airtable {
         let hooks_in_use = self.hooks().await.map_err(refused)?.len();
         if hooks_in_use + RESERVED_HOOKS >= HOOKS_PER_BASE {
             return Err(Error::new(format!(
-                "the base has {hooks_in_use} of its {HOOKS_PER_BASE} webhooks, and rowplan leaves the rest free for other integrations"
+                "{hooks_in_use} of the base's {HOOKS_PER_BASE} webhooks are in use, and rowplan leaves the rest free for other integrations; remove an unused one to allow the feed"
             )));
         }
         let filters = json!({ "dataTypes": ["tableData", "tableFields"] });

@@ -98,14 +98,17 @@ async fn read(file: &Settings) -> Result<Document> {
     Ok(Document { name, bytes, layout })
 }
 
-fn read_bytes(file: &Settings, cancellation: &CancellationToken) -> io::Result<Cow<'static, [u8]>> {
+fn read_bytes(
+    settings: &Settings,
+    cancellation: &CancellationToken,
+) -> io::Result<Cow<'static, [u8]>> {
     /// Standard input is kept, because it can be read only once and several syncs may need it.
     static STDIN: OnceLock<io::Result<Vec<u8>>> = OnceLock::new();
-    if file.is_stdin() {
+    if settings.is_stdin() {
         let bytes = STDIN.get_or_init(|| read_capped(io::stdin(), 0)).as_deref();
         return bytes.map(Cow::Borrowed).map_err(|cause| io::Error::other(cause.to_string()));
     }
-    let file = File::open(&file.path)?;
+    let file = File::open(&settings.path)?;
     // Opening a named pipe blocks until a writer connects. If this read was cancelled meanwhile,
     // the bytes must be left for a later read.
     if cancellation.is_cancelled() {
@@ -117,9 +120,14 @@ fn read_bytes(file: &Settings, cancellation: &CancellationToken) -> io::Result<C
 /// Reads to the end, and fails beyond [`MAX_BYTES`]. `size` is 0 for a pipe, whose size is only
 /// known once it has been read.
 fn read_capped(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(if size > MAX_BYTES { 0 } else { size as usize });
-    if size > MAX_BYTES || reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other("it is larger than the limit of 2 GB"));
+    let too_large = || io::Error::other("it is larger than the limit of 2 GB");
+    if size > MAX_BYTES {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(too_large());
     }
     Ok(bytes)
 }
@@ -135,7 +143,7 @@ fn format_of(file: &Settings) -> Result<Format> {
             Err(Error::new("this kind of workbook is not supported")
                 .hint("save it as .xlsx or .csv"))
         }
-        _ => Err(Error::new("the file's name does not tell its format")
+        _ => Err(Error::new("the file's format cannot be told from its name")
             .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("name it: `file: {path: …, format: csv}`, or `json`, `jsonl`, `xlsx` or `xml`")),
     }

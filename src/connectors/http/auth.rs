@@ -132,7 +132,8 @@ fn basic_header(transport: &Transport<'_>, name: &str, password: &str) -> Result
 fn secret_header(transport: &Transport<'_>, scheme: &str, credential: &str) -> Result<HeaderValue> {
     transport.add_secret(credential);
     let mut header = HeaderValue::from_str(&format!("{scheme} {credential}")).map_err(|_| {
-        Error::new("the token holds characters that no token has").hint("copy it again")
+        Error::new("the token contains characters that are not allowed in an HTTP header")
+            .hint("copy it again")
     })?;
     header.set_sensitive(true);
     Ok(header)

@@ -84,7 +84,7 @@ pub fn next_link(head: &ResponseHead) -> Result<Option<String>> {
             Err(_) if !header.contains("next") => continue,
             Err(_) => {
                 return Err(Error::new("its `Link` header cannot be read")
-                    .hint("page by another form of `paginate`"));
+                    .hint("use another kind of `paginate`"));
             }
         };
         for link in links.into_iter().flatten() {

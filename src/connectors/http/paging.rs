@@ -149,14 +149,16 @@ impl<'a> Pager<'a> {
         // This page has proved to be data, so from here on an error is no longer ignored as a
         // failed probe.
         self.is_probing = false;
-        SheetBuilder::check_size(self.rows)?;
+        SheetBuilder::check_row_count(self.rows)?;
 
         let next = self.next_request(request, head, root, &page)?;
         if next.is_none() && self.rows < self.expected_rows {
             let rows = count(self.rows, "row");
             let total = self.expected_rows;
             return Err(Error::new(format!("the pages end after {rows}, and `total` is {total}"))
-                .hint("check `paginate`; if rows came or went meanwhile, try again"));
+                .hint(
+                    "check `paginate`; if rows were added or removed during the read, try again",
+                ));
         }
         if next.is_some() && self.pages == MAX_PAGES {
             return Err(Error::new("there are more pages than the limit of 100,000")
@@ -293,7 +295,7 @@ impl<'a> Pager<'a> {
         let hint = match self.settings.paginate {
             None => "set `paginate`, or `paginate: none` if this one response holds all the rows",
             Some(_) => {
-                "check `paginate` and `has_more`; `total: none` says that the response's totals do not count"
+                "check `paginate` and `has_more`; set `total: none` to ignore the totals in the response"
             }
         };
         Err(Error::new(format!(

@@ -18,7 +18,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::deadline::{deadline_of, within_timeout};
 use super::{ReadContext, Source, SourceContext, SourceData};
 use crate::error::{Error, Result};
-use crate::formats::listing::Listing;
+use crate::formats::json_rows::JsonRows;
 use crate::secrets::Secrets;
 use crate::settings::SourceInfo;
 use crate::settings::shapes::{some_deadline, some_millis};
@@ -75,13 +75,13 @@ impl Source for Settings {
 async fn read(settings: &Settings, secrets: &Secrets) -> Result<SourceData> {
     let timed_out =
         || Error::new("the query took too long").hint("raise `source.postgres.timeout_ms`");
-    let listing =
+    let json_rows =
         within_timeout(settings.timeout, query(settings)).await.unwrap_or_else(|| Err(timed_out()));
-    let listing = listing.map_err(|error| secrets.redact_error(error.within(NAME)))?;
-    Ok(SourceData { secrets: secrets.clone(), ..listing.into_document(NAME).into() })
+    let json_rows = json_rows.map_err(|error| secrets.redact_error(error.within(NAME)))?;
+    Ok(SourceData { secrets: secrets.clone(), ..json_rows.into_document(NAME).into() })
 }
 
-async fn query(settings: &Settings) -> Result<Listing> {
+async fn query(settings: &Settings) -> Result<JsonRows> {
     let (config, roots) = configure(settings)?;
     let tls = tls(config.get_ssl_mode(), roots)?;
     let (client, connection) = config.connect(tls).await.map_err(|cause| {
@@ -101,7 +101,7 @@ async fn query(settings: &Settings) -> Result<Listing> {
 
 /// Runs the query. The server converts each row to JSON, because it can do so exactly for every
 /// type.
-async fn rows(client: &Client, query: &str) -> Result<Listing> {
+async fn rows(client: &Client, query: &str) -> Result<JsonRows> {
     let failed =
         |cause| failed(&cause).hint("check `source.postgres.query`, which has to be one SELECT");
     client.batch_execute(BEGIN).await.map_err(failed)?;
@@ -111,11 +111,11 @@ async fn rows(client: &Client, query: &str) -> Result<Listing> {
     let statement = client.prepare(&query).await.map_err(failed)?;
     let rows = client.query_raw(&statement, Vec::<&str>::new()).await.map_err(failed)?;
     let mut rows = std::pin::pin!(rows);
-    let mut listing = Listing::new();
+    let mut json_rows = JsonRows::new();
     while let Some(row) = rows.try_next().await.map_err(failed)? {
-        listing.push_json(row.try_get(0).map_err(failed)?)?;
+        json_rows.push_json(row.try_get(0).map_err(failed)?)?;
     }
-    Ok(listing)
+    Ok(json_rows)
 }
 
 fn failed(cause: &tokio_postgres::Error) -> Error {

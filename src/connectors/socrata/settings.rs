@@ -112,20 +112,20 @@ impl DestinationSettings for Settings {
         let (setting, message, hint) = match sync.mode {
             Mode::PerRow => (
                 "mode",
-                "`per_row` does not go with Socrata",
+                "`per_row` cannot be used with Socrata",
                 "use one sync with `where` for the upserts, and one with `mode: delete`",
             ),
             _ if sync.record_id.is_some() => {
-                ("record_id", "`record_id` does not go with Socrata", "use `key`")
+                ("record_id", "`record_id` cannot be used with Socrata", "use `key`")
             }
             _ if sync.for_each.is_some() => (
                 "for_each",
-                "`for_each` does not go with Socrata",
+                "`for_each` cannot be used with Socrata",
                 "use a source that gives whole rows",
             ),
             _ if self.allows(&Step::MakePublic) && sync.fields.is_none() => (
                 "fields",
-                "`public` needs `fields`, so that no column goes public unnamed",
+                "`public` needs `fields`, so that no column is made public by accident",
                 "list the columns to publish under `fields`",
             ),
             _ => return Ok(()),

@@ -19,8 +19,11 @@ impl Socrata {
     pub(super) async fn upsert(&self, table: &Table, ops: &[Op]) -> WriteOutcome {
         let Some(rows) = ops.iter().map(|op| row(table, op)).collect::<Option<Json>>() else {
             return WriteOutcome::Refused(
-                Error::new(format!("the row identifier of {} has changed", table.name))
-                    .hint("plan again"),
+                Error::new(format!(
+                    "the column that identifies the rows of {} has changed since the plan was made",
+                    table.name
+                ))
+                .hint("plan again"),
             );
         };
         let body = rows.to_string();

@@ -13,7 +13,7 @@ use super::deadline::deadline_of;
 use super::{ReadContext, Source, SourceContext, SourceData};
 use crate::blocking::run_blocking;
 use crate::error::{Error, Result};
-use crate::formats::listing::Listing;
+use crate::formats::json_rows::JsonRows;
 use crate::settings::shapes::some_deadline;
 use crate::settings::{ConfigPath, SourceInfo};
 
@@ -64,8 +64,8 @@ async fn read(settings: &Settings) -> Result<SourceData> {
             failed("check `source.sqlite.path`; it is relative to the config")(cause).within(&name)
         })?;
     let _interrupt = InterruptOnDrop(db.get_interrupt_handle());
-    let listing = run_blocking(move || rows(&db, &query)).await;
-    Ok(listing.map_err(|error| error.within(&name))?.into_document(&name).into())
+    let json_rows = run_blocking(move || rows(&db, &query)).await;
+    Ok(json_rows.map_err(|error| error.within(&name))?.into_document(&name).into())
 }
 
 struct InterruptOnDrop(InterruptHandle);
@@ -81,14 +81,15 @@ fn failed(hint: &'static str) -> impl Fn(rusqlite::Error) -> Error {
     move |cause| Error::new(cause.to_string()).hint(hint)
 }
 
-fn rows(db: &Connection, query: &str) -> Result<Listing> {
+fn rows(db: &Connection, query: &str) -> Result<JsonRows> {
     // By default, SQLite takes a misspelt column name in double quotes for a string, which would
     // then be written to every record.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)
         .map_err(failed("check `source.sqlite.path`"))?;
     let mut statement = db.prepare(query).map_err(failed("check `source.sqlite.query`"))?;
     if !statement.readonly() || statement.column_count() == 0 {
-        return Err(Error::new("the query does more than read rows").hint("write one SELECT"));
+        return Err(Error::new("the query would change the database, and a source may only read")
+            .hint("write one SELECT"));
     }
     let column = |column: rusqlite::Column<'_>| {
         let is_json =
@@ -97,13 +98,13 @@ fn rows(db: &Connection, query: &str) -> Result<Listing> {
     };
     let columns: Vec<(String, bool)> = statement.columns().map(column).collect();
     let mut rows = statement.query([]).map_err(failed("check `source.sqlite.query`"))?;
-    let mut listing = Listing::new();
+    let mut json_rows = JsonRows::new();
     while let Some(row) = rows.next().map_err(failed("fix the query or the file, or try again"))? {
-        listing.push(columns.iter().enumerate().map(|(index, (name, is_json))| {
+        json_rows.push(columns.iter().enumerate().map(|(index, (name, is_json))| {
             (name.as_str(), Cell { value: row.get_ref_unwrap(index), name, is_json: *is_json })
         }))?;
     }
-    Ok(listing)
+    Ok(json_rows)
 }
 
 struct Cell<'a> {

@@ -36,7 +36,7 @@ const PAUSE_POLL: Duration = Duration::from_millis(250);
 #[non_exhaustive]
 pub struct Pass {
     pub syncs: Vec<SyncPass>,
-    /// Whether it was told to stop. It then leaves each sync's stored state as it was.
+    /// Whether the pass was stopped. A stopped pass leaves each sync's stored state as it was.
     pub interrupted: bool,
     /// Why alerts, or the heartbeat, were not sent. That fails no sync.
     pub unsent_alerts: Vec<Error>,

@@ -104,7 +104,9 @@ fn mostly_twins(sync: &SyncDraft, pool: &[CandidateRecord], creates: &[&Cells]) 
         key.key_of(new),
         key.key_of(old)
     );
-    Some(Error::new(message).hint("check that the keys in the source have not changed their form"))
+    Some(
+        Error::new(message).hint("check that the keys in the source have not changed their format"),
+    )
 }
 
 fn is_stored_as_sent(rule: &Rule) -> bool {

@@ -22,10 +22,10 @@ fn cut_csv(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
         plan.changes.iter().any(|op| op.action().removes() || op.row == Some(extent.last_row));
     relies_on_the_end.then(|| {
         Error::new(format!(
-            "the source may be cut short in row {}: it used to end with a line end, and no longer does",
+            "the source may be cut short in row {}: it used to end with a newline, and no longer does",
             extent.last_row
         ))
-        .hint("check that it is whole; an approval also accepts this ending from now on")
+        .hint("check that the file is complete; if it is, approve the plan, and a missing final newline will not hold later plans")
     })
 }
 
@@ -44,6 +44,6 @@ fn first_page(sync: &SyncDraft, plan: &SyncPlan) -> Option<Error> {
         Error::new(format!(
             "the response has exactly {rows} rows for {records} records, so it may be only the first page"
         ))
-        .hint("set `paginate`; `paginate: none` says that one response is all")
+        .hint("set `paginate`, or `paginate: none` if this one response holds all the rows")
     })
 }

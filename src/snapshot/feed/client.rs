@@ -114,7 +114,7 @@ impl FeedClient<'_> {
             Err(error) => {
                 let why = error.one_line();
                 self.report(&format!(
-                    "no change feed for a day, so each run reads whole tables: {why}"
+                    "runs read whole tables for the next day, because there is no change feed: {why}"
                 ));
                 Ok(None)
             }

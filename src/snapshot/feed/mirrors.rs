@@ -257,7 +257,7 @@ fn reason_to_read_whole<'a>(mirror: &'a Mirror, query: &Query<'_>) -> Option<&'a
         Some(reason) => Some(reason),
         None if mirror.definition != definition(query.table) => Some("its fields have changed"),
         None if lacks_fields || (query.count_comments && !mirror.counts_comments) => {
-            Some("the mapping needs more than its mirror holds")
+            Some("the sync needs data that the table's mirror does not hold")
         }
         None => (age(mirror) >= TRUSTED_FOR).then_some("it was last read whole a day ago"),
     }

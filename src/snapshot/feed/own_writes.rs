@@ -13,7 +13,7 @@ pub fn add(touched: &mut Touched, entry: &Entry, schema: &Schema) {
         (_, None) if entry.state == State::Conflict => {
             touched
                 .stale_tables
-                .insert(table, "a run met a record that the change feed had not reported");
+                .insert(table, "a run found a change that the change feed had not reported");
         }
         (_, None) => {}
     }

@@ -7,14 +7,14 @@ use super::{Document, Format, Layout};
 use crate::error::{Error, Result};
 
 /// A JSON list of rows that is being written, and that becomes a [`Document`].
-pub struct Listing {
+pub struct JsonRows {
     json: Vec<u8>,
-    pub rows: usize,
+    pub row_count: usize,
 }
 
-impl Listing {
+impl JsonRows {
     pub fn new() -> Self {
-        Self { json: b"[".to_vec(), rows: 0 }
+        Self { json: b"[".to_vec(), row_count: 0 }
     }
 
     /// Adds a row that is a JSON object already.
@@ -27,15 +27,15 @@ impl Listing {
     pub fn push<'a>(&mut self, row: impl Iterator<Item = (&'a str, impl Serialize)>) -> Result<()> {
         self.begin_row()?;
         serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut self.json), row)
-            .map_err(|cause| Error::new(format!("row {}: {cause}", self.rows)))
+            .map_err(|cause| Error::new(format!("row {}: {cause}", self.row_count)))
     }
 
     fn begin_row(&mut self) -> Result<()> {
-        if self.rows > 0 {
+        if self.row_count > 0 {
             self.json.push(b',');
         }
-        self.rows += 1;
-        SheetBuilder::check_size(self.rows).and(check_bytes(self.json.len()))
+        self.row_count += 1;
+        SheetBuilder::check_row_count(self.row_count).and(check_bytes(self.json.len()))
     }
 
     pub fn into_document(mut self, name: &str) -> Document {
