@@ -1,10 +1,10 @@
-//! The settings that columns need, found by reading each in every way that it might be written.
+//! Finds the setting that each column needs, such as a date format, by trying every possible value.
 
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Proposal, read};
+use super::{Line, Proposal, map_sheet};
 use crate::mapping::Desired;
 use crate::model::{FieldId, Kind, Record, Sheet, Value};
 use crate::settings::{DecimalMark, FieldSettings, Percent};
@@ -33,127 +33,178 @@ const DATE_FORMATS: [&str; 19] = [
     "unix_ms",
 ];
 
-/// One way to read a column.
+/// The result of reading a column with one value of a setting.
 struct FormatCandidate {
     value: &'static str,
     cells: Vec<Value>,
-    invalid: usize,
+    invalid_rows: usize,
 }
 
-/// Gives each line its setting, or its choices. Returns the cells of each field, row by row.
-pub fn settle(
+/// Gives each line the setting that it needs, or a list of choices if the data fits several values.
+///
+/// Returns the cells of each field, row by row. `spec` is used as scratch space: its rules are replaced.
+pub fn resolve(
     proposal: &mut Proposal,
     spec: &mut SyncSpec,
     sheet: &Sheet,
     records: &[Record],
 ) -> IndexMap<FieldId, Vec<Value>> {
-    let (rules, mut columns) = (std::mem::take(&mut spec.rules), IndexMap::new());
-    for (line, rule) in proposal.lines.iter_mut().filter_map(|line| {
-        rules.iter().find(|rule| rule.field.id == line.id).map(|rule| (line, rule))
-    }) {
-        let (sheet, kind) = (&only(sheet, &line.column), rule.field.kind);
-        let mut with = |change: &dyn Fn(&mut FieldSettings)| {
+    let rules = std::mem::take(&mut spec.rules);
+    let mut columns = IndexMap::new();
+    for line in &mut proposal.lines {
+        let Some(rule) = rules.iter().find(|rule| rule.field.id == line.id) else { continue };
+        let sheet = &single_column(sheet, &line.column);
+        let kind = rule.field.kind;
+        let mut map_with = |change: &dyn Fn(&mut FieldSettings)| {
             spec.rules = vec![rule.clone()];
             change(&mut spec.rules[0].settings);
-            read(sheet, spec)
+            map_sheet(sheet, spec)
         };
-        let plain = with(&|_| {});
+        let with_defaults = map_with(&|_| {});
         let (setting, values): (&'static str, &[&'static str]) = match kind {
             _ if kind.has_date() => ("date_format", &DATE_FORMATS),
-            Kind::Percent if plain.is_err() => ("percent", &["points", "fraction"]),
-            _ if kind.is_decimal() && plain.is_err() => ("decimal", &[".", ","]),
+            Kind::Percent if with_defaults.is_err() => ("percent", &["points", "fraction"]),
+            _ if kind.is_decimal() && with_defaults.is_err() => ("decimal", &[".", ","]),
             Kind::Select | Kind::MultiSelect => ("create_missing", &["true"]),
             _ => ("", &[]),
         };
-        // A format that only the data has shown is written down, for the day when the data does not.
-        let is_settled = plain.as_ref().is_ok_and(|it| {
-            invalid(it) == 0 && !(kind.has_date() && has_shown_format(it, line.id))
+        // A date format that was inferred from the data is still written to the config, because later
+        // data may be ambiguous.
+        let needs_no_setting = with_defaults.as_ref().is_ok_and(|desired| {
+            count_invalid(desired) == 0
+                && !(kind.has_date() && has_inferred_format(desired, line.id))
         });
-        let way =
-            |value: &&'static str| {
-                let desired = with(&|settings| set(settings, setting, value)).ok()?;
-                let cells = cells(&desired, line.id);
-                let is_likely = |cell: &Value| {
-                    cell.as_text().is_none_or(|date| ("1971".."2200").contains(&date))
+        let mut candidates: Vec<FormatCandidate> = Vec::new();
+        if !needs_no_setting {
+            for &value in values {
+                let Ok(desired) = map_with(&|settings| set(settings, setting, value)) else {
+                    continue;
                 };
-                (!value.starts_with("unix") || cells.iter().all(is_likely))
-                    .then(|| FormatCandidate { value, cells, invalid: invalid(&desired) })
-            };
-        let mut ways: Vec<FormatCandidate> =
-            values.iter().filter(|_| !is_settled).filter_map(way).collect();
-        let least = ways.iter().map(|it| it.invalid).min().unwrap_or(0);
-        let helps = plain.as_ref().map_or(least * 2 < sheet.rows.len(), |it| {
-            least < invalid(it) || (least == invalid(it) && has_shown_format(it, line.id))
-        });
-        ways.retain(|it| helps && it.invalid == least);
-        let held: HashSet<&Value> =
-            records.iter().filter_map(|record| record.cells.get(line.id)).collect();
-        let agreeing =
-            |it: &FormatCandidate| it.cells.iter().filter(|cell| held.contains(cell)).count();
-        let most = ways.iter().map(agreeing).max().unwrap_or(0);
-        let were_several = ways.iter().any(|it| it.cells != ways[0].cells);
-        // One date in common may be chance.
-        ways.retain(|it| agreeing(it) * 2 >= most || most < 2);
-        ways.dedup_by(|a, b| a.cells == b.cells);
-        let are_shares_huge =
-            setting == "percent" && ways.len() > 1 && is_mostly_above_one(&ways[1].cells);
-        ways.truncate(if are_shares_huge { 1 } else { ways.len() });
-        match &ways[..] {
+                let cells = cells(&desired, line.id);
+                // Any number can be read as a Unix time, so the dates have to be plausible too.
+                if !value.starts_with("unix") || cells.iter().all(is_plausible_date) {
+                    candidates.push(FormatCandidate {
+                        value,
+                        cells,
+                        invalid_rows: count_invalid(&desired),
+                    });
+                }
+            }
+        }
+
+        // Keep the candidates with the fewest invalid rows, if they improve on the defaults.
+        let min_invalid =
+            candidates.iter().map(|candidate| candidate.invalid_rows).min().unwrap_or(0);
+        let setting_helps = match &with_defaults {
+            Ok(desired) => {
+                min_invalid < count_invalid(desired)
+                    || (min_invalid == count_invalid(desired)
+                        && has_inferred_format(desired, line.id))
+            }
+            Err(_) => min_invalid * 2 < sheet.rows.len(),
+        };
+        candidates.retain(|candidate| setting_helps && candidate.invalid_rows == min_invalid);
+        let was_ambiguous =
+            candidates.iter().any(|candidate| candidate.cells != candidates[0].cells);
+        keep_agreeing_with_table(&mut candidates, line.id, records);
+        candidates.dedup_by(|a, b| a.cells == b.cells);
+        let is_clearly_points = setting == "percent"
+            && candidates.len() > 1
+            && is_mostly_above_one(&candidates[1].cells);
+        if is_clearly_points {
+            candidates.truncate(1);
+        }
+
+        match &candidates[..] {
             [] => {
-                let problem = plain.as_ref().map_or_else(
-                    |error| Some(error.message.clone()),
-                    |it| {
-                        let first = it
-                            .rows
-                            .iter()
-                            .find_map(|row| Some((row.number, &row.left_out.as_ref()?.reason)))?;
-                        Some(format!(
-                            "{} would be skipped for {}; in row {}, {}",
-                            count(invalid(it), "row"),
-                            line.field,
-                            first.0,
-                            first.1
-                        ))
-                    },
-                );
-                proposal.notes.extend(problem);
+                let note = match &with_defaults {
+                    Ok(desired) => skipped_rows_note(desired, line),
+                    Err(error) => Some(error.message.clone()),
+                };
+                proposal.notes.extend(note);
             }
             [only] => {
                 line.setting = Some((setting, only.value.to_owned()));
-                line.remark = match setting {
-                    _ if are_shares_huge => Some("12.5 means 12.5%"),
-                    _ if were_several => Some("as the table's values show"),
-                    "create_missing" => Some("the source has options that the field lacks"),
-                    _ => None,
+                line.remark = if is_clearly_points {
+                    Some("12.5 means 12.5%")
+                } else if was_ambiguous {
+                    Some("as the table's values show")
+                } else if setting == "create_missing" {
+                    Some("the source has options that the field lacks")
+                } else {
+                    None
                 };
             }
             several => {
-                line.choices =
-                    Some((setting, several.iter().map(|it| it.value.to_owned()).collect()))
+                let values = several.iter().map(|candidate| candidate.value.to_owned()).collect();
+                line.choices = Some((setting, values));
             }
         }
-        let cells =
-            ways.into_iter().next().map(|it| it.cells).or(plain.ok().map(|it| cells(&it, line.id)));
-        columns.extend(cells.map(|cells| (line.id, cells)));
-    }
-    // One file writes all of its dates, and all of its numbers, one way.
-    let known: Vec<String> =
-        proposal.lines.iter().filter_map(|line| Some(line.setting.as_ref()?.1.clone())).collect();
-    for line in &mut proposal.lines {
-        let Some((setting, values)) = &line.choices else { continue };
-        let given = proposal.request.date_format.as_ref().filter(|_| *setting == "date_format");
-        let agreed: Vec<&String> = values.iter().filter(|value| known.contains(value)).collect();
-        if let Some(value) = given.or(agreed.first().copied().filter(|_| agreed.len() == 1)) {
-            (line.setting, line.choices) = (Some((*setting, value.clone())), None);
+        if let Some(candidate) = candidates.into_iter().next() {
+            columns.insert(line.id, candidate.cells);
+        } else if let Ok(desired) = &with_defaults {
+            columns.insert(line.id, cells(desired, line.id));
         }
     }
+    resolve_remaining_choices(proposal);
     columns
 }
 
-/// Nobody means most of a column to be above 100%.
+/// Drops the candidates that share far fewer values with the table than the best candidate does.
+fn keep_agreeing_with_table(
+    candidates: &mut Vec<FormatCandidate>,
+    field: FieldId,
+    records: &[Record],
+) {
+    let in_table: HashSet<&Value> =
+        records.iter().filter_map(|record| record.cells.get(field)).collect();
+    let count_shared = |candidate: &FormatCandidate| {
+        candidate.cells.iter().filter(|cell| in_table.contains(cell)).count()
+    };
+    let max_shared = candidates.iter().map(count_shared).max().unwrap_or(0);
+    // A single value in common may be chance.
+    if max_shared >= 2 {
+        candidates.retain(|candidate| count_shared(candidate) * 2 >= max_shared);
+    }
+}
+
+/// Resolves ambiguous columns from `--date-format`, or else from the settings of the other columns,
+/// since one file writes all of its dates, and all of its numbers, in the same way.
+fn resolve_remaining_choices(proposal: &mut Proposal) {
+    let resolved: Vec<String> =
+        proposal.lines.iter().filter_map(|line| Some(line.setting.as_ref()?.1.clone())).collect();
+    for line in &mut proposal.lines {
+        let Some((setting, values)) = &line.choices else { continue };
+        let used_elsewhere: Vec<&String> =
+            values.iter().filter(|value| resolved.contains(value)).collect();
+        let value = match (&proposal.request.date_format, &used_elsewhere[..]) {
+            (Some(format), _) if *setting == "date_format" => format,
+            (_, [only]) => *only,
+            _ => continue,
+        };
+        line.setting = Some((*setting, value.clone()));
+        line.choices = None;
+    }
+}
+
+/// Says how many rows the line's field would reject, and why it rejects the first. `None` if there are none.
+fn skipped_rows_note(desired: &Desired, line: &Line) -> Option<String> {
+    let (number, reason) =
+        desired.rows.iter().find_map(|row| Some((row.number, &row.left_out.as_ref()?.reason)))?;
+    let rows = count(count_invalid(desired), "row");
+    Some(format!("{rows} would be skipped for {}; in row {number}, {reason}", line.field))
+}
+
+fn is_plausible_date(cell: &Value) -> bool {
+    cell.as_text().is_none_or(|date| ("1971".."2200").contains(&date))
+}
+
+/// Whether most values would be above 100% if read as fractions, which nobody would intend.
 fn is_mostly_above_one(fractions: &[Value]) -> bool {
-    let above = fractions.iter().filter(|it| matches!(it, Value::Number(it) if it.0.abs() > 1.0));
-    above.count() * 2 > fractions.iter().filter(|it| !it.is_empty()).count()
+    let above = fractions
+        .iter()
+        .filter(|cell| matches!(cell, Value::Number(number) if number.0.abs() > 1.0));
+    above.count() * 2 > fractions.iter().filter(|cell| !cell.is_empty()).count()
 }
 
 fn set(settings: &mut FieldSettings, setting: &str, value: &str) {
@@ -171,17 +222,18 @@ fn set(settings: &mut FieldSettings, setting: &str, value: &str) {
     }
 }
 
-/// The sheet with only the column that `path` starts in, which is quick to copy.
-fn only(sheet: &Sheet, path: &str) -> Sheet {
+/// A copy of the sheet with only the column that `path` starts in. Each candidate needs its own copy
+/// of the sheet, and one column is quick to copy.
+fn single_column(sheet: &Sheet, path: &str) -> Sheet {
     let starts = sheet.columns.iter().enumerate().filter(|(_, column)| {
         path.strip_prefix(*column).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     });
-    let Some((at, column)) = starts.max_by_key(|(_, column)| column.len()) else {
+    let Some((index, column)) = starts.max_by_key(|(_, column)| column.len()) else {
         return sheet.clone();
     };
     let rows = sheet.rows.iter().map(|row| crate::model::Row {
         number: row.number,
-        data: [row.datum(at).clone()].into(),
+        data: [row.datum(index).clone()].into(),
         defect: None,
     });
     Sheet {
@@ -197,10 +249,11 @@ fn cells(desired: &Desired, field: FieldId) -> Vec<Value> {
     desired.rows.iter().map(|row| row.cells.value(field).clone()).collect()
 }
 
-fn invalid(desired: &Desired) -> usize {
+fn count_invalid(desired: &Desired) -> usize {
     desired.rows.iter().filter(|row| !row.is_valid()).count()
 }
 
-fn has_shown_format(read: &Desired, field: FieldId) -> bool {
-    read.formats.get(&field).is_some_and(|(_, way)| way.is_some())
+/// Whether the field's values themselves showed which convention they follow, such as day first.
+fn has_inferred_format(desired: &Desired, field: FieldId) -> bool {
+    desired.formats.get(&field).is_some_and(|(_, convention)| convention.is_some())
 }

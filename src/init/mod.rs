@@ -1,4 +1,4 @@
-//! A first config, from a source and a table.
+//! Proposes a first config by reading a source and a table.
 
 mod formats;
 mod key;
@@ -22,32 +22,33 @@ use crate::text::{count, list, suggest};
 pub use request::Request;
 pub use write::{demo, keep_secret, refuse_existing, save};
 
-/// What is found out, which a person may still correct.
+/// The config that `init` has worked out. The user may still correct it before it is saved.
 pub struct Proposal {
     request: Request,
     table: String,
     view: Option<String>,
-    /// Or why none is proposed.
+    /// The names of the key fields, or the reason why no key could be proposed.
     pub key: Result<Vec<String>>,
     pub lines: Vec<Line>,
     /// The columns that go to no field, each with the field that it resembles most.
-    spare: Vec<(String, Option<String>)>,
+    unpaired: Vec<(String, Option<String>)>,
     pub notes: Vec<String>,
 }
 
-/// One field, and how it is filled.
+/// One line under `fields` in the config: a field, and the column that fills it.
 pub struct Line {
     pub field: String,
     id: FieldId,
     pub column: String,
     /// A setting of the field, with its value.
     pub setting: Option<(&'static str, String)>,
-    /// The values that it could have, where nothing tells which is right.
+    /// A setting and its possible values, if the data does not show which value is right.
     pub choices: Option<(&'static str, Vec<String>)>,
-    /// One of the column's values that needs the choice.
+    /// A value from the column, to show the user when there is a choice to make.
     pub example: String,
-    /// Why it was paired, where the names do not agree.
-    guess: Option<&'static str>,
+    /// Why the column was paired with the field, if their names differ.
+    pairing_reason: Option<&'static str>,
+    /// Why `setting` was chosen. It is written as a comment in the config.
     remark: Option<&'static str>,
 }
 
@@ -58,7 +59,7 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         view: None,
         key: Ok(Vec::new()),
         lines: Vec::new(),
-        spare: Vec::new(),
+        unpaired: Vec::new(),
         notes: Vec::new(),
         request,
     };
@@ -66,16 +67,19 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         ConfigFile::with_text(&options.config, proposal.text(&proposal.request.source, None))?
             .parse(&options.connectors)
     };
-    // The config is not the user's, so its lines would only confuse.
-    let plain = |error: Error| Error { excerpt: None, ..error };
-    let workspace =
-        Workspace::for_dry_run(config(&proposal).map_err(plain)?, options.clone(), Arc::default())?;
+    // The user has not seen this draft config, so quoting its lines in an error would only confuse.
+    let without_excerpt = |error: Error| Error { excerpt: None, ..error };
+    let workspace = Workspace::for_dry_run(
+        config(&proposal).map_err(without_excerpt)?,
+        options.clone(),
+        Arc::default(),
+    )?;
     let session = Session::open(&workspace).await;
     let no_sync = || Error::new("the config has no syncs");
     let (_, connection) = session.syncs.first().ok_or_else(no_sync)?;
-    let connection = connection.as_ref().map_err(|error| plain(error.clone()))?;
-    let (schema, table) =
-        (connection.schema().await?, connection.spec(&[]).await.map_err(plain)?.target.table);
+    let connection = connection.as_ref().map_err(|error| without_excerpt(error.clone()))?;
+    let schema = connection.schema().await?;
+    let table = connection.spec(&[]).await.map_err(without_excerpt)?.target.table;
 
     let fields = table.writable_ids();
     let progress =
@@ -83,18 +87,21 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
     let names = table
         .fields
         .iter()
-        .flat_map(|it| [Some(&it.name), it.details.api_name.as_ref()])
+        .flat_map(|field| [Some(&field.name), field.details.api_name.as_ref()])
         .flatten()
         .cloned()
         .collect();
     let source = SourceHandle::default();
-    let mut sheet =
-        source.sheet(&session, connection, names, true).await.map_err(plain).map_err(with_flag)?;
+    let mut sheet = source
+        .sheet(&session, connection, names, true)
+        .await
+        .map_err(without_excerpt)
+        .map_err(add_flag_hint)?;
     sheet.rows.retain(|row| row.defect.is_none());
     let mut records =
         current::all(&*connection.destination, Query::new(&table, Select::All, &fields), progress)
             .await?;
-    // A new table of Airtable starts with blank records.
+    // A new Airtable table starts with blank records.
     records.retain(|record: &Record| !record.cells.is_empty());
 
     proposal.table.clone_from(&table.name);
@@ -103,10 +110,14 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
         .iter()
         .find(|view| Some(view.id.as_str()) == proposal.request.view.as_deref())
         .map(|view| view.name.clone());
-    (proposal.lines, proposal.spare) = pairs::pair(&sheet, &table, &records);
-    proposal.notes.extend(proposal.lines.iter().filter_map(|line| {
-        Some(format!("{} gets the column `{}`, {}", line.field, line.column, line.guess?))
-    }));
+    (proposal.lines, proposal.unpaired) = pairs::pair(&sheet, &table, &records);
+    for line in &proposal.lines {
+        if let Some(reason) = line.pairing_reason {
+            proposal
+                .notes
+                .push(format!("{} gets the column `{}`, {reason}", line.field, line.column));
+        }
+    }
     if proposal.lines.is_empty() {
         let fields = list(table.writable().map(|field| &field.name));
         let error = Error::new(format!(
@@ -114,16 +125,16 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
             list(&sheet.columns),
             table.name
         ));
-        return Err(error.hint("check the two, or name one column as its field"));
+        return Err(error.hint("check that these are the right source and table, or rename a column to match its field"));
     }
     let spec = |proposal: &Proposal| {
         let sync = config(proposal)?.syncs.pop().ok_or_else(no_sync)?;
         sync.parsed.clone()?.resolve(schema)
     };
-    let mut unsettled = spec(&proposal).map_err(plain)?;
-    let columns = formats::settle(&mut proposal, &mut unsettled, &sheet, &records);
-    // A `--date-format` may be no format.
-    spec(&proposal).map_err(plain)?;
+    let mut unresolved = spec(&proposal).map_err(without_excerpt)?;
+    let columns = formats::resolve(&mut proposal, &mut unresolved, &sheet, &records);
+    // Parse the config again, because the value of `--date-format` may not be a valid format.
+    spec(&proposal).map_err(without_excerpt)?;
     proposal.key = match &proposal.request.key[..] {
         [] => key::choose(&table, &columns, &records, &mut proposal.notes),
         given => Ok(given.iter().map(|name| proposal.key_field(name)).collect::<Result<_>>()?),
@@ -133,11 +144,12 @@ pub async fn propose(request: Request, options: &Options) -> Result<Proposal> {
 }
 
 impl Proposal {
-    /// The field that `name` names, by its own name or its column's.
+    /// Finds the field that the user means by `name`, which may be the field's name or its column's.
     pub fn key_field(&self, name: &str) -> Result<String> {
-        let by = |name_of: fn(&Line) -> &str| crate::text::find_named(&self.lines, name, name_of);
-        by(|it| &it.field)
-            .or_else(|| by(|it| &it.column))
+        let find_by =
+            |name_of: fn(&Line) -> &str| crate::text::find_named(&self.lines, name, name_of);
+        find_by(|line| &line.field)
+            .or_else(|| find_by(|line| &line.column))
             .map(|line| line.field.clone())
             .ok_or_else(|| {
                 Error::new(format!(
@@ -149,8 +161,8 @@ impl Proposal {
     }
 }
 
-/// There is no config yet to put a setting in.
-fn with_flag(error: Error) -> Error {
+/// If the error asks for a source setting, points to `--with`, since there is no config to edit yet.
+fn add_flag_hint(error: Error) -> Error {
     match (error.kind, error.hint.clone()) {
         (ErrorKind::NeedsSourceSetting, Some(hint)) => error
             .hint(format!("{hint}; give `init` a setting of the source as `--with 'NAME: VALUE'`")),
@@ -158,8 +170,8 @@ fn with_flag(error: Error) -> Error {
     }
 }
 
-/// What the one rule of `job` makes of the rows.
-fn read(sheet: &Sheet, spec: &SyncSpec) -> Result<Desired> {
+/// Maps the sheet's rows with `spec`, which has the rule of a single field. Local files are not read.
+fn map_sheet(sheet: &Sheet, spec: &SyncSpec) -> Result<Desired> {
     let no_files = |_: &std::path::Path, _: &str| Err("which is not a URL".to_owned());
     Ok(mapping::map(&mut std::iter::once(Ok(sheet.clone())), spec, &<_>::default(), &no_files)?
         .unwrap_or_default())

@@ -1,6 +1,6 @@
-//! What `init` is given, made sense of.
+//! The arguments of `init`, parsed into a source and a destination.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use url::Url;
 
@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub struct Request {
-    /// A URL, or a path from the config's folder.
+    /// A URL, or a path relative to the config's folder.
     pub(super) source: String,
-    /// A base's id, or a site of Socrata.
+    /// A base's id, or a Socrata site.
     pub(super) base: String,
     /// A table's name or id, or a dataset's id.
     pub(super) table: String,
@@ -21,14 +21,15 @@ pub struct Request {
     pub(super) is_socrata: bool,
     pub api_base_url: Option<String>,
     pub(super) sandbox: Option<String>,
-    /// Each as `name: value`, in YAML.
+    /// Extra settings of the source, each written in YAML as `name: value`.
     pub source_settings: Vec<String>,
     pub key: Vec<String>,
     pub date_format: Option<String>,
 }
 
 impl Request {
-    /// `table` is an address from the browser, or with `base`, a name. Paths are from the working folder.
+    /// `table` is an address copied from the browser, or a table's name if `base` is given. Paths are
+    /// relative to the working folder.
     pub fn new(
         source: &str,
         table: &str,
@@ -36,37 +37,51 @@ impl Request {
         sandbox: Option<&Path>,
         config: &Path,
     ) -> Result<Self> {
-        let source =
-            if is_url(source) { source.to_owned() } else { from_config(Path::new(source), config) };
+        let source = if is_url(source) {
+            source.to_owned()
+        } else {
+            relative_to_config(Path::new(source), config)
+        };
         let given = Self {
             source,
-            sandbox: sandbox.map(|file| from_config(file, config)),
+            sandbox: sandbox.map(|file| relative_to_config(file, config)),
             ..Self::default()
         };
         let id_in = |text: &str, prefix: &str| {
-            text.trim().split(['/', '?', '#']).find(|part| is_id(part, prefix)).map(str::to_owned)
+            text.trim()
+                .split(['/', '?', '#'])
+                .find(|segment| is_id(segment, prefix))
+                .map(str::to_owned)
         };
         let dataset = Url::parse(table.trim()).ok().and_then(|url| {
             let id = url
                 .path_segments()?
-                .map(|part| part.trim_end_matches(".json"))
-                .rfind(|part| is_dataset_id(part))?
+                .map(|segment| segment.trim_end_matches(".json"))
+                .rfind(|segment| is_dataset_id(segment))?
                 .to_owned();
             Some((url.origin().ascii_serialization().trim_start_matches("https://").to_owned(), id))
         });
-        match (id_in(table, "app").zip(id_in(table, "tbl")), dataset, base) {
-            (Some((base, id)), ..) => Ok(Self { base, table: id, view: id_in(table, "viw"), ..given }),
-            (_, Some((base, table)), _) => Ok(Self { base, table, is_socrata: true, ..given }),
-            (_, _, Some(base)) if !is_url(table) => Ok(Self { base: id_in(base, "app").unwrap_or_else(|| base.to_owned()), table: table.to_owned(), ..given }),
-            _ => Err(Error::new("that names no table").hint(
-                "open the table and paste its address, like https://airtable.com/app…/tbl…, which a shared link is not; or give its name with `--base app…`",
-            )),
+        if let (Some(base), Some(id)) = (id_in(table, "app"), id_in(table, "tbl")) {
+            return Ok(Self { base, table: id, view: id_in(table, "viw"), ..given });
         }
+        if let Some((site, id)) = dataset {
+            return Ok(Self { base: site, table: id, is_socrata: true, ..given });
+        }
+        if let Some(base) = base
+            && !is_url(table)
+        {
+            let base = id_in(base, "app").unwrap_or_else(|| base.to_owned());
+            return Ok(Self { base, table: table.to_owned(), ..given });
+        }
+        Err(Error::new("the value of `--table` does not identify a table").hint(
+"open the table and paste its address, like https://airtable.com/app…/tbl… (a shared link does not work); or give its name with `--base app…`",
+))
     }
 
     /// The variables that the destination needs, and that neither the environment nor `.env` has.
     pub fn missing_secrets(&self, config: &Path) -> Result<Vec<&'static str>> {
         let variables = Variables::load(config.parent().unwrap_or(Path::new("")))?;
+        // Socrata's third credential, the app token, is optional.
         let credentials =
             if self.is_socrata { &socrata::CREDENTIALS[..2] } else { &[airtable::TOKEN] };
         Ok(credentials
@@ -81,8 +96,10 @@ pub fn is_url(text: &str) -> bool {
     text.starts_with("http://") || text.starts_with("https://")
 }
 
-fn from_config(path: &Path, config: &Path) -> String {
-    let whole = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let (path, folder): (PathBuf, _) = (whole(path), whole(config).with_file_name(""));
+/// `path` relative to the config's folder, or as an absolute path if it is outside that folder.
+fn relative_to_config(path: &Path, config: &Path) -> String {
+    let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let path = absolute(path);
+    let folder = absolute(config).with_file_name("");
     path.strip_prefix(folder).unwrap_or(&path).to_string_lossy().into_owned()
 }

@@ -5,6 +5,7 @@ use super::{Line, Proposal};
 use crate::config::{quoted, scalar};
 use crate::text::{clip, list, words};
 
+/// YAML text that is built line by line. A line's `remark`, unless empty, becomes a comment beside it.
 #[derive(Default)]
 struct Lines(String);
 
@@ -23,7 +24,8 @@ impl Lines {
 }
 
 impl Proposal {
-    /// With no `key`, it is a config that only reads.
+    /// The config as YAML. Without a `key`, it is the draft that `init` uses to read the source and the
+    /// table.
     pub(super) fn text(&self, source: &str, key: Option<&[String]>) -> String {
         let mut lines = Lines::default();
         lines.add(0, "# `rowplan plan` shows what would change, and `rowplan apply` does it.", "");
@@ -48,7 +50,7 @@ impl Proposal {
     }
 
     fn source(&self, source: &str) -> String {
-        // In a URL, a variable is meant as one.
+        // A `${NAME}` in a URL is meant as a variable, so it is not escaped as it is in a path.
         let (kind, name, value) = if is_url(source) {
             ("http", "url", quoted(source))
         } else {
@@ -68,7 +70,8 @@ impl Proposal {
                 "the key is SOCRATA_KEY_ID and SOCRATA_KEY_SECRET, in the environment or in .env";
             lines.add(3, "socrata:", remark);
             lines.set(4, "domain", &request.base, "");
-            return lines.set(4, "dataset", &request.table, "");
+            lines.set(4, "dataset", &request.table, "");
+            return;
         }
         lines.add(3, "airtable:", "the token is AIRTABLE_TOKEN, in the environment or in .env");
         lines.set(4, "base_id", &request.base, "");
@@ -85,11 +88,13 @@ impl Proposal {
         if !self.lines.is_empty() {
             lines.add(2, "fields:", "field: column. Other fields are left alone");
         }
-        for Line { field, column, setting, choices, example, guess, remark, .. } in &self.lines {
+        for Line { field, column, setting, choices, example, pairing_reason, remark, .. } in
+            &self.lines
+        {
             let (field, column) = (scalar(field), scalar(column));
             let choice = choices.as_ref().map(|(name, values)| {
                 let settings: Vec<String> =
-                    values.iter().map(|it| format!("{name}: {}", scalar(it))).collect();
+                    values.iter().map(|value| format!("{name}: {}", scalar(value))).collect();
                 format!("`{}` reads two ways: add {}", clip(example, 30), settings.join(" or "))
             });
             let line = match setting {
@@ -100,10 +105,14 @@ impl Proposal {
                 None if choice.is_some() => format!("{field}: {{from: {column}}}"),
                 None => format!("{field}: {column}"),
             };
-            lines.add(3, &line, choice.as_deref().or(*guess).or(*remark).unwrap_or_default());
+            lines.add(
+                3,
+                &line,
+                choice.as_deref().or(*pairing_reason).or(*remark).unwrap_or_default(),
+            );
         }
         let mut unused = Vec::new();
-        for (column, field) in &self.spare {
+        for (column, field) in &self.unpaired {
             match field {
                 Some(field) => lines.set(
                     3,

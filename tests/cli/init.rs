@@ -218,7 +218,7 @@ fn with_no_terminal_it_names_the_flags() {
     let env = dated();
     env.run("init").fails("`init` needs `--source`").says("--demo");
     env.run("init --source items.csv --table https://airtable.com/shrAbcdefghijklmn")
-        .fails("that names no table");
+        .fails("the value of `--table` does not identify a table");
 }
 
 fn products() -> Env {
