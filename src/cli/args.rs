@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 const DEFAULT_CONFIG: &str = "sync.yaml";
-const CLOSING: &str = "\
+const HELP_FOOTER: &str = "\
 Examples:
   rowplan init --demo   try it, with no account
   rowplan plan
@@ -22,7 +22,7 @@ Exit codes:
 
 /// Makes an Airtable table or a Socrata dataset match a source. Shows what would change first, and can take a run back.
 #[derive(Debug, Parser)]
-#[command(name = "rowplan", version, after_help = CLOSING)]
+#[command(name = "rowplan", version, after_help = HELP_FOOTER)]
 pub struct Cli {
     #[command(flatten)]
     pub common: Common,
@@ -84,7 +84,7 @@ pub enum Command {
     Apply {
         /// A plan's id or file [default: plan now]
         plan: Option<String>,
-        /// Do not ask. Never passes a guardrail
+        /// Do not ask. A plan that a guardrail holds is still not applied
         #[arg(short, long)]
         yes: bool,
         /// Apply the named plan without asking, even if a guardrail holds it
@@ -99,10 +99,10 @@ pub enum Command {
         #[command(flatten)]
         read_args: ReadArgs,
     },
-    /// Make such passes on each sync's `schedule`, until stopped
+    /// Run unattended passes on each sync's `schedule`, until stopped
     #[command(after_help = examples(&["schedule --format json"]))]
     Schedule,
-    /// Show how each sync stands, and what waits for a person
+    /// Show each sync's health, and what waits for a person
     #[command(after_help = examples(&["status"]))]
     Status,
     /// Stop the unattended runs of the syncs
@@ -126,7 +126,7 @@ pub enum Command {
     /// List past runs, newest first
     #[command(after_help = examples(&["history --limit 10"]))]
     History {
-        /// List only so many [default: 50 in a table, all in JSON]
+        /// List at most N runs [default: 50 in a table, all in JSON]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
@@ -140,7 +140,7 @@ pub enum Command {
     #[command(after_help = examples(&["prune --older-than 90d"]))]
     Prune {
         /// The age, such as 90d or 12h
-        #[arg(long, value_name = "AGE", value_parser = age)]
+        #[arg(long, value_name = "AGE", value_parser = parse_age)]
         older_than: Duration,
     },
     /// Work with the base that the config's `sandbox` names
@@ -178,10 +178,10 @@ pub struct Init {
     /// A field that identifies a record; up to 3 times [default: proposed]
     #[arg(long, value_name = "FIELD")]
     pub key: Vec<String>,
-    /// How dates are written, where they read two ways, such as %d/%m/%Y
+    /// The format of dates that can be read in two ways, such as %d/%m/%Y
     #[arg(long, value_name = "FORMAT")]
     pub date_format: Option<String>,
-    /// Another server in Airtable's place
+    /// A server to use instead of Airtable's
     #[arg(long, value_name = "URL")]
     pub api_base_url: Option<String>,
     /// A base file to stand in for the real service
@@ -191,7 +191,7 @@ pub struct Init {
 
 #[derive(Debug, Clone, Copy, Args)]
 pub struct ReadArgs {
-    /// Read whole tables, even where the change feed would spare that
+    /// Read whole tables, even if the change feed makes that unnecessary
     #[arg(long)]
     pub refresh: bool,
 }
@@ -228,19 +228,24 @@ pub struct Serve {
 impl Common {
     /// The start of a command that finds the same config and journal.
     pub fn program(&self) -> String {
-        let config = Some(&self.config).filter(|path| path.as_os_str() != DEFAULT_CONFIG);
-        let flags = [("-c", config), ("--state", self.state.as_ref())];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(flag, path)| Some((flag, path?.to_string_lossy().into_owned())));
-        let flags = flags.chain(self.syncs.iter().map(|name| ("--sync", name.clone())));
-        flags.fold("rowplan".to_owned(), |line, (flag, value)| {
-            format!("{line} {flag} {}", shlex::try_quote(&value).unwrap_or_default())
-        })
+        let mut command = "rowplan".to_owned();
+        let mut add_flag = |flag: &str, value: &str| {
+            command += &format!(" {flag} {}", shlex::try_quote(value).unwrap_or_default());
+        };
+        if self.config.as_os_str() != DEFAULT_CONFIG {
+            add_flag("-c", &self.config.to_string_lossy());
+        }
+        if let Some(state) = &self.state {
+            add_flag("--state", &state.to_string_lossy());
+        }
+        for name in &self.syncs {
+            add_flag("--sync", name);
+        }
+        command
     }
 }
 
-fn age(text: &str) -> Result<Duration, &'static str> {
+fn parse_age(text: &str) -> Result<Duration, &'static str> {
     crate::text::parse_span(text).ok_or("write it in weeks, days or hours, as 90d")
 }
 

@@ -8,21 +8,22 @@ use crate::{Approval, Engine, Error, Prepared, Report, Result, render};
 
 use super::args::Format;
 use super::exit::Exit;
-use super::output::{Output, tell};
+use super::output::Output;
 use super::signals;
+use super::stderr::tell;
 
-/// `given` is what the flags have approved; with none, the person is asked.
+/// `preapproved` is the approval that `--yes` or `--approve` gave. Without one, the user is prompted.
 pub async fn apply(
     engine: &Engine,
     prepared: Prepared,
-    given: Option<Approval>,
+    preapproved: Option<Approval>,
     output: &Output,
 ) -> Result<Exit> {
     let plan = prepared.plan();
-    let is_asking = given.is_none() && plan.has_changes() && io::stdin().is_terminal();
+    let is_prompting = preapproved.is_none() && plan.has_changes() && io::stdin().is_terminal();
     match output.format {
         Format::Table => output.text(&render::plan(plan, &output.layout))?,
-        _ if is_asking => {
+        _ if is_prompting => {
             output.progress.clear();
             tell(&render::plan(plan, &output.layout));
         }
@@ -32,14 +33,14 @@ pub async fn apply(
 
     let has_ready_changes =
         plan.syncs.iter().any(|sync| sync.status == Status::Ready && sync.has_changes());
-    let (prepared, approval) = match given {
+    let (prepared, approval) = match preapproved {
         Some(approval) => (prepared, approval),
-        // It writes nothing, and tells the journal that a person has seen the sync's warnings.
+        // Applying an empty plan writes to no table, but records in the journal that a person has seen the sync's warnings.
         None if !plan.has_changes() => (prepared, Approval::ReadyOnly),
-        None if is_asking => {
-            // A prompt can stay open for days, so it holds no lock.
+        None if is_prompting => {
+            // A prompt can stay open for days, so the lock is released first.
             let plan = prepared.into_plan();
-            let approval = ask(&plan, has_ready_changes, output);
+            let approval = prompt_for_approval(&plan, has_ready_changes, output);
             if approval == Approval::Nothing {
                 return report(engine, &Report { run: None, error: None, plan }, approval, output);
             }
@@ -62,7 +63,7 @@ pub async fn apply(
     };
     let outcome = prepared.apply_until(approval, signals::interrupted(output)).await?;
     let exit = report(engine, &outcome, approval, output)?;
-    if approval != Approval::AlsoHeld && !is_asking {
+    if approval != Approval::AlsoHeld && !is_prompting {
         output.holds(&outcome.plan);
     }
     Ok(exit)
@@ -73,16 +74,16 @@ async fn prepare_again(engine: &Engine, plan: Plan, output: &Output) -> Result<P
     let shown: HashMap<String, Status> =
         plan.syncs.iter().map(|sync| (sync.name.clone(), sync.status)).collect();
     let prepared = engine.prepare_saved(plan).await?;
-    for sync in
-        prepared.plan().syncs.iter().filter(|sync| shown.get(&sync.name) < Some(&sync.status))
-    {
-        for problem in sync
-            .problems
-            .iter()
-            .filter(|problem| problem.severity.holds() || problem.severity == Severity::Error)
-        {
-            output.progress.clear();
-            tell(&render::problem(Some(&sync.name), problem.severity, &problem.detail));
+    for sync in &prepared.plan().syncs {
+        let is_worse_than_shown = shown.get(&sync.name) < Some(&sync.status);
+        if !is_worse_than_shown {
+            continue;
+        }
+        for problem in &sync.problems {
+            if problem.severity.holds() || problem.severity == Severity::Error {
+                output.progress.clear();
+                tell(&render::problem(Some(&sync.name), problem.severity, &problem.detail));
+            }
         }
     }
     Ok(prepared)
@@ -96,23 +97,25 @@ fn report(engine: &Engine, report: &Report, approval: Approval, output: &Output)
         (_, Some(run)) => output.run(&engine.find_run(run.id.as_str(), &State::ALL)?)?,
         (_, None) => output.plan(&report.plan)?,
     }
-    for part in report.run.iter().flat_map(|run| &run.syncs) {
-        match &part.error {
-            Some(error) if part.summary.is_complete() => {
-                tell(&render::recovered(&part.name, error))
+    for sync in report.run.iter().flat_map(|run| &run.syncs) {
+        match &sync.error {
+            Some(error) if sync.summary.is_complete() => {
+                tell(&render::recovered(&sync.name, error))
             }
-            Some(error) => tell(&render::error(Some(&part.name), error)),
+            Some(error) => tell(&render::error(Some(&sync.name), error)),
             None => {}
         }
     }
-    report.error.as_ref().inspect(|error| tell(&render::error(None, error)));
+    if let Some(error) = &report.error {
+        tell(&render::error(None, error));
+    }
     Ok(Exit::of_report(report, approval))
 }
 
-fn ask(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {
+fn prompt_for_approval(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {
     output.holds(plan);
     let approval = if plan.any_is(Status::Held)
-        && answer("To apply what is held, type `approve`:").eq_ignore_ascii_case("approve")
+        && prompt("To apply what is held, type `approve`:").eq_ignore_ascii_case("approve")
     {
         Approval::AlsoHeld
     } else if has_ready_changes {
@@ -121,7 +124,7 @@ fn ask(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {
         } else {
             "Apply? [y/N]"
         };
-        if matches!(answer(question).to_lowercase().as_str(), "y" | "yes") {
+        if matches!(prompt(question).to_lowercase().as_str(), "y" | "yes") {
             Approval::ReadyOnly
         } else {
             Approval::Nothing
@@ -135,8 +138,9 @@ fn ask(plan: &Plan, has_ready_changes: bool, output: &Output) -> Approval {
     approval
 }
 
-/// An answer that cannot be read is blank.
-pub fn answer(question: &str) -> String {
+/// Prints `question` and returns the line that the user types, trimmed. If stdin cannot be read, the
+/// result is empty.
+pub fn prompt(question: &str) -> String {
     let _ = write!(io::stderr(), "{question} ");
     io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
 }

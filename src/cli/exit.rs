@@ -3,7 +3,8 @@
 use crate::model::{Condition, Plan, RunSync, Status};
 use crate::{Approval, Pass, Report, SyncStatus};
 
-/// From the mildest to the gravest, so that several syncs end with their `max`.
+/// How a command ended. The variants are ordered from least to most serious, so the exit for several
+/// syncs is the `max` of their exits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done,
@@ -27,11 +28,14 @@ impl From<Exit> for std::process::ExitCode {
 
 impl Exit {
     pub fn of_plan(plan: &Plan, detailed: bool) -> Self {
-        match () {
-            () if plan.any_is(Status::Blocked) => Self::Failed,
-            () if detailed && plan.any_is(Status::Held) => Self::Waiting,
-            () if detailed && plan.has_changes() => Self::Pending,
-            () => Self::Done,
+        if plan.any_is(Status::Blocked) {
+            Self::Failed
+        } else if detailed && plan.any_is(Status::Held) {
+            Self::Waiting
+        } else if detailed && plan.has_changes() {
+            Self::Pending
+        } else {
+            Self::Done
         }
     }
 
@@ -43,7 +47,7 @@ impl Exit {
             _ if sync.shortfall() > 0 => Self::Partial,
             _ => Self::Done,
         });
-        let applied = report.run.iter().flat_map(|run| &run.syncs).map(Self::of_part);
+        let applied = report.run.iter().flat_map(|run| &run.syncs).map(Self::of_sync_run);
         let has_written = report.run.iter().any(|run| run.wrote());
         let cut_short =
             report.error.as_ref().map(|_| if has_written { Self::Partial } else { Self::Failed });
@@ -69,17 +73,14 @@ impl Exit {
         exits.max().unwrap_or(Self::Done)
     }
 
-    fn of_part(part: &RunSync) -> Self {
-        let tally = &part.summary;
-        match () {
-            () if tally.is_complete() => Self::Done,
-            () if part.error.is_some()
-                && !tally.wrote()
-                && tally.rejected + tally.conflicts == 0 =>
-            {
-                Self::Failed
-            }
-            () => Self::Partial,
+    fn of_sync_run(sync: &RunSync) -> Self {
+        let tally = &sync.summary;
+        if tally.is_complete() {
+            Self::Done
+        } else if sync.error.is_some() && !tally.wrote() && tally.rejected + tally.conflicts == 0 {
+            Self::Failed
+        } else {
+            Self::Partial
         }
     }
 }

@@ -1,102 +1,132 @@
-//! `init`: what the flags leave open is asked at a terminal.
+//! The `init` command. At a terminal, it prompts for whatever the flags have not given.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
 use super::args::Init;
-use super::confirm::answer;
+use super::confirm::prompt;
 use super::exit::Exit;
-use super::output::{Output, tell};
+use super::output::Output;
+use super::stderr::tell;
 use crate::init::{self, Proposal, Request};
 use crate::model::Severity;
 use crate::render::{self, safe};
 use crate::text::{clip, list};
 use crate::{Error, Options, Result};
 
-pub async fn init(given: Init, options: &Options, output: &Output) -> Result<Exit> {
+pub async fn init(args: Init, options: &Options, output: &Output) -> Result<Exit> {
     init::refuse_existing(&options.config)?;
-    let (files, notes) = if given.demo {
+    let (files, notes) = if args.demo {
         (init::demo(&options.config)?, Vec::new())
     } else {
-        let proposal = propose(given, options, output).await?;
-        let open = proposal.lines.iter().filter_map(|line| {
-            Some(format!(
-                "{} reads two ways, so no plan is made until you set its `{}` in the config",
-                line.field,
-                line.choices.as_ref()?.0
-            ))
-        });
-        let key = format!("rows are matched to records by {}", list(proposal.key.iter().flatten()));
-        (
-            init::save(&proposal, &options.config)?,
-            [key].into_iter().chain(proposal.notes.iter().cloned()).chain(open).collect(),
-        )
+        let proposal = propose(args, options, output).await?;
+        let mut notes =
+            vec![format!("rows are matched to records by {}", list(proposal.key.iter().flatten()))];
+        notes.extend(proposal.notes.iter().cloned());
+        for line in &proposal.lines {
+            if let Some((setting, _)) = &line.choices {
+                notes.push(format!("{} reads two ways, so no plan is made until you set its `{setting}` in the config", line.field));
+            }
+        }
+        (init::save(&proposal, &options.config)?, notes)
     };
     let files: Vec<String> = files.iter().map(|path| path.display().to_string()).collect();
     output.result(&serde_json::json!({ "files": files, "notes": notes }), |_| {
         safe(&format!("Wrote {}.", files.join(", ")))
     })?;
-    notes.iter().for_each(|note| tell(&render::problem(None, Severity::Note, &Error::new(note))));
+    for note in &notes {
+        tell(&render::problem(None, Severity::Note, &Error::new(note)));
+    }
     tell(&format!("Next: `{} plan` shows what would change.", output.layout.program));
     Ok(Exit::Done)
 }
 
-async fn propose(given: Init, options: &Options, output: &Output) -> Result<Proposal> {
-    let can_ask = io::stdin().is_terminal();
-    let need = |value: Option<String>, flag: &str, question: &str| {
-        let typed = || {
-            can_ask
-                .then(|| answer(question).trim_matches(['\'', '"']).to_owned())
-                .filter(|it| !it.is_empty())
-        };
+async fn propose(args: Init, options: &Options, output: &Output) -> Result<Proposal> {
+    let can_prompt = io::stdin().is_terminal();
+    let require = |value: Option<String>, flag: &str, question: &str| {
+        if let Some(value) = value {
+            return Ok(value);
+        }
+        if can_prompt {
+            let typed = prompt(question).trim_matches(['\'', '"']).to_owned();
+            if !typed.is_empty() {
+                return Ok(typed);
+            }
+        }
         let hint = "give `--source FILE` and `--table ADDRESS`, or try the example with `--demo`";
-        value.or_else(typed).ok_or_else(|| Error::new(format!("`init` needs `{flag}`")).hint(hint))
+        Err(Error::new(format!("`init` needs `{flag}`")).hint(hint))
     };
-    let source = need(given.source, "--source", "The file or URL that has the rows:")?;
-    let table = need(given.table, "--table", "The table's address, from the browser:")?;
+    let source = require(args.source, "--source", "The file or URL that has the rows:")?;
+    let table = require(args.table, "--table", "The table's address, from the browser:")?;
     let mut request = Request::new(
         &source,
         &table,
-        given.base.as_deref(),
-        given.sandbox.as_deref(),
+        args.base.as_deref(),
+        args.sandbox.as_deref(),
         &options.config,
     )?;
-    let asks_key = can_ask && given.key.is_empty();
-    (request.key, request.date_format, request.api_base_url) =
-        (given.key, given.date_format, given.api_base_url);
-    request.source_settings = given.with;
-    for name in request.missing_secrets(&options.config)?.into_iter().filter(|_| can_ask) {
+    let prompts_for_key = can_prompt && args.key.is_empty();
+    request.key = args.key;
+    request.date_format = args.date_format;
+    request.api_base_url = args.api_base_url;
+    request.source_settings = args.with;
+    let missing_secrets = request.missing_secrets(&options.config)?;
+    if can_prompt {
+        prompt_for_secrets(&missing_secrets, &options.config)?;
+    }
+    let mut proposal = init::propose(request, options).await?;
+    output.progress.clear();
+    if prompts_for_key {
+        prompt_for_key(&mut proposal);
+    }
+    if can_prompt {
+        prompt_for_formats(&mut proposal);
+    }
+    Ok(proposal)
+}
+
+/// Saves each secret that the user types in `.env`. A secret that is left blank is skipped.
+fn prompt_for_secrets(names: &[&str], config: &Path) -> Result<()> {
+    for name in names {
         let secret =
             rpassword::prompt_password(format!("{name}, to be kept in .env (it is not shown): "))
                 .unwrap_or_default();
         if !secret.trim().is_empty() {
-            init::keep_secret(&options.config, name, &secret)?;
+            init::keep_secret(config, name, &secret)?;
         }
     }
-    let mut proposal = init::propose(request, options).await?;
-    output.progress.clear();
-    if let (Err(error), true) = (&proposal.key, asks_key) {
+    Ok(())
+}
+
+/// Prompts until the user names valid key fields, or keeps the proposal by typing nothing.
+fn prompt_for_key(proposal: &mut Proposal) {
+    if let Err(error) = &proposal.key {
         tell(&render::problem(None, Severity::Note, &Error::new(&error.message)));
     }
-    while asks_key
-        && let typed = answer(&safe(&format!(
-            "The fields that identify a record [{}]:",
-            proposal.key.as_deref().unwrap_or_default().join(", ")
-        )))
-        && !typed.is_empty()
-    {
+    let proposed = proposal.key.as_deref().unwrap_or_default().join(", ");
+    loop {
+        let typed = prompt(&safe(&format!("The fields that identify a record [{proposed}]:")));
+        if typed.is_empty() {
+            return;
+        }
         match typed.split(',').map(|name| proposal.key_field(name.trim())).collect() {
             Ok(key) => {
                 proposal.key = Ok(key);
-                break;
+                return;
             }
             Err(error) => tell(&render::error(None, &error)),
         }
     }
-    for line in proposal.lines.iter_mut().filter(|_| can_ask) {
+}
+
+/// Offers a numbered menu for each column whose format is ambiguous. Any input other than one of the
+/// numbers leaves the format unresolved.
+fn prompt_for_formats(proposal: &mut Proposal) {
+    for line in &mut proposal.lines {
         let Some((setting, values)) = line.choices.clone() else { continue };
         let menu: Vec<String> =
             values.iter().zip(1..).map(|(value, number)| format!("{number} for {value}")).collect();
-        let typed = answer(&safe(&format!(
+        let typed = prompt(&safe(&format!(
             "{} holds `{}`. Its {setting} is ({}):",
             line.column,
             clip(&line.example, 30),
@@ -105,8 +135,8 @@ async fn propose(given: Init, options: &Options, output: &Output) -> Result<Prop
         if let Some(value) =
             typed.parse::<usize>().ok().and_then(|number| values.get(number.checked_sub(1)?))
         {
-            (line.setting, line.choices) = (Some((setting, value.clone())), None);
+            line.setting = Some((setting, value.clone()));
+            line.choices = None;
         }
     }
-    Ok(proposal)
 }

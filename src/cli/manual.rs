@@ -10,7 +10,7 @@ use clap_mangen::roff::{Roff, roman};
 use super::args::Cli;
 
 pub fn completions(shell: Shell, out: &mut impl Write) -> io::Result<()> {
-    // The generator panics on a closed pipe.
+    // The generator panics on a closed pipe, so it writes to a buffer first.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "rowplan", &mut script);
     out.write_all(&script)
@@ -27,19 +27,21 @@ pub fn man(out: &mut impl Write) -> io::Result<()> {
     let mut roff = Roff::new();
     let mut verbatim = |kind: &str, title: &str, text: String| {
         roff.control(kind, [title]).control("nf", []);
-        text.lines().for_each(|line| _ = roff.text([roman(line)]));
+        for line in text.lines() {
+            roff.text([roman(line)]);
+        }
         roff.control("fi", []);
     };
     verbatim("SH", "COMMANDS", String::new());
-    let nested = |it: &clap::Command| {
-        it.get_subcommands()
-            .map(|below| (format!("{} {}", it.get_name(), below.get_name()), below.clone()))
-            .collect::<Vec<_>>()
-    };
-    for (name, command) in program
-        .get_subcommands()
-        .flat_map(|it| [(it.get_name().to_owned(), it.clone())].into_iter().chain(nested(it)))
-    {
+    let mut commands = Vec::new();
+    for command in program.get_subcommands() {
+        commands.push((command.get_name().to_owned(), command.clone()));
+        for nested in command.get_subcommands() {
+            commands
+                .push((format!("{} {}", command.get_name(), nested.get_name()), nested.clone()));
+        }
+    }
+    for (name, command) in commands {
         let help = command
             .bin_name(format!("rowplan {name}"))
             .disable_help_flag(true)

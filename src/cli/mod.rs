@@ -8,6 +8,7 @@ mod manual;
 mod output;
 mod progress;
 mod signals;
+mod stderr;
 mod unattended;
 
 use std::process::ExitCode;
@@ -22,14 +23,15 @@ use crate::{
 };
 use args::{Cli, Command, Format, SandboxCommand, Serve};
 use exit::Exit;
-use output::{Output, tell};
+use output::Output;
+use stderr::tell;
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // clap's own code for bad usage is 2, which here means that changes are pending.
         Err(usage) => {
-            _ = usage.print();
+            let _ = usage.print();
             return if usage.use_stderr() { Exit::Failed } else { Exit::Done }.into();
         }
     };
@@ -38,7 +40,7 @@ pub fn main() -> ExitCode {
         .map_err(|cause| Error::new(format!("cannot start: {cause}")));
     let exit = runtime.and_then(|runtime| {
         let exit = runtime.block_on(execute(cli, &mut output));
-        // A look-up of a host's name cannot be cancelled, and must not keep the process alive.
+        // A DNS lookup cannot be cancelled, and must not keep the process alive.
         runtime.shutdown_background();
         exit
     });
@@ -63,12 +65,14 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
     };
     let open = || Engine::open(options(false));
     match command {
-        Command::Init(given) => return init::init(given, &options(false), output).await,
+        Command::Init(args) => return init::init(args, &options(false), output).await,
         Command::Check => return check(options(false), output).await,
         Command::Plan { out, detailed_exitcode, read_args } => {
             let engine = Engine::open(options(read_args.refresh))?;
             let plan = engine.plan().await?;
-            out.map(|path| engine.save_plan(&plan, &path)).transpose()?;
+            if let Some(path) = out {
+                engine.save_plan(&plan, &path)?;
+            }
             show_plan(&plan, output)?;
             if output.format == Format::Table && plan.has_changes() && !plan.any_is(Status::Held) {
                 tell(&format!("To apply it: `{} apply {}`", output.layout.program, plan.id));
@@ -81,9 +85,14 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
                 Some(name) => engine.prepare_saved(engine.load_plan(&name)?).await?,
                 None => engine.prepare().await?,
             };
-            let given =
-                approve.then_some(Approval::AlsoHeld).or(yes.then_some(Approval::ReadyOnly));
-            return confirm::apply(&engine, prepared, given, output).await;
+            let preapproved = if approve {
+                Some(Approval::AlsoHeld)
+            } else if yes {
+                Some(Approval::ReadyOnly)
+            } else {
+                None
+            };
+            return confirm::apply(&engine, prepared, preapproved, output).await;
         }
         Command::Revert { run, yes, force } => {
             let engine = open()?;
@@ -99,8 +108,10 @@ async fn execute(Cli { common, command }: Cli, output: &mut Output) -> Result<Ex
         }
         Command::Schedule => return unattended::schedule(options(false), output).await,
         Command::Status => return unattended::status(&open()?, output),
-        Command::Pause => return unattended::switched("Paused", &open()?.pause()?, output),
-        Command::Resume => return unattended::switched("Resumed", &open()?.resume()?, output),
+        Command::Pause => return unattended::print_switched("Paused", &open()?.pause()?, output),
+        Command::Resume => {
+            return unattended::print_switched("Resumed", &open()?.resume()?, output);
+        }
         Command::History { limit } => history(&open()?, limit, output)?,
         Command::Prune { older_than } => {
             let pruned = open()?.prune(older_than)?;
@@ -138,11 +149,11 @@ fn show_plan(plan: &Plan, output: &Output) -> Result<()> {
 }
 
 fn history(engine: &Engine, limit: Option<usize>, output: &Output) -> Result<()> {
-    let most = limit.unwrap_or(if output.format == Format::Json { usize::MAX } else { 50 });
-    let runs = engine.history(most)?;
+    let max_runs = limit.unwrap_or(if output.format == Format::Json { usize::MAX } else { 50 });
+    let runs = engine.history(max_runs)?;
     output.result(&runs, |layout| render::history(&runs, layout))?;
-    if limit.is_none() && runs.len() == most {
-        tell(&format!("These are the newest {most}; `--limit N` lists more."));
+    if limit.is_none() && runs.len() == max_runs {
+        tell(&format!("These are the newest {max_runs}; `--limit N` lists more."));
     }
     Ok(())
 }
@@ -164,9 +175,11 @@ async fn serve_sandbox(engine: &Engine, serve: Serve, output: &Output) -> Result
 
 async fn check(options: Options, output: &Output) -> Result<Exit> {
     let findings = Engine::check(options).await?;
-    let all: Vec<_> = findings.iter().map(|it| (it.sync.as_deref(), &it.problem)).collect();
-    output.result(&findings, |layout| render::findings(&all, layout))?;
-    let has_failed =
-        all.iter().any(|(_, it)| matches!(it.severity, Severity::Error | Severity::Invalid));
+    let problems: Vec<_> =
+        findings.iter().map(|finding| (finding.sync.as_deref(), &finding.problem)).collect();
+    output.result(&findings, |layout| render::findings(&problems, layout))?;
+    let has_failed = problems
+        .iter()
+        .any(|(_, problem)| matches!(problem.severity, Severity::Error | Severity::Invalid));
     Ok(if has_failed { Exit::Failed } else { Exit::Done })
 }

@@ -1,4 +1,4 @@
-//! Results to stdout, and all else to stderr.
+//! Prints a command's result to stdout in the chosen format, and a plan's errors and holds to stderr.
 
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::args::{Common, Format};
 use super::progress::Progress;
+use super::stderr::tell;
 
 pub struct Output {
     pub format: Format,
@@ -17,21 +18,15 @@ pub struct Output {
     pub progress: Arc<Progress>,
 }
 
-/// A message for the person. If stderr is closed there is nobody to tell.
-pub fn tell(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{message}");
-}
-
 impl Output {
     pub fn new(common: &Common) -> Self {
-        let width = comfy_table::Table::new()
-            .width()
-            .filter(|_| io::stdout().is_terminal() && common.format == Format::Table);
+        let wraps = io::stdout().is_terminal() && common.format == Format::Table;
+        let width = if wraps { comfy_table::Table::new().width() } else { None };
         let layout = Layout { full: false, width, program: common.program() };
         Self { format: common.format, layout, progress: Arc::default() }
     }
 
-    /// Prints the command's result in the chosen format.
+    /// Prints the command's result in the chosen format: `document` for JSON, and `text` for the others.
     pub fn result(
         &self,
         document: &impl Serialize,
@@ -59,7 +54,7 @@ impl Output {
             .unwrap_or_else(|| self.result(run, |layout| render::run(run, layout)))
     }
 
-    /// `None` unless the format is that of a document.
+    /// Prints the review if the format is Markdown or HTML. Otherwise prints nothing and returns `None`.
     fn review<'a>(&self, review: impl FnOnce() -> Review<'a>) -> Option<Result<()>> {
         match self.format {
             Format::Markdown => Some(self.stream(|out| {
@@ -70,6 +65,7 @@ impl Output {
         }
     }
 
+    /// Lets `write` print to stdout through a buffer.
     pub fn stream(
         &self,
         write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Result<()>,
@@ -89,16 +85,21 @@ impl Output {
     pub fn errors(&self, plan: &Plan) {
         self.progress.clear();
         for sync in &plan.syncs {
-            sync.problems_of(Severity::Error)
-                .for_each(|error| tell(&render::error(Some(&sync.name), error)));
+            for error in sync.problems_of(Severity::Error) {
+                tell(&render::error(Some(&sync.name), error));
+            }
         }
     }
 
+    /// Tells why syncs of the plan are held, and how to approve them.
     pub fn holds(&self, plan: &Plan) {
-        render::holds(plan, &self.layout).inspect(|holds| tell(holds));
+        if let Some(holds) = render::holds(plan, &self.layout) {
+            tell(&holds);
+        }
     }
 
-    /// A reader that has seen enough and closed the pipe is no reason to stop.
+    /// Clears the progress bar and calls `write`. A broken pipe is not an error: a reader such as
+    /// `head` closes the pipe when it has seen enough, and the command should still finish.
     fn print(&self, write: impl FnOnce() -> io::Result<()>) -> Result<()> {
         self.progress.clear();
         match write() {

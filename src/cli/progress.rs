@@ -7,24 +7,25 @@ use crate::model::Event;
 use crate::render::safe;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::tell;
+use super::stderr::tell;
 
 const READING: &str = "{spinner} {msg}: read {human_pos} records";
 const APPLYING: &str = "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left";
 
 #[derive(Default)]
 pub struct Progress {
-    /// With the template that it is drawn from.
+    /// The bar that is on the screen, with the template that it is drawn from.
     bar: Mutex<Option<(&'static str, ProgressBar)>>,
 }
 
 impl Progress {
     pub fn show(&self, event: Event) {
         let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
-        let say = |line: String| {
-            slot.as_ref().map_or_else(|| tell(&line), |(_, bar)| bar.suspend(|| tell(&line)))
+        let print_line = |line: String| match slot.as_ref() {
+            Some((_, bar)) => bar.suspend(|| tell(&line)),
+            None => tell(&line),
         };
-        let (template, sync, done, total) = match &event {
+        let (template, label, done, total) = match &event {
             Event::Reading { table, records } => (READING, table.as_str(), *records, 0),
             Event::Fetching { rows } => (READING, "the source", *rows, 0),
             Event::Asking { done, total } => (APPLYING, "Looking up", *done, *total),
@@ -33,14 +34,17 @@ impl Progress {
                 let time = time
                     .map(|time| format!(" {:.0} s", time.as_secs_f64().ceil()))
                     .unwrap_or_default();
-                return say(format!("waiting{time}: {}", safe(reason)));
+                return print_line(format!("waiting{time}: {}", safe(reason)));
             }
             Event::Phase(_) => return,
-            Event::Note(note) => return say(format!("note: {}", safe(note))),
+            Event::Note(note) => return print_line(format!("note: {}", safe(note))),
         };
-        // A new bar for each sync that is applied, so that the time left is its own.
-        let is_other = |bar: &ProgressBar| template == APPLYING && bar.message() != safe(sync);
-        if let Some((_, old)) = slot.take_if(|(drawn, bar)| *drawn != template || is_other(bar)) {
+        // Each sync that is applied gets a new bar, so that the time left is estimated for that sync alone.
+        let is_for_other_sync =
+            |bar: &ProgressBar| template == APPLYING && bar.message() != safe(label);
+        if let Some((_, old)) =
+            slot.take_if(|(drawn, bar)| *drawn != template || is_for_other_sync(bar))
+        {
             old.finish_and_clear();
         }
         let (_, bar) = slot.get_or_insert_with(|| {
@@ -50,7 +54,7 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(120));
             (template, bar)
         });
-        bar.set_message(safe(sync));
+        bar.set_message(safe(label));
         bar.set_position(done as u64);
     }
 

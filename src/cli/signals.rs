@@ -1,24 +1,25 @@
-//! Ctrl-C and SIGTERM. While a plan is applied, the first one stops the sending. At any other time,
-//! and the second time, a signal ends the process at once, as a crash would.
+//! Ctrl-C and SIGTERM. While a plan is being applied, the first signal stops further writes from being
+//! sent. A second signal, or a signal at any other time, ends the process at once, as a crash would.
 
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::oneshot;
 
-use super::output::{Output, tell};
+use super::output::Output;
+use super::stderr::tell;
 use crate::connectors::kill_all_commands;
 
 const SIGINT: i32 = 2;
 const PARTLY_APPLIED: i32 = 4;
 
-/// Whoever waits in [`interrupted`].
+/// Wakes the task that is waiting in [`interrupted`], if there is one.
 static LISTENER: Mutex<Option<oneshot::Sender<()>>> = Mutex::new(None);
 
 /// Takes over both signals for the rest of the process. If that fails, they keep their default of ending it.
 pub fn handle() {
     let Ok(mut signals) = Signals::new() else { return };
     tokio::spawn(async move {
-        // As a shell reports a process that a signal has ended.
+        // Shells report a process that a signal has ended as 128 plus the signal's number.
         let mut code = 128 + signals.next().await;
         let listener = LISTENER.lock().unwrap_or_else(PoisonError::into_inner).take();
         if listener.is_some_and(|listener| listener.send(()).is_ok()) {
@@ -30,7 +31,7 @@ pub fn handle() {
     });
 }
 
-/// Ready at the first signal.
+/// Completes when the first signal arrives.
 pub async fn interrupted(output: &Output) {
     let (sender, receiver) = oneshot::channel();
     *LISTENER.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);

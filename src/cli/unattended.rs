@@ -11,18 +11,21 @@ use tracing::{error, info, warn};
 
 use super::args::Format;
 use super::exit::Exit;
-use super::output::{Output, tell};
+use super::output::Output;
 use super::signals;
+use super::stderr::tell;
 
 pub async fn run(options: Options, output: &Output) -> Result<Exit> {
-    let engine = alerting(Engine::open(options.clone()), &options).await?;
+    let engine = alert_if_failed(Engine::open(options.clone()), &options).await?;
     let pass = engine.run(signals::interrupted(output)).await?;
     let line = |sync: &SyncPass| {
         let run = sync.run.as_ref().map(|run| format!("\n  run: {run}")).unwrap_or_default();
-        render::standing(&sync.name, &sync.standing, sync.command.as_deref()) + &run
+        render::health(&sync.name, &sync.standing, sync.command.as_deref()) + &run
     };
     output.result(&pass, |_| pass.syncs.iter().map(line).collect::<Vec<_>>().join("\n"))?;
-    pass.unsent_alerts.iter().for_each(|error| tell(&render::error(None, error)));
+    for error in &pass.unsent_alerts {
+        tell(&render::error(None, error));
+    }
     Ok(Exit::of_pass(&pass))
 }
 
@@ -32,7 +35,7 @@ pub async fn schedule(mut options: Options, output: &Output) -> Result<Exit> {
             info!(note, "reading")
         }
     });
-    let daemon = alerting(Daemon::open(options.clone()), &options).await?;
+    let daemon = alert_if_failed(Daemon::open(options.clone()), &options).await?;
     let logger = tracing_subscriber::fmt()
         .with_writer(io::stdout)
         .with_target(false)
@@ -45,8 +48,9 @@ pub async fn schedule(mut options: Options, output: &Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Nobody may be there to read that the config or the journal could not be opened, so that goes out as an alert too.
-async fn alerting<T>(opened: Result<T>, options: &Options) -> Result<T> {
+/// Returns `opened`, after sending an alert if the config or the journal could not be opened. An
+/// unattended command may have nobody reading its output.
+async fn alert_if_failed<T>(opened: Result<T>, options: &Options) -> Result<T> {
     if let Err(error) = &opened {
         for unsent in outage::report_unopened(options, error).await {
             tell(&render::error(None, &unsent));
@@ -55,8 +59,8 @@ async fn alerting<T>(opened: Result<T>, options: &Options) -> Result<T> {
     opened
 }
 
-fn log(news: DaemonEvent) {
-    match news {
+fn log(event: DaemonEvent) {
+    match event {
         DaemonEvent::Loaded(syncs) => info!(syncs = syncs.join(", "), "scheduled"),
         DaemonEvent::KeptConfig(cause) => {
             error!(error = cause.to_string(), "the new config is broken, so the old one stays")
@@ -65,52 +69,55 @@ fn log(news: DaemonEvent) {
             error!(syncs = syncs.join(", "), error = cause.to_string(), "pass failed")
         }
         DaemonEvent::Passed(pass) => {
-            for SyncPass { name: sync, standing, run, command, .. } in &pass.syncs {
-                let (state, detail) = (standing.state.name(), standing.detail.as_str());
-                let (run, command) = (run.as_ref().map(|run| run.as_str()), command.as_deref());
-                match standing.state {
+            for SyncPass { name: sync, standing: health, run, command, .. } in &pass.syncs {
+                let state = health.state.name();
+                let detail = health.detail.as_str();
+                let run = run.as_ref().map(|run| run.as_str());
+                let command = command.as_deref();
+                match health.state {
                     Condition::Ok => info!(sync, state, detail, run, "pass"),
                     _ => warn!(sync, state, detail, run, command, "pass"),
                 }
             }
-            pass.unsent_alerts
-                .iter()
-                .for_each(|cause| error!(error = cause.message, "alert not sent"));
+            for cause in &pass.unsent_alerts {
+                error!(error = cause.message, "alert not sent");
+            }
         }
     }
 }
 
 pub fn status(engine: &Engine, output: &Output) -> Result<Exit> {
-    let all = engine.status()?;
+    let statuses = engine.status()?;
     let block = |sync: &SyncStatus| {
-        let counts = (sync.api_calls_this_month, sync.unsent_alerts);
-        render::standing(&sync.name, &sync.standing, sync.command.as_deref())
+        render::health(&sync.name, &sync.standing, sync.command.as_deref())
             + &render::timeline(
                 sync.standing.last_pass,
                 sync.last_run.as_ref(),
                 sync.next_run,
                 sync.under_way.as_ref().map(|pass| (pass.since, pass.activity.as_str())),
-                counts,
+                sync.api_calls_this_month,
+                sync.unsent_alerts,
             )
     };
-    output.result(&all, |_| all.iter().map(block).collect::<Vec<_>>().join("\n\n"))?;
-    Ok(Exit::of_status(&all))
+    output.result(&statuses, |_| statuses.iter().map(block).collect::<Vec<_>>().join("\n\n"))?;
+    Ok(Exit::of_status(&statuses))
 }
 
 /// Tells which syncs were paused or resumed.
-pub fn switched(verb: &str, syncs: &[String], output: &Output) -> Result<Exit> {
+pub fn print_switched(verb: &str, syncs: &[String], output: &Output) -> Result<Exit> {
     let names =
         if syncs.is_empty() { "nothing".to_owned() } else { render::safe(&syncs.join(", ")) };
     output.result(&syncs, |_| format!("{verb} {names}."))?;
     Ok(Exit::Done)
 }
 
-/// After a revert. Every reverted sync is paused, but only one that runs unattended needs the news.
+/// Tells the user, after a revert, which syncs are paused. Every reverted sync is paused, but that
+/// matters only for a sync that runs unattended, so the others are not mentioned.
 pub fn tell_pauses(engine: &Engine) {
-    let is_news = |sync: &SyncStatus| {
+    let is_paused_unattended = |sync: &SyncStatus| {
         sync.standing.state == Condition::Paused && sync.standing.last_pass.is_some()
     };
-    for sync in engine.status().into_iter().flatten().filter(is_news) {
-        tell(&render::standing(&sync.name, &sync.standing, sync.command.as_deref()));
+    for sync in engine.status().into_iter().flatten().filter(is_paused_unattended) {
+        tell(&render::health(&sync.name, &sync.standing, sync.command.as_deref()));
     }
 }

@@ -1,14 +1,16 @@
 //! Changes, record by record: each key with only the cells that change.
 
-use super::edit::{Edit, LONG_TEXT, SENT_AGAIN, Stretch, edits, shortened};
+use super::edit::{Edit, LONG_TEXT, SENT_AGAIN, Segment, edits, shortened};
 use super::{DIM, GREEN, Layout, RED, YELLOW, indent, paint, safe};
 use crate::model::{Action, Change, FieldId, Op, Target, TargetTable};
 use crate::text::clip;
 
-const MOST_CELLS: usize = 8;
+const MAX_CELLS: usize = 8;
 
-/// A section for each action that has ops, deletes last. Each op may come with a remark.
-/// `id` is what `show` takes for the rest.
+/// Formats one section for each action and table that has ops, with deletes last.
+///
+/// An op may come with a remark that says why it was not done. `id` is the plan or run to pass to
+/// `show`, which lists the ops that do not fit here.
 pub fn sections(
     ops: &[(&Op, Option<String>)],
     target: &Target,
@@ -18,11 +20,11 @@ pub fn sections(
     let mut sections = Vec::new();
     for action in Action::ALL {
         for (index, table) in target.tables.iter().enumerate() {
-            let here: Vec<_> = ops
+            let section_ops: Vec<_> = ops
                 .iter()
                 .filter(|(op, _)| op.action() == action && op.table == table.table.id)
                 .collect();
-            if here.is_empty() {
+            if section_ops.is_empty() {
                 continue;
             }
             let (style, sign) = match action {
@@ -31,18 +33,23 @@ pub fn sections(
                 Action::Mark | Action::Delete => (RED, '-'),
             };
             let verb = verb(action);
-            let place =
+            let other_table =
                 if index > 0 { format!(" in {}", safe(&table.table.name)) } else { String::new() };
-            let undone =
-                if here.iter().all(|(_, remark)| remark.is_some()) { ", not done" } else { "" };
-            let title =
-                paint(style.bold(), &format!("{sign} {verb} {}{place}{undone}", here.len()));
-            let shown = &here[..here.len().min(layout.most_rows())];
+            let not_done = if section_ops.iter().all(|(_, remark)| remark.is_some()) {
+                ", not done"
+            } else {
+                ""
+            };
+            let title = paint(
+                style.bold(),
+                &format!("{sign} {verb} {}{other_table}{not_done}", section_ops.len()),
+            );
+            let shown = &section_ops[..section_ops.len().min(layout.max_rows())];
             let mut section = format!("{title}\n{}", grid(shown, table, layout));
-            if shown.len() < here.len() {
+            if shown.len() < section_ops.len() {
                 section += &format!(
                     "\n  … and {} more: `{} show {id}` lists all",
-                    here.len() - shown.len(),
+                    section_ops.len() - shown.len(),
                     layout.program
                 );
             }
@@ -52,21 +59,32 @@ pub fn sections(
     sections
 }
 
+/// Lays out one section's ops in columns. An update takes a line for each changed cell.
 fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -> String {
     let key: Vec<&str> =
         target.key.fields.iter().map(|field| target.table.field_name(field)).collect();
     let key = if key.is_empty() { "Record".to_owned() } else { key.join(" / ") };
     let is_update = ops.iter().any(|(op, _)| matches!(op.change, Change::Update { .. }));
     let columns: &[&str] = if is_update { &["Field", "Change"] } else { &["Cells"] };
-    let remarks = ops.iter().any(|(_, remark)| remark.is_some()).then_some("Result");
-    let why = ops.iter().any(|(op, _)| op.why.is_some()).then_some("Why");
-    let mut grid = layout
-        .table([key.as_str()].into_iter().chain(why).chain(columns.iter().copied()).chain(remarks));
+    let has_remarks = ops.iter().any(|(_, remark)| remark.is_some());
+    let has_reasons = ops.iter().any(|(op, _)| op.why.is_some());
+    let mut header = vec![key.as_str()];
+    if has_reasons {
+        header.push("Why");
+    }
+    header.extend(columns);
+    if has_remarks {
+        header.push("Result");
+    }
+    let mut grid = layout.table(header);
     for (op, remark) in ops.iter().copied() {
         let lines: Vec<Vec<String>> = match &op.change {
             Change::Update { .. } => {
-                let line = |(field, it)| {
-                    vec![safe(target.table.field_name(&field)), edit(it, layout) + &cast(op, field)]
+                let line = |(field, edit)| {
+                    vec![
+                        safe(target.table.field_name(&field)),
+                        format_edit(edit, layout) + &cast_label(op, field),
+                    ]
                 };
                 edits(op, target).map(line).collect()
             }
@@ -75,40 +93,42 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
             }
             _ => vec![vec![cells(op, target, layout)]],
         };
-        let (mut key, mut remark) = (Some(safe(&op.label())), remark.as_deref().map(safe));
+        // The key, the reason and the remark appear only on the op's first line.
+        let mut key = Some(safe(&op.label()));
         let mut reason = op.why.as_deref().map(safe);
+        let mut remark = remark.as_deref().map(safe);
         for line in lines {
-            grid.add_row(
-                [key.take().unwrap_or_default()]
-                    .into_iter()
-                    .chain(why.map(|_| reason.take().unwrap_or_default()))
-                    .chain(line)
-                    .chain(remark.take())
-                    .collect::<Vec<_>>(),
-            );
+            let mut row = vec![key.take().unwrap_or_default()];
+            if has_reasons {
+                row.push(reason.take().unwrap_or_default());
+            }
+            row.extend(line);
+            row.extend(remark.take());
+            grid.add_row(row);
         }
     }
     indent(&grid)
 }
 
-fn cast(op: &Op, field: FieldId) -> String {
+fn cast_label(op: &Op, field: FieldId) -> String {
     if op.casts.contains(&field) { paint(YELLOW, " (cast)") } else { String::new() }
 }
 
+/// The cells of a created or deleted record, on one line.
 fn cells(op: &Op, target: &TargetTable, layout: &Layout) -> String {
-    let cell = |(field, it)| {
+    let cell = |(field, edit)| {
         let name = paint(DIM, &format!("{}:", safe(target.table.field_name(&field))));
-        format!("{name} {}{}", edit(it, layout), cast(op, field))
+        format!("{name} {}{}", format_edit(edit, layout), cast_label(op, field))
     };
     let mut cells: Vec<String> = edits(op, target).map(cell).collect();
-    if !layout.full && cells.len() > MOST_CELLS {
-        let more = cells.drain(MOST_CELLS..).count();
+    if !layout.full && cells.len() > MAX_CELLS {
+        let more = cells.drain(MAX_CELLS..).count();
         cells.push(format!("{more} more"));
     }
     cells.join(" · ")
 }
 
-fn edit(edit: Edit, layout: &Layout) -> String {
+fn format_edit(edit: Edit, layout: &Layout) -> String {
     let marked = |style, open: &str, text: &str, close: &str| {
         if text.is_empty() {
             String::new()
@@ -116,24 +136,24 @@ fn edit(edit: Edit, layout: &Layout) -> String {
             paint(style, &format!("{open}{}{close}", safe(text)))
         }
     };
-    let stretch = |stretch: &Stretch| match stretch {
-        Stretch::Kept(text) => safe(text),
-        Stretch::Changed(removed, added) => {
+    let segment = |segment: &Segment| match segment {
+        Segment::Kept(text) => safe(text),
+        Segment::Changed(removed, added) => {
             marked(RED, "[-", removed, "-]") + &marked(GREEN, "{+", added, "+}")
         }
     };
     match edit {
-        Edit::Whole(text) => fitted(&text, layout),
+        Edit::Whole(text) => clipped(&text, layout),
         Edit::Replaced(old, new) => format!(
             "{} → {}",
-            paint(RED, &fitted(&old, layout)),
-            paint(GREEN, &fitted(&new, layout))
+            paint(RED, &clipped(&old, layout)),
+            paint(GREEN, &clipped(&new, layout))
         ),
-        Edit::Words(all) if layout.full => all.iter().map(stretch).collect(),
-        Edit::Words(all) => shortened(&all).iter().map(stretch).collect(),
+        Edit::Words(segments) if layout.full => segments.iter().map(segment).collect(),
+        Edit::Words(segments) => shortened(&segments).iter().map(segment).collect(),
         Edit::Members(removed, added) => {
             let members = |sign, style, text: Option<String>| {
-                text.map(|text| paint(style, &format!("{sign} {}", fitted(&text, layout))))
+                text.map(|text| paint(style, &format!("{sign} {}", clipped(&text, layout))))
             };
             members('-', RED, removed)
                 .into_iter()
@@ -141,11 +161,11 @@ fn edit(edit: Edit, layout: &Layout) -> String {
                 .collect::<Vec<_>>()
                 .join("  ")
         }
-        Edit::SentAgain(names) => fitted(&names, layout) + SENT_AGAIN,
+        Edit::SentAgain(names) => clipped(&names, layout) + SENT_AGAIN,
     }
 }
 
-fn fitted(text: &str, layout: &Layout) -> String {
+fn clipped(text: &str, layout: &Layout) -> String {
     safe(&clip(text, if layout.full { usize::MAX } else { LONG_TEXT }))
 }
 

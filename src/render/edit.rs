@@ -1,4 +1,4 @@
-//! What a change did to one cell, in the terms that every format shows.
+//! Describes the change to one cell in a form that every output format can show.
 
 use std::time::Duration;
 
@@ -10,26 +10,31 @@ use crate::text::{clock, significant_digits};
 /// Text longer than this is clipped in a review, and its changes are shown word by word.
 pub const LONG_TEXT: usize = 40;
 
+/// The change to one cell, with its values already formatted.
 pub enum Edit {
-    /// A cell of a record that is created or deleted.
+    /// The value of a cell in a record that is created or deleted.
     Whole(String),
+    /// The old value and the new value.
     Replaced(String, String),
-    Words(Vec<Stretch>),
-    /// The members of a set that go, and those that come.
+    /// A word-by-word diff of a long text.
+    Words(Vec<Segment>),
+    /// The members that are removed from a set, and the members that are added.
     Members(Option<String>, Option<String>),
-    /// Files of the same names.
+    /// The names of attachments that are replaced by files with the same names.
     SentAgain(String),
 }
 
-pub enum Stretch {
+/// One piece of a word-by-word diff.
+pub enum Segment {
     Kept(String),
-    /// What goes, and what comes.
+    /// The removed text and the added text.
     Changed(String, String),
 }
 
 pub const SENT_AGAIN: &str = " (sent again: its source has changed)";
 
-/// The cells worth showing. Of a whole record, those are neither its blanks nor its key.
+/// The cells of `op` that are worth showing. For a created or deleted record, that leaves out blank
+/// cells, and key fields unless they were cast.
 pub fn edits<'a>(
     op: &'a Op,
     target: &'a TargetTable,
@@ -42,7 +47,7 @@ pub fn edits<'a>(
                 Some((field, Edit::of(before.value(field), value, kind)))
             }
             _ if value.is_empty() || is_plain_key => None,
-            _ => Some((field, Edit::Whole(shown(value, kind)))),
+            _ => Some((field, Edit::Whole(display_value(value, kind)))),
         }
     })
 }
@@ -53,28 +58,27 @@ impl Edit {
             (Value::Text(old), Value::Text(new))
                 if old.chars().count().max(new.chars().count()) > LONG_TEXT =>
             {
-                Self::Words(words(old, new))
+                Self::Words(diff_words(old, new))
             }
             (Value::Set(_), Value::Set(_))
                 if kind == Some(Kind::Attachments) && old.to_string() == new.to_string() =>
             {
-                Self::SentAgain(shown(new, kind))
+                Self::SentAgain(display_value(new, kind))
             }
             (Value::Set(_), Value::Set(_)) => {
-                let members = |from: &Value, other| {
-                    Some(Value::set(from.without(other).cloned()))
-                        .filter(|it| !it.is_empty())
-                        .map(|it| shown(&it, kind))
+                let difference = |from: &Value, other| {
+                    let members = Value::set(from.without(other).cloned());
+                    if members.is_empty() { None } else { Some(display_value(&members, kind)) }
                 };
-                Self::Members(members(old, new), members(new, old))
+                Self::Members(difference(old, new), difference(new, old))
             }
-            _ => Self::Replaced(shown(old, kind), shown(new, kind)),
+            _ => Self::Replaced(display_value(old, kind), display_value(new, kind)),
         }
     }
 }
 
-/// A value as its field shows it.
-fn shown(value: &Value, kind: Option<Kind>) -> String {
+/// Formats a value as a field of this kind displays it.
+fn display_value(value: &Value, kind: Option<Kind>) -> String {
     let text = match (kind, value) {
         (Some(Kind::Checkbox), Value::Empty) => "unchecked".to_owned(),
         (Some(Kind::Percent), Value::Number(fraction)) => {
@@ -86,54 +90,62 @@ fn shown(value: &Value, kind: Option<Kind>) -> String {
         }
         _ => value.to_string(),
     };
-    // Otherwise a change of only the spaces around a value would look like none.
+    // Without the quotes, a change to only the spaces around a value would be invisible.
     if text.trim() == text { text } else { format!("\"{text}\"") }
 }
 
-fn words(old: &str, new: &str) -> Vec<Stretch> {
+fn diff_words(old: &str, new: &str) -> Vec<Segment> {
     let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_words(old, new);
-    let mut stretches = Vec::new();
+    let mut segments = Vec::new();
     for (index, op) in diff.ops().iter().enumerate() {
-        let old: String = op.old_range().filter_map(|at| diff.old_slice(at)).collect();
-        let new: String = op.new_range().filter_map(|at| diff.new_slice(at)).collect();
-        // A lone space between two changes is taken into them, so that a phrase changes as one.
+        let old: String = op.old_range().filter_map(|word| diff.old_slice(word)).collect();
+        let new: String = op.new_range().filter_map(|word| diff.new_slice(word)).collect();
+        // A single space between two changes is merged with them, so that a phrase shows as one change.
         let is_inner = index > 0 && index + 1 < diff.ops().len();
-        match (op.tag() != DiffTag::Equal || (is_inner && old == " "), stretches.last_mut()) {
-            (true, Some(Stretch::Changed(removed, added))) => {
+        let is_change = op.tag() != DiffTag::Equal || (is_inner && old == " ");
+        match (is_change, segments.last_mut()) {
+            (true, Some(Segment::Changed(removed, added))) => {
                 removed.push_str(&old);
                 added.push_str(&new);
             }
-            (true, _) => stretches.push(Stretch::Changed(old, new)),
-            (false, _) => stretches.push(Stretch::Kept(old)),
+            (true, _) => segments.push(Segment::Changed(old, new)),
+            (false, _) => segments.push(Segment::Kept(old)),
         }
     }
-    stretches
+    segments
 }
 
-/// The first few stretches, with only the whole words near a change of those that are kept.
-pub fn shortened(stretches: &[Stretch]) -> Vec<Stretch> {
-    const MOST: usize = 13;
-    let shorten = |(index, stretch): (usize, &Stretch)| match stretch {
-        Stretch::Kept(text) => Stretch::Kept(ends(text, index > 0, index + 1 < stretches.len())),
-        Stretch::Changed(removed, added) => Stretch::Changed(
+/// Shortens a diff to its first few segments, and cuts unchanged text down to the words near a change.
+pub fn shortened(segments: &[Segment]) -> Vec<Segment> {
+    const MAX_SEGMENTS: usize = 13;
+    let shorten = |(index, segment): (usize, &Segment)| match segment {
+        Segment::Kept(text) => {
+            Segment::Kept(keep_context(text, index > 0, index + 1 < segments.len()))
+        }
+        Segment::Changed(removed, added) => Segment::Changed(
             crate::text::clip(removed, 120).into(),
             crate::text::clip(added, 120).into(),
         ),
     };
-    let more = (stretches.len() > MOST).then(|| Stretch::Kept(" …".to_owned()));
-    stretches.iter().enumerate().take(MOST).map(shorten).chain(more).collect()
+    let mut short: Vec<Segment> =
+        segments.iter().enumerate().take(MAX_SEGMENTS).map(shorten).collect();
+    if segments.len() > MAX_SEGMENTS {
+        short.push(Segment::Kept(" …".to_owned()));
+    }
+    short
 }
 
-/// Unchanged text, with only the whole words near its `start` and its `end`.
-fn ends(text: &str, start: bool, end: bool) -> String {
+/// Cuts unchanged text down to a few whole words at its start, its end, or both.
+fn keep_context(text: &str, keep_start: bool, keep_end: bool) -> String {
     const CONTEXT: usize = 24;
     let letters: Vec<char> = text.chars().collect();
-    let (head, tail) = (if start { CONTEXT } else { 0 }, if end { CONTEXT } else { 0 });
-    if letters.len() <= head + tail + CONTEXT / 2 {
+    let head_len = if keep_start { CONTEXT } else { 0 };
+    let tail_len = if keep_end { CONTEXT } else { 0 };
+    if letters.len() <= head_len + tail_len + CONTEXT / 2 {
         return text.to_owned();
     }
-    let (head, tail): (String, String) =
-        (letters[..head].iter().collect(), letters[letters.len() - tail..].iter().collect());
+    let head: String = letters[..head_len].iter().collect();
+    let tail: String = letters[letters.len() - tail_len..].iter().collect();
     let head = head.rfind(' ').map_or(head.as_str(), |space| &head[..=space]);
     let tail = tail.find(' ').map_or(tail.as_str(), |space| &tail[space..]);
     format!("{head}…{tail}")

@@ -1,4 +1,4 @@
-//! A review as one page that needs nothing else. Its script lists the changes from data in the page.
+//! A review as a self-contained HTML page. The changes are embedded as JSON, which `page.js` lists.
 
 use std::io::{self, Write};
 
@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::review::{Review, Span};
 
-/// A change as the script reads it: its sync, its action's kind and name, the record's label and
-/// address, why it was not done, and its cells. Names are places in the page's list of them.
+/// One change as `page.js` reads it. In order: the sync's name, the action's kind, the action's name,
+/// the record's label, the record's URL, the result (see `Item::result`), and the cells with their
+/// field names. Each name is given as an index into the page's `names` list.
 #[derive(Serialize)]
 struct Row(usize, &'static str, usize, String, Option<String>, Option<String>, Vec<(usize, Cell)>);
 
@@ -22,48 +23,51 @@ enum Cell {
 }
 
 pub fn html(out: &mut impl Write, review: &Review<'_>) -> io::Result<()> {
-    let has_rows = review.syncs.iter().any(|part| !part.changes.is_empty());
+    let has_rows = review.syncs.iter().any(|sync| !sync.changes.is_empty());
     out.write_all(page(context! { review => Serde(review), has_rows })?.as_bytes())?;
     out.write_all(b"\n<script type=\"application/json\" id=\"data\">{\"rows\":[")?;
-    let (mut names, mut gap) = (IndexSet::<String>::new(), "");
-    let mut place = |name: &str| {
+    let mut names = IndexSet::<String>::new();
+    let mut name_index = |name: &str| {
         names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0)
     };
-    for (part, item) in
-        review.syncs.iter().flat_map(|part| part.changes.iter().map(move |item| (part, item)))
-    {
-        let cell = |(field, spans): (&str, Vec<Span>)| {
-            (
-                place(field),
-                <[Span; 1]>::try_from(spans).map_or_else(Cell::Several, |[one]| Cell::One(one)),
-            )
-        };
-        let cells = item.cells(true).into_iter().map(cell).collect();
-        let kind = match item.op.action() {
-            crate::model::Action::Create => "create",
-            action if action.removes() => "delete",
-            _ => "update",
-        };
-        let row = Row(
-            place(part.name),
-            kind,
-            place(&item.action()),
-            item.op.label(),
-            item.url(),
-            item.result(),
-            cells,
-        );
-        write!(out, "{}{}", std::mem::replace(&mut gap, ","), inert(&row)?)?;
+    let mut separator = "";
+    for sync in &review.syncs {
+        for item in &sync.changes {
+            let cell = |(field, spans): (&str, Vec<Span>)| {
+                let cell = match <[Span; 1]>::try_from(spans) {
+                    Ok([span]) => Cell::One(span),
+                    Err(spans) => Cell::Several(spans),
+                };
+                (name_index(field), cell)
+            };
+            let cells = item.cells(true).into_iter().map(cell).collect();
+            let kind = match item.op.action() {
+                crate::model::Action::Create => "create",
+                action if action.removes() => "delete",
+                _ => "update",
+            };
+            let row = Row(
+                name_index(sync.name),
+                kind,
+                name_index(&item.action()),
+                item.op.label(),
+                item.url(),
+                item.result(),
+                cells,
+            );
+            write!(out, "{separator}{}", script_safe_json(&row)?)?;
+            separator = ",";
+        }
     }
     write!(
         out,
         "],\"names\":{}}}</script>\n<script>\n{}</script>\n</body>\n</html>\n",
-        inert(&names)?,
+        script_safe_json(&names)?,
         include_str!("page.js")
     )
 }
 
-/// Text for a terminal, as a page.
+/// Wraps terminal output in an HTML page.
 pub fn preformatted(text: &str) -> io::Result<String> {
     Ok(page(context! { text })? + "\n</body>\n</html>\n")
 }
@@ -79,7 +83,8 @@ fn page(context: minijinja::Value) -> io::Result<String> {
         .map_err(io::Error::other)
 }
 
-/// JSON that cannot end the element that it stands in.
-fn inert(data: &impl Serialize) -> io::Result<String> {
+/// Serializes `data` as JSON that cannot close the `<script>` element around it, and that contains
+/// no Markdown link.
+fn script_safe_json(data: &impl Serialize) -> io::Result<String> {
     Ok(serde_json::to_string(data)?.replace('<', "\\u003c").replace("](", "]\\u0028"))
 }

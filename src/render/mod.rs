@@ -1,7 +1,7 @@
 //! Plans, runs and errors as text for a terminal, JSON, Markdown or HTML.
 //!
-//! The text holds colour codes: print it through `anstream`, which keeps them only on a terminal.
-//! Control characters in data are shown as escapes, so that data cannot steer the terminal.
+//! The text contains colour codes. Print it through `anstream`, which keeps them only on a terminal.
+//! Control characters in data are shown as escapes, so that data cannot send commands to the terminal.
 
 mod changes;
 mod check;
@@ -25,7 +25,7 @@ pub use markdown::{fenced, markdown};
 pub use plan::{holds, plan};
 pub use review::Review;
 pub use run::{history, outcome, pruned, recovered, run, tally};
-pub use status::{standing, timeline};
+pub use status::{health, timeline};
 
 use crate::error::Error;
 use crate::model::Severity;
@@ -36,20 +36,20 @@ const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 const RED: Style = AnsiColor::Red.on_default();
 
-/// How much is shown, and how.
+/// Options for terminal output: how much to show, and how wide.
 #[derive(Debug, Clone)]
 pub struct Layout {
-    /// Every row and every value whole, instead of what can be read in seconds.
+    /// Whether to show every row and every value in full, instead of a summary that is quick to read.
     pub full: bool,
-    /// Where to wrap; `None` never wraps.
+    /// The column at which to wrap lines. With `None`, lines are never wrapped.
     pub width: Option<u16>,
     /// The start of a command that the reader can paste, such as `rowplan -c shop.yaml`.
     pub program: String,
 }
 
 impl Layout {
-    /// How many rows of one kind are listed.
-    fn most_rows(&self) -> usize {
+    /// How many rows one section lists.
+    fn max_rows(&self) -> usize {
         if self.full { usize::MAX } else { 20 }
     }
 
@@ -73,11 +73,12 @@ pub fn json(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-/// An error of one sync, or of the whole command.
+/// Formats an error of one sync, or of the whole command if `sync` is `None`.
 pub fn error(sync: Option<&str>, error: &Error) -> String {
     problem(sync, Severity::Error, error)
 }
 
+/// Formats a problem: a label for its severity, its message, and its excerpt and hint if it has them.
 pub fn problem(sync: Option<&str>, severity: Severity, error: &Error) -> String {
     let label = match severity {
         Severity::Error => paint(RED.bold(), "error:"),
@@ -105,8 +106,8 @@ pub fn sandbox_tables(tables: &serde_json::Value, layout: &Layout) -> String {
         other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
     };
     let section = |table: serde_json::Value| {
-        let (fields, records): (Vec<String>, _) =
-            (items(&table["fields"]).iter().map(text).collect(), items(&table["records"]));
+        let fields: Vec<String> = items(&table["fields"]).iter().map(text).collect();
+        let records = items(&table["records"]);
         let mut grid = layout.table(&fields);
         for record in &records {
             grid.add_row(
@@ -126,7 +127,7 @@ pub fn sandbox_tables(tables: &serde_json::Value, layout: &Layout) -> String {
     items(tables).into_iter().map(section).collect::<Vec<_>>().join("\n\n")
 }
 
-/// `text` with control and direction characters written out.
+/// Escapes the control, zero-width and text-direction characters in `text`, so that it is safe to print.
 pub fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {

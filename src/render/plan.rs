@@ -4,7 +4,8 @@ use super::{BOLD, DIM, GREEN, Layout, RED, YELLOW, changes, paint, safe};
 use crate::model::{Plan, Severity, Status, Summary, SyncPlan, Target};
 use crate::text::count;
 
-/// Leaves out why a sync is blocked or held: see [`super::error`] and [`holds`].
+/// Formats a plan for a terminal. The text does not say why a sync is blocked or held: for that, see
+/// [`super::error`] and [`holds`].
 pub fn plan(plan: &Plan, layout: &Layout) -> String {
     let mut blocks =
         vec![plan.syncs.iter().map(|sync| headline(sync, layout)).collect::<Vec<_>>().join("\n")];
@@ -25,13 +26,14 @@ pub fn plan(plan: &Plan, layout: &Layout) -> String {
             cost(plan)
         ));
     } else if !plan.any_is(Status::Blocked) {
-        let is_short = plan.syncs.iter().any(|sync| sync.shortfall() > 0);
-        blocks.push(if is_short { "No changes can be made." } else { "No changes." }.to_owned());
+        let has_shortfall = plan.syncs.iter().any(|sync| sync.shortfall() > 0);
+        blocks
+            .push(if has_shortfall { "No changes can be made." } else { "No changes." }.to_owned());
     }
     blocks.join("\n\n")
 }
 
-/// Why syncs are held, and the command that approves them. `None` if none is.
+/// Why syncs are held, and the command that approves them. `None` if no sync is held.
 pub fn holds(plan: &Plan, layout: &Layout) -> Option<String> {
     let mut lines = Vec::new();
     for sync in plan.syncs.iter().filter(|sync| sync.status == Status::Held) {
@@ -39,18 +41,21 @@ pub fn holds(plan: &Plan, layout: &Layout) -> Option<String> {
             lines.push(super::problem(Some(&sync.name), problem.severity, &problem.detail));
         }
     }
-    (!lines.is_empty()).then(|| {
-        let (hint, program) = (paint(BOLD, "hint:"), &layout.program);
-        format!(
-            "{}\n{hint} if that is what you want, run `{program} apply {} --approve`",
-            lines.join("\n"),
-            plan.id
-        )
-    })
+    if lines.is_empty() {
+        return None;
+    }
+    let hint = paint(BOLD, "hint:");
+    let program = &layout.program;
+    Some(format!(
+        "{}\n{hint} if that is what you want, run `{program} apply {} --approve`",
+        lines.join("\n"),
+        plan.id
+    ))
 }
 
-/// The sync's table, and where that is.
-pub(super) fn place(Target { address, tables }: &Target) -> Option<String> {
+/// The name of the sync's table, followed by its base or dataset id, and by its server unless that is
+/// Airtable's own.
+pub(super) fn destination_label(Target { address, tables }: &Target) -> Option<String> {
     let table = &tables.first()?.table;
     let id = match address.base.as_str() {
         "" if table.id.is_planned() => "new",
@@ -65,9 +70,14 @@ pub(super) fn place(Target { address, tables }: &Target) -> Option<String> {
     Some(format!("{} ({id}{server})", table.name))
 }
 
+/// A sync's name, destination and counts. The counts move to a second line if the first is too wide.
 fn headline(sync: &SyncPlan, layout: &Layout) -> String {
     let Summary { create, update, delete, unchanged, skipped } = sync.summary;
-    let place = sync.destination.as_ref().and_then(place).map(|place| safe(&format!(" → {place}")));
+    let destination = sync
+        .destination
+        .as_ref()
+        .and_then(destination_label)
+        .map(|label| safe(&format!(" → {label}")));
     let mut counts = format!(
         "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged"
     );
@@ -79,7 +89,7 @@ fn headline(sync: &SyncPlan, layout: &Layout) -> String {
         Status::Held => format!("{counts}; {}", paint(YELLOW.bold(), "held")),
         Status::Blocked => paint(RED.bold(), "blocked"),
     };
-    let title = format!("{}{}:", paint(BOLD, &safe(&sync.name)), place.unwrap_or_default());
+    let title = format!("{}{}:", paint(BOLD, &safe(&sync.name)), destination.unwrap_or_default());
     let length =
         anstream::adapter::strip_str(&format!("{title} {verdict}")).to_string().chars().count();
     format!(
@@ -88,6 +98,7 @@ fn headline(sync: &SyncPlan, layout: &Layout) -> String {
     )
 }
 
+/// The blocks of text below a sync's headline: steps, new options, changes, skipped rows and notes.
 fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
     let ops: Vec<_> = sync.changes.iter().map(|op| (op, None)).collect();
     let sections = sync
@@ -96,11 +107,9 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         .flat_map(|target| changes::sections(&ops, target, plan.id.as_str(), layout));
     let mut blocks: Vec<String> = sections.collect();
 
-    if let Some(target) = sync
-        .destination
-        .as_ref()
-        .and_then(|it| it.tables.first())
-        .filter(|_| !sync.new_options.is_empty())
+    let own_table = sync.destination.as_ref().and_then(|target| target.tables.first());
+    if let Some(target) = own_table
+        && !sync.new_options.is_empty()
     {
         let title = paint(
             GREEN.bold(),
@@ -109,7 +118,7 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         let lines = sync
             .new_options
             .iter()
-            .map(|it| format!("{}: {}", target.table.field_name(&it.field), it.name));
+            .map(|option| format!("{}: {}", target.table.field_name(&option.field), option.name));
         blocks.insert(0, listing(&title, lines, plan, layout));
     }
     for (comes_first, title) in [
@@ -138,8 +147,8 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         let lines = sync
             .problems
             .iter()
-            .filter(|it| it.severity.leaves_out())
-            .map(|it| it.detail.message.clone());
+            .filter(|problem| problem.severity.leaves_out())
+            .map(|problem| problem.detail.message.clone());
         blocks.push(listing(
             &paint(YELLOW.bold(), &format!("! {title} {skipped}")),
             lines,
@@ -154,20 +163,24 @@ fn details(sync: &SyncPlan, plan: &Plan, layout: &Layout) -> Vec<String> {
         .problems_of(Severity::Note)
         .map(|note| format!("{} {}", paint(DIM, "note:"), safe(&note.message)));
     let notes: Vec<String> = warnings.chain(notes).collect();
-    blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
+    if !notes.is_empty() {
+        blocks.push(notes.join("\n"));
+    }
     blocks
 }
 
+/// A title with as many of `lines` as the layout allows, and a count of the rest.
 fn listing(
     title: &str,
     mut lines: impl Iterator<Item = String>,
     plan: &Plan,
     layout: &Layout,
 ) -> String {
-    let shown = lines
-        .by_ref()
-        .take(layout.most_rows())
-        .fold(title.to_owned(), |text, line| text + "\n  " + &safe(&line));
+    let mut shown = title.to_owned();
+    for line in lines.by_ref().take(layout.max_rows()) {
+        shown += "\n  ";
+        shown += &safe(&line);
+    }
     match lines.count() {
         0 => shown,
         more => {
@@ -176,7 +189,7 @@ fn listing(
     }
 }
 
-fn time(seconds: u64) -> String {
+fn rough_duration(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{} s", seconds.max(1)),
         120..7200 => format!("{} min", seconds.div_ceil(60)),
@@ -184,8 +197,11 @@ fn time(seconds: u64) -> String {
     }
 }
 
-/// As in "6 API calls, about 2 s".
+/// What applying the plan takes, such as "6 API calls, about 2 s".
 pub fn cost(plan: &Plan) -> String {
     let calls = count(plan.syncs.iter().map(|sync| sync.cost.api_calls).sum(), "API call");
-    format!("{calls}, about {}", time(plan.syncs.iter().map(|sync| sync.cost.seconds).sum()))
+    format!(
+        "{calls}, about {}",
+        rough_duration(plan.syncs.iter().map(|sync| sync.cost.seconds).sum())
+    )
 }

@@ -1,4 +1,6 @@
-//! A plan or a run as a document, which Markdown and HTML each set in their own way.
+//! The view model of a plan or a run, which the Markdown and HTML renderers share.
+//!
+//! `page.html` and `page.js` read the serialized fields by name.
 
 use std::sync::LazyLock;
 
@@ -6,7 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::changes::verb;
-use super::edit::{Edit, SENT_AGAIN, Stretch, edits, shortened};
+use super::edit::{Edit, SENT_AGAIN, Segment, edits, shortened};
 use super::{plan, run};
 use crate::connectors::{self, Registry};
 use crate::model::{
@@ -19,9 +21,9 @@ use crate::text::{clip, moment};
 pub struct Review<'a> {
     pub title: String,
     pub lead: String,
-    /// What to type next, and to what end.
+    /// A label such as "To apply it", and the command that the reader can run next.
     pub command: Option<(&'static str, String)>,
-    /// What `show` takes.
+    /// The id of the plan or run, to pass to `show`.
     pub id: &'a str,
     pub syncs: Vec<SyncReview<'a>>,
 }
@@ -29,19 +31,21 @@ pub struct Review<'a> {
 #[derive(Serialize)]
 pub struct SyncReview<'a> {
     pub name: &'a str,
+    /// The sync's table, with its base and server.
     pub place: String,
     pub verdict: Verdict,
     pub summary: Summary,
-    /// How the summary's three counts are worded.
+    /// The labels of the summary's create, update and delete counts.
     pub words: [&'static str; 3],
-    /// A title, and its lines.
+    /// Lists such as warnings and notes, each as a title and its lines.
     pub lists: Vec<(&'static str, Vec<String>)>,
-    /// How many records have each field changed, the most first.
+    /// For each field, the number of records in which it changes, highest first.
     pub fields: Vec<(&'a str, usize)>,
     #[serde(skip)]
     pub changes: Vec<Item<'a>>,
 }
 
+/// Whether a sync can be applied, or was applied, and if not, why.
 #[derive(Serialize)]
 pub struct Verdict {
     pub status: Status,
@@ -49,13 +53,14 @@ pub struct Verdict {
     pub reasons: Vec<String>,
 }
 
+/// One change in a review: an op, with its journal entry if the review is of a run.
 pub struct Item<'a> {
     pub op: &'a Op,
     entry: Option<&'a Entry>,
     target: &'a Target,
 }
 
-/// A piece of a cell: one that stays, goes or comes.
+/// A piece of a cell's text that is unchanged, removed or added.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Span {
@@ -65,7 +70,7 @@ pub enum Span {
 }
 
 impl<'a> Review<'a> {
-    /// `program` starts a command that the reader can paste.
+    /// `program` is the start of a command that the reader can paste, such as `rowplan -c shop.yaml`.
     pub fn of_plan(plan: &'a Plan, program: &str) -> Self {
         let reverts = plan
             .reverts
@@ -112,19 +117,25 @@ impl<'a> SyncReview<'a> {
         let lines = |test: fn(Severity) -> bool| {
             sync.problems
                 .iter()
-                .filter(|it| test(it.severity))
-                .map(|it| it.detail.one_line())
+                .filter(|problem| test(problem.severity))
+                .map(|problem| problem.detail.one_line())
                 .collect()
         };
         let (title, reasons) = match sync.status {
             Status::Ready => ("Ready: within its guardrails", Vec::new()),
             Status::Held => ("Held: it needs a person's approval", lines(Severity::holds)),
-            Status::Blocked => ("Blocked: it cannot be applied", lines(|it| it == Severity::Error)),
+            Status::Blocked => {
+                ("Blocked: it cannot be applied", lines(|severity| severity == Severity::Error))
+            }
         };
-        let own = sync.destination.as_ref().and_then(|it| it.tables.first());
-        let options = own.iter().flat_map(|own| {
-            sync.new_options.iter().map(|it| {
-                format!("add the option {} to {}", it.name, own.table.field_name(&it.field))
+        let own_table = sync.destination.as_ref().and_then(|target| target.tables.first());
+        let options = own_table.iter().flat_map(|target| {
+            sync.new_options.iter().map(|option| {
+                format!(
+                    "add the option {} to {}",
+                    option.name,
+                    target.table.field_name(&option.field)
+                )
             })
         });
         let lists = vec![
@@ -134,7 +145,7 @@ impl<'a> SyncReview<'a> {
             ),
             ("Warnings", lines(|severity| severity == Severity::Warning)),
             ("Left out", lines(Severity::leaves_out)),
-            ("Notes", lines(|it| it == Severity::Note)),
+            ("Notes", lines(|severity| severity == Severity::Note)),
         ];
         let changes = sync
             .destination
@@ -146,24 +157,28 @@ impl<'a> SyncReview<'a> {
             &sync.name,
             sync.destination.as_ref(),
             verdict,
-            (sync.summary, ["to create", "to update", "to delete"]),
+            sync.summary,
+            ["to create", "to update", "to delete"],
             lists,
             changes,
         )
     }
 
     fn applied(sync: &'a RunSync) -> Self {
-        let (tally, target) = (&sync.summary, &sync.destination);
+        let tally = &sync.summary;
+        let target = &sync.destination;
         let (status, title) = if tally.is_complete() {
             (Status::Ready, "Applied")
         } else {
             (Status::Held, "Not all of it was applied")
         };
-        let reasons = (!tally.is_complete())
-            .then(|| run::tally(tally))
-            .into_iter()
-            .chain(sync.error.as_ref().map(|it| it.one_line()))
-            .collect();
+        let mut reasons = Vec::new();
+        if !tally.is_complete() {
+            reasons.push(run::tally(tally));
+        }
+        if let Some(error) = &sync.error {
+            reasons.push(error.one_line());
+        }
         let summary = Summary {
             create: tally.created,
             update: tally.updated,
@@ -181,7 +196,8 @@ impl<'a> SyncReview<'a> {
             &sync.name,
             Some(target),
             Verdict { status, title, reasons },
-            (summary, ["created", "updated", "deleted"]),
+            summary,
+            ["created", "updated", "deleted"],
             lists,
             changes,
         )
@@ -191,31 +207,31 @@ impl<'a> SyncReview<'a> {
         name: &'a str,
         target: Option<&Target>,
         verdict: Verdict,
-        (summary, words): (Summary, [&'static str; 3]),
+        summary: Summary,
+        words: [&'static str; 3],
         mut lists: Vec<(&'static str, Vec<String>)>,
         mut changes: Vec<Item<'a>>,
     ) -> Self {
         lists.retain(|(_, lines)| !lines.is_empty());
-        // What is taken away matters most to a reviewer.
+        // Removals come first because they matter most to a reviewer. Creates come last.
         changes.sort_by_key(|item| {
             (!item.op.action().removes(), item.op.action() == Action::Create, item.op.action())
         });
         let mut fields: IndexMap<&str, usize> = IndexMap::new();
-        for item in changes.iter().filter(|it| {
-            matches!(it.op.change, Change::Update { .. })
-                && it.op.action() != Action::Detach
-                && it.entry.is_none_or(|it| it.state == State::Done)
-        }) {
-            item.op
-                .change
-                .cells()
-                .fields()
-                .for_each(|field| *fields.entry(item.field_name(field)).or_default() += 1);
+        for item in &changes {
+            let is_update = matches!(item.op.change, Change::Update { .. })
+                && item.op.action() != Action::Detach;
+            let is_planned_or_done = item.entry.is_none_or(|entry| entry.state == State::Done);
+            if is_update && is_planned_or_done {
+                for field in item.op.change.cells().fields() {
+                    *fields.entry(item.field_name(field)).or_default() += 1;
+                }
+            }
         }
         fields.sort_by(|_, a, _, b| b.cmp(a));
         Self {
             name,
-            place: target.and_then(plan::place).unwrap_or_default(),
+            place: target.and_then(plan::destination_label).unwrap_or_default(),
             verdict,
             summary,
             words,
@@ -227,15 +243,15 @@ impl<'a> SyncReview<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// With its table, if that is not the sync's own.
+    /// The action's name, followed by the table's name if the op is not in the sync's own table.
     pub fn action(&self) -> String {
-        match self.target.tables.iter().skip(1).find(|it| it.table.id == self.op.table) {
+        match self.target.tables.iter().skip(1).find(|target| target.table.id == self.op.table) {
             Some(other) => format!("{} in {}", verb(self.op.action()), other.table.name),
             None => verb(self.op.action()).to_owned(),
         }
     }
 
-    /// Why it was not done, or else why it removes its record.
+    /// Why the op was not done, or else why it removes its record.
     pub fn result(&self) -> Option<String> {
         self.entry.and_then(run::remark).or_else(|| self.op.why.as_deref().map(str::to_owned))
     }
@@ -244,7 +260,7 @@ impl<'a> Item<'a> {
     pub fn url(&self) -> Option<String> {
         static CONNECTORS: LazyLock<Registry> = LazyLock::new(connectors::built_in);
         let is_deleted = self.op.action() == Action::Delete
-            && self.entry.is_some_and(|it| it.state == State::Done);
+            && self.entry.is_some_and(|entry| entry.state == State::Done);
         let record: &RecordId =
             self.entry.and_then(Entry::record).or_else(|| self.op.change.record()?.id())?;
         if is_deleted {
@@ -256,22 +272,23 @@ impl<'a> Item<'a> {
     fn field_name(&self, field: crate::model::FieldId) -> &'a str {
         self.target
             .table(self.op.table)
-            .and_then(|it| it.table.field(field))
-            .map_or("a deleted field", |it| &it.name)
+            .and_then(|target| target.table.field(field))
+            .map_or("a deleted field", |field| &field.name)
     }
 
-    /// Each field with what happens in it. Unless `full`, long values are cut.
+    /// Each field's name, with the spans that show its change. Long values are cut unless `full` is set.
     pub fn cells(&self, full: bool) -> Vec<(&'a str, Vec<Span>)> {
         let fit = |text: String| if full { text } else { clip(&text, 120).into_owned() };
-        let (removed, added) = (|del| Span::Removed { del }, |ins| Span::Added { ins });
+        let removed = |del| Span::Removed { del };
+        let added = |ins| Span::Added { ins };
         let Some(target) = self.target.table(self.op.table) else { return Vec::new() };
         if let Change::Comment { text, .. } = &self.op.change {
             return vec![("Comment", vec![Span::Plain(fit(text.clone()))])];
         }
         let plain = |text: &str| Span::Plain(text.to_owned());
-        let stretch = |stretch| match stretch {
-            Stretch::Kept(text) => [Some(Span::Plain(text)), None],
-            Stretch::Changed(old, new) => {
+        let segment = |segment| match segment {
+            Segment::Kept(text) => [Some(Span::Plain(text)), None],
+            Segment::Changed(old, new) => {
                 [(!old.is_empty()).then(|| removed(old)), (!new.is_empty()).then(|| added(new))]
             }
         };
@@ -280,16 +297,19 @@ impl<'a> Item<'a> {
                 Edit::Whole(text) => vec![Span::Plain(fit(text))],
                 Edit::Replaced(old, new) => vec![removed(fit(old)), plain(" → "), added(fit(new))],
                 Edit::Members(old, new) => {
-                    let (old, new) = (old.map(fit).map(removed), new.map(fit).map(added));
+                    let old = old.map(fit).map(removed);
+                    let new = new.map(fit).map(added);
                     old.into_iter().chain([plain(" ")]).chain(new).collect()
                 }
                 Edit::SentAgain(names) => vec![Span::Plain(fit(names) + SENT_AGAIN)],
-                Edit::Words(all) => {
-                    let all = if full { all } else { shortened(&all) };
-                    all.into_iter().flat_map(stretch).flatten().collect()
+                Edit::Words(segments) => {
+                    let segments = if full { segments } else { shortened(&segments) };
+                    segments.into_iter().flat_map(segment).flatten().collect()
                 }
             };
-            spans.extend(self.op.casts.contains(&field).then(|| plain(" (cast)")));
+            if self.op.casts.contains(&field) {
+                spans.push(plain(" (cast)"));
+            }
             (self.field_name(field), spans)
         };
         edits(self.op, target).map(cell).collect()

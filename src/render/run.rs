@@ -1,15 +1,16 @@
-//! Runs: one just ended, one in full, and the list of them.
+//! Runs as text: the outcome of a run that has just ended, a stored run in full, and the history.
 
 use super::{BOLD, DIM, Layout, changes, indent, paint, safe};
 use crate::error::Error;
-use crate::model::{Entry, Run, RunSync, State, Tally};
+use crate::model::{Entry, Run, State, Tally};
 use crate::store::Pruned;
 use crate::text::{count, moment};
 
 /// What a run that has just ended did, what went wrong, and how to take it back.
 pub fn outcome(run: &Run, layout: &Layout) -> String {
-    let mut blocks = parts(run, layout);
-    let (id, program) = (&run.id, &layout.program);
+    let mut blocks = sync_blocks(run, layout);
+    let id = &run.id;
+    let program = &layout.program;
     if run.wrote() {
         blocks.push(format!(
             "Run {}. To take it back: `{program} revert {id}`",
@@ -33,7 +34,12 @@ pub fn run(run: &Run, layout: &Layout) -> String {
         .syncs
         .iter()
         .filter_map(|sync| Some(super::error(Some(&sync.name), sync.error.as_ref()?)));
-    [title].into_iter().chain(parts(run, layout)).chain(errors).collect::<Vec<_>>().join("\n\n")
+    [title]
+        .into_iter()
+        .chain(sync_blocks(run, layout))
+        .chain(errors)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 pub fn history(runs: &[Run], layout: &Layout) -> String {
@@ -44,6 +50,7 @@ pub fn history(runs: &[Run], layout: &Layout) -> String {
     for run in runs {
         let mut heading = [run.id.to_string(), moment(run.started_at), purpose(run)];
         for sync in &run.syncs {
+            // Only the run's first line has the heading. Later lines get empty strings.
             let heading = std::mem::take(&mut heading).into_iter();
             table.add_row(
                 heading.chain([safe(&sync.name), tally(&sync.summary)]).collect::<Vec<_>>(),
@@ -54,8 +61,9 @@ pub fn history(runs: &[Run], layout: &Layout) -> String {
 }
 
 pub fn pruned(pruned: &Pruned) -> String {
-    let (runs, files, megabytes) =
-        (count(pruned.runs, "run"), count(pruned.files, "saved file"), pruned.bytes as f64 / 1e6);
+    let runs = count(pruned.runs, "run");
+    let files = count(pruned.files, "saved file");
+    let megabytes = pruned.bytes as f64 / 1e6;
     let kept = match pruned.unsettled {
         0 => String::new(),
         runs => {
@@ -65,6 +73,7 @@ pub fn pruned(pruned: &Pruned) -> String {
     format!("Removed {runs} and {files}, which freed {megabytes:.1} MB.{kept}")
 }
 
+/// Which plan the run applied or which run it reverted, and whether it is unfinished.
 pub(super) fn purpose(run: &Run) -> String {
     let purpose = run
         .reverts
@@ -73,24 +82,24 @@ pub(super) fn purpose(run: &Run) -> String {
     safe(&purpose) + if run.finished_at.is_some() { "" } else { " (not finished)" }
 }
 
-fn parts(run: &Run, layout: &Layout) -> Vec<String> {
-    let part = |sync: &RunSync| {
+/// For each sync of the run, a title with its counts and steps, and then its entries.
+fn sync_blocks(run: &Run, layout: &Layout) -> Vec<String> {
+    let mut blocks = Vec::new();
+    for sync in &run.syncs {
         let calls = count(sync.api_calls, "API call");
-        let title =
+        let mut title =
             format!("{}: {} ({calls})", paint(BOLD, &safe(&sync.name)), tally(&sync.summary));
-        let title =
-            sync.steps.iter().fold(title, |text, step| format!("{text}\n  done: {}", safe(step)));
+        for step in &sync.steps {
+            title += &format!("\n  done: {}", safe(step));
+        }
+        blocks.push(title);
         let ops: Vec<_> = sync.entries.iter().map(|entry| (&entry.op, remark(entry))).collect();
-        [title].into_iter().chain(changes::sections(
-            &ops,
-            &sync.destination,
-            run.id.as_str(),
-            layout,
-        ))
-    };
-    run.syncs.iter().flat_map(part).collect()
+        blocks.extend(changes::sections(&ops, &sync.destination, run.id.as_str(), layout));
+    }
+    blocks
 }
 
+/// A sync run's counts, such as "2 created, 0 updated, 0 deleted, 1 rejected".
 pub fn tally(tally: &Tally) -> String {
     let always =
         [(tally.created, "created"), (tally.updated, "updated"), (tally.deleted, "deleted")];
@@ -111,6 +120,7 @@ pub fn tally(tally: &Tally) -> String {
     counts.map(|(number, what)| format!("{number} {what}")).collect::<Vec<_>>().join(", ")
 }
 
+/// Why the entry's op was not done. `None` if it was done.
 pub(super) fn remark(entry: &Entry) -> Option<String> {
     let state = match entry.state {
         State::Done => return None,
@@ -128,7 +138,7 @@ pub(super) fn remark(entry: &Entry) -> Option<String> {
     )
 }
 
-/// A fault after which every record was found written.
+/// The note for a sync that met an error, but whose records all turned out to have been written.
 pub fn recovered(sync: &str, error: &Error) -> String {
     let text = safe(&format!("{sync}: {}", error.message));
     format!(

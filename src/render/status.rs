@@ -1,4 +1,4 @@
-//! How the syncs stand.
+//! A sync's health and recent activity, as `status` and `run` print them.
 
 use jiff::Timestamp;
 
@@ -6,29 +6,35 @@ use super::{BOLD, GREEN, RED, YELLOW, paint, safe, tally};
 use crate::model::{Condition, Run, SyncHealth};
 use crate::text::{count, moment};
 
-/// A sync's state, and what to type next.
-pub fn standing(name: &str, standing: &SyncHealth, command: Option<&str>) -> String {
-    let style = match standing.state {
+/// A sync's state, and the command to run next if there is one.
+pub fn health(name: &str, health: &SyncHealth, command: Option<&str>) -> String {
+    let style = match health.state {
         Condition::Ok => GREEN,
         Condition::Failing | Condition::Overdue => RED,
         _ => YELLOW,
     };
-    let mut text = format!("{}: {}", paint(BOLD, &safe(name)), paint(style, standing.state.name()));
-    text.extend((!standing.detail.is_empty()).then(|| format!(": {}", safe(&standing.detail))));
-    text.extend(command.map(|command| format!("\n  next step: {}", safe(command))));
+    let mut text = format!("{}: {}", paint(BOLD, &safe(name)), paint(style, health.state.name()));
+    if !health.detail.is_empty() {
+        text += &format!(": {}", safe(&health.detail));
+    }
+    if let Some(command) = command {
+        text += &format!("\n  next step: {}", safe(command));
+    }
     text
 }
 
-/// The lines below a sync's [`standing`].
+/// The lines below a sync's [`health`]. `under_way` is the start time and the current activity of a
+/// pass that is running now.
 pub fn timeline(
     last_pass: Option<Timestamp>,
     last_run: Option<&Run>,
     next_run: Option<Timestamp>,
     under_way: Option<(Timestamp, &str)>,
-    (api_calls, unsent_alerts): (usize, usize),
+    api_calls: usize,
+    unsent_alerts: usize,
 ) -> String {
     let run = |run: &Run| {
-        let tallies: String = run.syncs.iter().map(|part| tally(&part.summary)).collect();
+        let tallies: String = run.syncs.iter().map(|sync| tally(&sync.summary)).collect();
         format!("{}, {}: {tallies}", safe(run.id.as_str()), moment(run.started_at))
     };
     let lines = [
