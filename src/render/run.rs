@@ -67,7 +67,7 @@ pub fn pruned(pruned: &Pruned) -> String {
     let kept = match pruned.unsettled {
         0 => String::new(),
         runs => {
-            format!(" Kept {} that unsettled writes or older runs still need.", count(runs, "run"))
+            format!(" Kept {} that uncertain writes or older runs still need.", count(runs, "run"))
         }
     };
     format!("Removed {runs} and {files}, which freed {megabytes:.1} MB.{kept}")

@@ -129,7 +129,7 @@ fn a_wrong_value_says_what_is_wanted() {
         (
             "Name: name",
             "Name: {from: name, link_by: x}",
-            "`link_by` means nothing for the text field Name",
+            "`link_by` does not apply to the text field Name",
         ),
         ("Name: name", "Launched: {from: name, date_format: DD.MM.YYYY}", "has no `%` codes"),
         (

@@ -39,8 +39,8 @@ fn a_sqlite_query_that_writes_or_fails_midway_changes_nothing() {
     let env = with_sqlite();
     let before = std::fs::read(env.path("shop.db")).unwrap();
     let cases = [
-        ("shop.db", "DELETE FROM items RETURNING sku", "more than read"),
-        ("shop.db", "VACUUM INTO 'copy.db'", "more than read"),
+        ("shop.db", "DELETE FROM items RETURNING sku", "a source may only read"),
+        ("shop.db", "VACUUM INTO 'copy.db'", "a source may only read"),
         ("shop.db", "SELECT sku FROM items; DROP TABLE items", "Multiple statements"),
         ("shop.db", "SELECT \"skew\" AS sku FROM items", "no such column"),
         ("shop.db", "SELECT sku, abs(-sku - 1) AS stock FROM items", "overflow"),

@@ -204,7 +204,7 @@ fn a_mapping_that_needs_another_field_reads_the_table_again() {
     env.edit("A1", json!({ "Name": "Kettle" }));
     env.run("run").exits(0);
     env.configure("fields: {Stock: Stock, Name: Name}");
-    env.run("run").exits(0).says("the mapping needs more").says("1 updated");
+    env.run("run").exits(0).says("the sync needs data").says("1 updated");
     assert_eq!(env.items("SKU,Name"), "A1|Kettle; A2|Mug");
 }
 
@@ -269,7 +269,7 @@ fn a_token_that_may_not_make_webhooks_just_works_and_is_asked_once_a_day() {
     );
     env.write("items.csv", stock_csv(0..3, 1));
     env.run("run").exits(0);
-    env.run("run").exits(0).says("no change feed for a day").says("webhook:manage");
+    env.run("run").exits(0).says("there is no change feed").says("webhook:manage");
     assert_eq!(counted(&env, "run").1, 2);
     age_journal(&env, "$.refused_at");
     env.run("run").exits(0);

@@ -99,7 +99,7 @@ fn a_broken_file_is_one_clear_error() {
         ("a.json", b"[\"A1\"]", "row 1 is not an object"),
         ("a.json", deep.as_bytes(), "nested deeper than the limit of 100"),
         ("a.jsonl", b"{\"SKU\":\"A1\"}\n{\"SKU\" \"B2\"}\n", "at line 2"),
-        ("a.dat", b"SKU\nA1\n", "does not tell its format"),
+        ("a.dat", b"SKU\nA1\n", "cannot be told from its name"),
     ];
     for (file, content, message) in files {
         plan_of(&env, file, content).fails(message);

@@ -119,7 +119,7 @@ fn a_record_with_a_blank_key_is_never_touched() {
     env.add(json!({ "Name": "draft" }));
     env.add(json!({ "SKU": " ", "Name": "draft" }));
     env.configure("delete_missing: true\nguardrails: {max_delete_share: 100%}");
-    env.run_dry("apply --yes").exits(0).says("blank key: 2 records");
+    env.run_dry("apply --yes").exits(0).says("the key is blank: 2 records");
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn record_ids_stand_in_for_a_key() {
     let env = Env::synced("SKU\nA1\nB2\n");
     env.configure(&format!("{by_id}\nmode: per_row\n{ANY_SHARE}"));
     env.plan("operation,airtable_record_id,SKU\nupdate,rec00000000000000,X\n")
-        .fails("no record with the id `rec00000000000000` (row 2)");
+        .fails("are not in the table: `rec00000000000000` (row 2)");
     let id = env.id_of("A1");
     env.apply(&format!("operation,airtable_record_id,SKU\ninsert,,C3\ndelete,{id},\ndelete,,B2\n"))
         .exits(0)

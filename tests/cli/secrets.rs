@@ -67,7 +67,7 @@ fn a_missing_or_wrong_token_is_one_clear_error() {
         .fails("401 AUTHENTICATION_REQUIRED")
         .says("wrong or revoked")
         .lacks("patWrong");
-    with("patTwo\nlines").fails("characters that no token has").lacks("patTwo");
+    with("patTwo\nlines").fails("characters that are not allowed").lacks("patTwo");
     assert_eq!(env.writes(), 0);
 }
 

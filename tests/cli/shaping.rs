@@ -165,7 +165,7 @@ fn where_compares_dates_as_dates() {
     env.configure("where: day >= '2026-01-15'");
     env.apply("SKU,day\nA1,31/01/2026\nB2,31/12/2025\nC3,03/04/2026\n")
         .exits(4)
-        .says("not plainly one date");
+        .says("could be more than one");
     assert_eq!(env.items("SKU"), "A1");
     env.plan("SKU,day\nB2,31/12/2025\n").says("no row passes `where`");
 }

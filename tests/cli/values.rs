@@ -152,7 +152,7 @@ fn times_are_in_their_offset_the_settings_zone_or_the_fields_and_never_the_machi
         env.plan(&format!("SKU,At\nA,{time}\n")).exits(0).says("1 unchanged");
     }
     env.configure("");
-    env.plan("SKU,At\nA,2026-10-25 02:30\n").says("a change of the clocks skips or repeats");
+    env.plan("SKU,At\nA,2026-10-25 02:30\n").says("skipped or repeated when the clocks change");
 }
 
 #[test]
