@@ -211,7 +211,7 @@ fn a_config_that_lets_a_record_choose_the_host_or_that_would_delete_is_refused()
             "cannot be used with",
         ),
         ("source: {http: 'http://127.0.0.1:1/{{record.Domain}}'}", "add `for_each: {}`"),
-        ("source: {file: a.csv}\nfor_each: {}", "reads no field of the record"),
+        ("source: {file: a.csv}\nfor_each: {}", "uses no field of the record"),
     ];
     let env = companies(["a"]);
     for (config, message) in cases {
