@@ -1,4 +1,4 @@
-//! What a run, and each sync in it, is applied with.
+//! The shared state that the code which applies a run, and each sync in it, needs.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -39,7 +39,7 @@ pub struct SyncContext<'a> {
     pub plan: &'a SyncPlan,
     pub target: &'a Target,
     pub connection: &'a Connection,
-    /// As it is after `first_steps`.
+    /// The schema after `first_steps` were applied.
     pub schema: Arc<Schema>,
     /// `None` for a revert, which does not use the config, or if the table could not be created.
     pub spec: Option<SyncSpec>,

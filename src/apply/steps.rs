@@ -82,7 +82,7 @@ async fn create_missing(
     if is_outdated { destination.schema().await } else { Ok(schema) }
 }
 
-/// Takes any step but that of creating the table, and returns its description.
+/// Applies one step and returns its description. The step that creates the table is handled elsewhere.
 pub async fn take_step(
     connection: &Connection,
     store: &Store,

@@ -11,14 +11,14 @@ pub fn parse_at<T: DeserializeOwned>(tree: &Json, config_path: &ConfigPath) -> R
     settings::parse(tree).map_err(|error| describe(error, config_path))
 }
 
-/// `config_path` is that of the tree that was parsed.
+/// `config_path` points to the settings that were parsed.
 pub fn describe(ParseError { keys, cause }: ParseError, config_path: &ConfigPath) -> Error {
     let config_path = keys.iter().fold(config_path.clone(), |path, key| path.at(key));
     let setting =
         config_path.keys().last().map_or_else(|| "the config".to_owned(), |key| format!("`{key}`"));
     match cause {
         ShapeError::UnknownSetting { name, known } => unknown_setting(&name, known, &config_path),
-        // What is written there may be the token itself, so it is not quoted.
+        // The value may be the token itself, so the message does not quote it.
         _ if config_path.keys().last() == Some(&"auth") => config_path
             .error("`auth` has none of the known forms")
             .hint("write {bearer: TOKEN}, {basic: {username, password}} or {oauth2: {token_url, client_id, client_secret}}"),

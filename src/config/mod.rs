@@ -53,7 +53,7 @@ pub struct Config {
     pub syncs: Vec<Arc<SyncConfig>>,
     /// A mistake here matters only to unattended runs.
     pub notify: Result<Notify>,
-    /// What no message may show, whichever setting it came from.
+    /// The credentials that are removed from every message, whichever setting they came from.
     pub secrets: Secrets,
 }
 

@@ -43,7 +43,7 @@ impl SyncConfig {
         self.parsed.as_ref().ok().map(|sync| &sync.settings)
     }
 
-    /// `None` if a mistake in the config hides it.
+    /// `None` if a mistake in the config keeps it from being parsed.
     pub fn address(&self) -> Option<&Address> {
         self.id.destination.as_ref().map(|table| &table.address)
     }

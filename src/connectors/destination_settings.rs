@@ -22,7 +22,7 @@ pub trait DestinationSettings: Send + Sync {
         &[]
     }
 
-    /// Where a person can open the record. `None` if the address is not of this system, or it has no such pages.
+    /// Where a person can open the record. `None` if the address belongs to another connector, or if this system has no page for a record.
     fn record_url(_address: &Address, _table: TableId, _record: &RecordId) -> Option<String>
     where
         Self: Sized,
@@ -56,7 +56,7 @@ pub trait DestinationSettings: Send + Sync {
         }
     }
 
-    /// Set if the table may be created, and the system cannot find it again by its name.
+    /// Hooks for tracking a table that the sync may create. Only a system that cannot look up a table by name needs them.
     fn lifecycle(&self) -> Option<&dyn Lifecycle> {
         None
     }
@@ -65,19 +65,20 @@ pub trait DestinationSettings: Send + Sync {
         Capabilities::default()
     }
 
-    /// Settings with the same address and the same key see the same schema, so it is read once for all of them.
+    /// A hash of what decides which schema is visible, such as the token. Syncs with the same address and the same hash share one read of the schema.
     fn schema_key(&self) -> Option<blake3::Hash> {
         None
     }
 
-    /// `config_path` is that of these settings.
+    /// Checks these settings. `config_path` points to them in the config.
     fn check(&self, _config_path: &ConfigPath) -> Result<()> {
         Ok(())
     }
 
-    /// Checks the sync's other settings, before the schema is known. `config_path` is that of the sync.
+    /// Checks the sync's other settings, before the schema is known. `config_path` points to the sync in the config.
     fn check_sync(&self, sync: &SyncSettings, config_path: &ConfigPath) -> Result<()> {
-        sync.check_mode(false, config_path)
+        let has_identifier = false;
+        sync.check_mode(has_identifier, config_path)
     }
 
     /// As [`Self::check_sync`], once the table is known.
@@ -90,7 +91,7 @@ pub trait DestinationSettings: Send + Sync {
         Ok(())
     }
 
-    /// Makes no call.
+    /// Builds the [`Destination`], without any network request.
     fn connect(&self, context: ConnectContext<'_>) -> Result<Arc<dyn Destination>>;
 }
 
@@ -111,16 +112,17 @@ pub struct SandboxAccess<'a> {
     pub base: String,
 }
 
-/// The life of a table that the system cannot find by its name. The store keeps a [`TableCreation`] for it.
+/// Tracks the creation of a table that the system cannot look up by name, so that it is never created twice. The store keeps a [`TableCreation`] for it.
 pub trait Lifecycle: Sync {
-    /// The name under which the store keeps it.
+    /// The name under which the store saves the table's [`TableCreation`].
     fn name(&self) -> &str;
 
     /// Why a plan that creates the table has to wait for a person. `earlier` is an attempt that got no clear response.
-    fn holds(&self, earlier: Option<&TableCreation>, is_unattended: bool) -> Vec<Problem>;
+    fn reasons_to_hold(&self, earlier: Option<&TableCreation>, is_unattended: bool)
+    -> Vec<Problem>;
 
     /// Checks the `steps` that are still due for a table that an earlier run created, and returns any notes.
-    /// `listed` are the fields that the sync's settings name, and `config_path` is that of the sync.
+    /// `listed` are the fields that the sync's settings name, and `config_path` points to the sync in the config.
     fn resume(
         &self,
         table: &Table,

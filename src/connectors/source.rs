@@ -15,7 +15,7 @@ use crate::secrets::{Credential, Secrets};
 use crate::settings::shapes::Short;
 use crate::settings::{ConfigPath, SourceInfo};
 
-/// A source's settings, which also read it. Each read gives documents, which `formats` turns into rows.
+/// A source: its settings, and the code that reads it. Each read gives documents, which `formats` turns into rows.
 #[async_trait]
 pub trait Source: Send + Sync {
     fn credentials() -> &'static [Credential]
@@ -28,7 +28,7 @@ pub trait Source: Send + Sync {
     /// Called once after parsing, for what the settings take from their surroundings.
     fn prepare(&mut self, _context: &SourceContext<'_>) {}
 
-    /// `config_path` is that of these settings.
+    /// Checks these settings. `config_path` points to them in the config.
     fn check(&self, _config_path: &ConfigPath) -> Result<()> {
         Ok(())
     }

@@ -62,7 +62,7 @@ pub struct Daemon {
     commands: mpsc::UnboundedReceiver<Command>,
 }
 
-/// What a pass keeps other passes from using while it runs.
+/// A resource that only one pass may use at a time.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Claim {
     Base(Address),
@@ -241,7 +241,7 @@ impl Daemon {
 fn load(options: &Options) -> Result<Arc<Config>> {
     let config = options.load_config()?;
     config.check_names(&options.syncs)?;
-    notify::checked(&config)?;
+    notify::validated_settings(&config)?;
     for sync in config.syncs.iter().filter(|sync| options.selects(&sync.name)) {
         sync.parsed.as_ref().map_err(|error| error.clone().within(&sync.name))?;
     }

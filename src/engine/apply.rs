@@ -27,11 +27,11 @@ pub struct Prepared {
 /// Which syncs of a plan are to be applied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Approval {
-    /// None of them: the plan was only looked at.
+    /// No sync: the plan was only reviewed.
     Nothing,
     /// Those that are within their guardrails.
     ReadyOnly,
-    /// The held ones too. A person has seen why they are held, and wants them applied.
+    /// The ready syncs and the held ones. A person has seen why those are held, and wants them applied.
     AlsoHeld,
 }
 
@@ -72,7 +72,7 @@ impl Prepared {
     }
 
     /// Applies the approved syncs, as one run. A sync that fails stops only those that need its new records,
-    /// and the report tells how each one fared. After an error, nothing has been written.
+    /// and the report gives the result of each. After an error, nothing has been written.
     pub async fn apply(self, approval: Approval) -> Result<Report> {
         self.apply_until(approval, std::future::pending()).await
     }

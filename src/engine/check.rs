@@ -61,7 +61,7 @@ impl Checker {
             }
             let plan = plan_unlocked(&session).await?;
             let has_changed = self.add_errors(&plan, missing_rights);
-            if is_first_round && let Err(error) = notify::checked(&workspace.config) {
+            if is_first_round && let Err(error) = notify::validated_settings(&workspace.config) {
                 self.add(None, error.into());
             }
             if !has_changed {
@@ -116,7 +116,7 @@ impl Checker {
     /// Adds what the last round has shown of one sync, apart from its errors.
     async fn add_remaining(&mut self, workspace: &Workspace, sync: &SyncConfig, plan: SyncPlan) {
         if plan.destination.is_none() {
-            // The sync may have failed before it got to its source, so that is tried alone.
+            // The sync may have failed before it read its source, so the source is tried on its own.
             if let Ok(parsed) = &sync.parsed
                 && let Err(error) = try_source(parsed, &workspace.options.events).await
             {
@@ -148,7 +148,7 @@ impl Checker {
         has_changed
     }
 
-    /// Each round finds the earlier problems again, so a problem that reads as a known one is dropped.
+    /// Each round finds the earlier problems again, so a problem with the same text as a known one is dropped.
     fn add(&mut self, sync: Option<&str>, problem: Problem) {
         let is_same = |known: &Finding| {
             known.sync.as_deref() == sync

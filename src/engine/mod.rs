@@ -40,7 +40,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Reads the config and opens the journal. Makes no call.
+    /// Reads the config and opens the journal. It sends no network request.
     pub fn open(options: Options) -> Result<Self> {
         Self::with_config(options.load_config()?.into(), options, Limiters::default())
     }

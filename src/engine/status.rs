@@ -22,7 +22,7 @@ pub struct SyncStatus {
     pub standing: SyncHealth,
     /// The last run that sent anything, attended or not, without its entries.
     pub last_run: Option<Run>,
-    /// When `schedule` runs it next, if that is running.
+    /// When the sync's next pass is due. It happens only if `schedule` is running.
     pub next_run: Option<Timestamp>,
     pub under_way: Option<PassUnderWay>,
     /// The command to run next. `None` if the state is `Ok`.

@@ -27,7 +27,9 @@ impl JsonRows {
     pub fn push<'a>(&mut self, row: impl Iterator<Item = (&'a str, impl Serialize)>) -> Result<()> {
         self.begin_row()?;
         serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut self.json), row)
-            .map_err(|cause| Error::new(format!("row {}: {cause}", self.row_count)))
+            .map_err(|cause| {
+                Error::new(format!("cannot convert row {} to JSON: {cause}", self.row_count))
+            })
     }
 
     fn begin_row(&mut self) -> Result<()> {

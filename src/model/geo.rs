@@ -14,7 +14,7 @@ const TOLERANCE: f64 = 5.1e-7;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Shape(Box<str>);
 
-/// A part that is `None` is left to the server.
+/// A point, a street address, or both. The server may fill in the one that is missing.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     /// Latitude and longitude.
@@ -33,7 +33,7 @@ pub struct Postal {
 }
 
 impl Shape {
-    /// `None` if it, or a part of it, has no points.
+    /// `None` if the geometry or any part of it is empty, or if it is a collection of geometries.
     pub(crate) fn new(geometry: &Geometry) -> Option<Self> {
         let paths = paths(geometry.clone());
         (!paths.is_empty() && !paths.iter().any(Vec::is_empty))
@@ -57,6 +57,7 @@ impl Shape {
             let follows = |start: usize, step: usize| {
                 (0..corners).all(|index| is_near(&a[index], &b[(start + index * step) % corners]))
             };
+            // Modulo `corners`, a step of `corners - 1` walks the ring backwards.
             let is_same_ring =
                 || (0..corners).any(|start| follows(start, 1) || follows(start, corners - 1));
             a.len() == b.len()
@@ -67,7 +68,8 @@ impl Shape {
         own.len() == others.len() && !own.is_empty() && own.iter().zip(&others).all(is_same_path)
     }
 
-    pub(super) fn likeness(&self) -> String {
+    /// The corners, rounded and sorted: a text that the server's rounding and reordering are unlikely to change.
+    pub(super) fn stable_text(&self) -> String {
         let corners = self
             .paths()
             .into_iter()
@@ -94,6 +96,7 @@ fn paths(geometry: Geometry) -> Vec<Vec<Coord>> {
 }
 
 impl Location {
+    /// Whether this stored location has every part that `wanted` sets.
     pub(super) fn fulfils(&self, wanted: &Self) -> bool {
         let is_near = |wanted: [OrderedFloat<f64>; 2]| {
             self.point.is_some_and(|point| {
@@ -101,11 +104,11 @@ impl Location {
             })
         };
         wanted.point.is_none_or(is_near)
-            && (wanted.postal.is_none() || self.letters() == wanted.letters())
+            && (wanted.postal.is_none() || self.compact_address() == wanted.compact_address())
     }
 
     /// The address without spaces and commas, so that it does not matter how it is divided into parts.
-    fn letters(&self) -> String {
+    fn compact_address(&self) -> String {
         self.postal
             .iter()
             .flat_map(Postal::parts)
@@ -114,8 +117,9 @@ impl Location {
             .collect()
     }
 
-    pub(super) fn likeness(&self) -> String {
-        let address = self.letters();
+    /// The address or, if there is none, the rounded point: a text that the server is unlikely to change.
+    pub(super) fn stable_text(&self) -> String {
+        let address = self.compact_address();
         if !address.is_empty() {
             return address;
         }

@@ -17,7 +17,7 @@ impl Plan {
     /// guardrail saw those counts.
     pub fn read(mut json: impl Read) -> Result<Self> {
         let unreadable = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("this is not a whole plan document: {cause}"))
+            Error::new(format!("this cannot be read as a plan document: {cause}"))
                 .hint("write one with `plan --out FILE`")
         };
         let mut start = Vec::new();

@@ -302,7 +302,9 @@ impl Table {
         let values =
             self.writable().filter(|field| !field.kind.is_set()).map(|field| cells.value(field.id));
         values
-            .map(|value| value.likeness().map_or_else(|| value.clone(), |text| Value::text(&text)))
+            .map(|value| {
+                value.stable_text().map_or_else(|| value.clone(), |text| Value::text(&text))
+            })
             .collect()
     }
 

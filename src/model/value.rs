@@ -185,11 +185,11 @@ impl Value {
     }
 
     /// For a value that the server may round or add to: a text that is likely to be the same before and after.
-    pub(crate) fn likeness(&self) -> Option<String> {
+    pub(crate) fn stable_text(&self) -> Option<String> {
         match self {
             Self::Url(link) => Some(link.url.clone()),
-            Self::Shape(shape) => Some(shape.likeness()),
-            Self::Location(location) => Some(location.likeness()),
+            Self::Shape(shape) => Some(shape.stable_text()),
+            Self::Location(location) => Some(location.stable_text()),
             _ => None,
         }
     }

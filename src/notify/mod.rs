@@ -20,8 +20,8 @@ pub fn channels(settings: &Notify) -> impl Iterator<Item = Channel> {
     email.into_iter().chain(settings.webhook.as_ref().map(|_| Channel::Webhook))
 }
 
-/// The config's `notify`, if its addresses can be used.
-pub fn checked(config: &Config) -> Result<&Notify> {
+/// The config's `notify` settings. Fails if they could not be parsed, or if an address in them is not valid.
+pub fn validated_settings(config: &Config) -> Result<&Notify> {
     let settings = config.notify.as_ref().map_err(Error::clone)?;
     let check = || {
         if let Some(email) = &settings.email {

@@ -176,7 +176,7 @@ impl Matcher {
     }
 
     /// What tells apart records with the same content: each file's source, or its name if the source is
-    /// not known, and the likeness of the other loose values.
+    /// not known, and the stable text of the other loose values.
     fn hints<'a>(
         &self,
         cells: &'a Cells,
@@ -185,7 +185,8 @@ impl Matcher {
         let files = self.loose_fields.iter().flat_map(|field| cells.value(*field).files());
         let mut hints: Vec<String> =
             files.map(|file| source(file).unwrap_or(&file.name).to_owned()).collect();
-        hints.extend(self.loose_fields.iter().filter_map(|field| cells.value(*field).likeness()));
+        hints
+            .extend(self.loose_fields.iter().filter_map(|field| cells.value(*field).stable_text()));
         hints.sort();
         hints
     }

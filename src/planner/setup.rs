@@ -51,7 +51,7 @@ pub fn steps_still_due(creation: &TableCreation, table: &Table) -> Vec<Step> {
 }
 
 /// A table that someone has renamed looks missing, and must not be created a second time.
-/// `known_ids` has the id that each folded name last had. `config_path` is that of the destination's settings.
+/// `known_ids` has the id that each folded name last had. `config_path` points to the destination's settings.
 pub fn refuse_renamed_table(
     name: &str,
     schema: &Schema,
@@ -68,7 +68,7 @@ pub fn refuse_renamed_table(
     Err(error.hint(format!("write `table: {new_name}`")))
 }
 
-/// As [`refuse_renamed_table`], for fields. `config_path` is that of the sync.
+/// As [`refuse_renamed_table`], for fields. `config_path` points to the sync in the config.
 pub fn refuse_renamed_fields(
     missing: &[NewField],
     table: &Table,

@@ -47,7 +47,7 @@ impl Drop for Session {
 fn count_calls(workspace: &Workspace, connection: &Connection) {
     let calls = connection.destination.calls();
     if calls > 0 {
-        // The count only informs, so failing to store it is no error.
+        // The count is only shown in `status`, so a failure to store it is ignored.
         _ = workspace.store.health.count_calls(connection.number, calls);
     }
 }
@@ -118,7 +118,7 @@ impl Session {
 
     /// Waits for the lock of each base. Processes that wait for this session report `command` as the holder.
     pub async fn lock(&mut self, command: &str) -> Result<()> {
-        // All are taken together and in one order, so that two runs can never wait for each other.
+        // All locks are taken together and in a fixed order, so that two runs can never wait for each other.
         self.unlock();
         let addresses: BTreeSet<Address> =
             self.connections().map(|connection| connection.address().clone()).collect();

@@ -42,7 +42,7 @@ pub struct DryRun {
 }
 
 impl Workspace {
-    /// Workspaces that share `limiters` keep one pace. Makes no call.
+    /// Workspaces that share `limiters` share their rate limits. This sends no network request.
     pub fn open(config: Arc<Config>, options: Options, limiters: Limiters) -> Result<Self> {
         Self::new(config, options, limiters, None)
     }
@@ -120,7 +120,7 @@ impl Workspace {
         plan.problems = std::mem::take(&mut plan.problems).into_iter().map(redact).collect();
     }
 
-    /// Makes no call. If the config has a sandbox, the destination talks to that.
+    /// Builds the sync's destination, without any network request. If the config has a sandbox, the destination uses it.
     pub async fn connect(
         &self,
         settings: &dyn DestinationSettings,

@@ -10,7 +10,7 @@ pub trait ConfigText: Debug + Send + Sync {
     /// Whether the setting is written in the file.
     fn contains(&self, keys: &[String]) -> bool;
 
-    /// The setting's line or, if it is not written in the file, that of its nearest parent.
+    /// The setting's line. If the setting is not written in the file, the line of its nearest parent.
     fn excerpt(&self, keys: &[String]) -> Option<String>;
 
     /// `message` with anything that looks like a token starred out.

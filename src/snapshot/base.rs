@@ -47,7 +47,7 @@ struct ResolvedSync<'a> {
     last_run: Option<RunId>,
 }
 
-/// `sources` are those of the session's syncs that write to `address`.
+/// `sources` has the source of each of the session's syncs that write to `address`.
 pub async fn read_base<'a>(
     session: &'a Session,
     address: &Address,

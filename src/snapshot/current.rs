@@ -85,7 +85,7 @@ pub struct ReadOptions {
     pub count_comments: bool,
 }
 
-/// The selected records, with their writable cells and those of the key.
+/// The selected records, with their writable cells and their key cells.
 pub async fn whole(
     destination: &dyn Destination,
     target: &TargetTable,

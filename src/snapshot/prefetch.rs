@@ -32,7 +32,7 @@ impl Prefetched {
         }
     }
 
-    /// For a second plan from the same reads. It has no responses of `for_each`.
+    /// A copy for planning again from the same reads. The responses of `for_each` are not copied.
     pub fn share_sources(&self) -> Self {
         Self { sources: self.sources.clone(), lookups: HashMap::new() }
     }

@@ -1,4 +1,4 @@
-//! Reads what it takes to plan a table, or fields, that do not exist yet.
+//! Reads what the planner needs in order to plan the creation of a table or of fields.
 
 use super::SourceHandle;
 use crate::blocking::run_blocking;
@@ -80,7 +80,7 @@ pub async fn read_setup(
     }
     let creates_unattended = is_unattended && steps.iter().any(Step::is_table);
     let problems = lifecycle
-        .map(|lifecycle| lifecycle.holds(creation.as_ref(), creates_unattended))
+        .map(|lifecycle| lifecycle.reasons_to_hold(creation.as_ref(), creates_unattended))
         .unwrap_or_default();
     Ok(Setup { spec, steps, problems, extensible_table: table.cloned() })
 }

@@ -86,7 +86,7 @@ impl SourceHandle {
     }
 }
 
-/// Reads a source that is not a table. A table gives no rows here, since it needs a session.
+/// Reads a source that is not a table. Reading a table needs a session, so here it gives no rows.
 pub async fn read_unconnected(
     sync: &ParsedSync,
     wanted: &[String],

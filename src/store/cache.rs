@@ -29,6 +29,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn feed_state(&self, address: &Address) -> Result<(FeedState, Version)> {
+        // The column `following` holds the `FeedState` as JSON.
         let select = "SELECT * FROM feeds WHERE server = ? AND base = ?";
         let read =
             |row: &rusqlite::Row<'_>| Ok((json(row, "following")?, Version(row.get("version")?)));
@@ -37,7 +38,7 @@ impl Cache {
             .map(Option::unwrap_or_default)
     }
 
-    /// Clears the mirrors of `feed_state` and saves it, whichever version is stored.
+    /// Drops all mirrors and saves the state, with no check of the stored version.
     pub fn reset_feed_state(
         &self,
         address: &Address,
@@ -56,7 +57,7 @@ impl Cache {
         updates: &[MirrorUpdate<'_>],
     ) -> Result<()> {
         self.database.write(|db| {
-            if feed_at(db, address, version)?.is_none() {
+            if feed_id_if_current(db, address, version)?.is_none() {
                 return Ok(());
             }
             let (feed, _) = save(db, address, feed_state)?;
@@ -117,7 +118,7 @@ impl Cache {
             let records = |feed| {
                 snapshot.prepare(select)?.query_map(params![feed, Text(table)], record)?.collect()
             };
-            feed_at(&snapshot, address, version)?.map(records).transpose()
+            feed_id_if_current(&snapshot, address, version)?.map(records).transpose()
         };
         read().map_err(|cause: rusqlite::Error| failure(&self.database.path, &cause))
     }
@@ -137,7 +138,11 @@ impl Cache {
 }
 
 /// The id of the base's row in `feeds`, if that row is still at `version`.
-fn feed_at(db: &Connection, address: &Address, version: Version) -> rusqlite::Result<Option<i64>> {
+fn feed_id_if_current(
+    db: &Connection,
+    address: &Address,
+    version: Version,
+) -> rusqlite::Result<Option<i64>> {
     let select = "SELECT id FROM feeds WHERE server = ? AND base = ? AND version = ?";
     db.query_row(select, params![address.server, address.base, version.0], |row| row.get(0))
         .optional()
@@ -151,8 +156,8 @@ fn save(
     feed_state: &FeedState,
 ) -> rusqlite::Result<(i64, Version)> {
     let delete_unmirrored = "DELETE FROM mirrored WHERE (feed, table_id) IN (
-        SELECT feeds.id, key FROM feeds, json_each(following, '$.mirrors')
-        WHERE server = ? AND base = ? AND key NOT IN (SELECT value FROM json_each(?)))";
+        SELECT feeds.id, stored.key FROM feeds, json_each(following, '$.mirrors') AS stored
+        WHERE server = ? AND base = ? AND stored.key NOT IN (SELECT kept.value FROM json_each(?) AS kept))";
     let upsert = "INSERT INTO feeds VALUES (NULL, ?1, ?2, 1, ?3)
         ON CONFLICT DO UPDATE SET version = version + 1, following = ?3 RETURNING id, version";
     db.execute(

@@ -69,7 +69,7 @@ fn an_edited_cut_or_newer_plan_file_is_refused() {
     let plan = env.read("plan.json");
     let files = [
         (plan.replace("\"B2\"", "\"B9\""), "was edited"),
-        (plan[..plan.len() / 2].to_owned(), "not a whole plan"),
+        (plan[..plan.len() / 2].to_owned(), "cannot be read as a plan"),
         (plan.replace("\"format_version\": 1", "\"format_version\": 2"), "has format 2"),
     ];
     for (file, message) in files {

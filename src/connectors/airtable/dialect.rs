@@ -20,7 +20,7 @@ impl Dialect for AirtableDialect {
         is_id(text, "rec")
     }
 
-    /// Of a user or of a group.
+    /// Whether `text` is the id of a user or of a group.
     fn is_collaborator_id(&self, text: &str) -> bool {
         is_id(text, "usr") || is_id(text, "ugp")
     }

@@ -21,10 +21,15 @@ pub struct Request {
 
 impl Request {
     pub fn new(settings: &Settings, substitution: Substitution<'_>) -> Result<Self> {
-        let mut url = Url::parse(&substitution.text(settings.url.trim(), Encoding::Url)?)
-            .ok()
-            .filter(|url| settings.root().is_some_and(|root| root.origin() == url.origin()))
-            .ok_or_else(|| Error::new("`url` cannot be read"))?;
+        let text = substitution.text(settings.url.trim(), Encoding::Url)?;
+        let mut url = Url::parse(&text).map_err(|_| {
+            Error::new("`url` is not a valid URL once its values are filled in")
+                .hint("check `url`, and the values that it uses")
+        })?;
+        if settings.root().is_none_or(|root| root.origin() != url.origin()) {
+            return Err(Error::new("a value that is filled in would change the server in `url`")
+                .hint("use values only in the URL's path and query"));
+        }
         for (name, values) in &settings.query {
             for value in &values.0 {
                 url.query_pairs_mut()

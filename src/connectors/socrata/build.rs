@@ -48,18 +48,23 @@ impl SchemaWriter for Socrata {
                         && fold(other.settings.from.as_deref().unwrap_or(other.name))
                             == fold(address)
                 };
-                let source = match field_specs.iter().position(is_address_column) {
-                    Some(index) if self.settings.geocoding => &names[index],
-                    _ => {
-                        let message = format!(
-                            "Socrata can geocode the point {name} only if `geocoding` is on and the address is a column of the dataset"
-                        );
-                        let hint = format!(
-                            "map `{address}` to a field of its own too, or give `lat` and `lon`"
-                        );
-                        return Err(Error::new(message).hint(hint));
-                    }
+                if !self.settings.geocoding {
+                    let message =
+                        format!("the point field {name} gets an address, but `geocoding` is off");
+                    return Err(
+                        Error::new(message).hint("turn `geocoding` on, or give `lat` and `lon`")
+                    );
+                }
+                let Some(index) = field_specs.iter().position(is_address_column) else {
+                    let message = format!(
+                        "Socrata can geocode the point field {name} only if its address is a column of the dataset"
+                    );
+                    let hint = format!(
+                        "map `{address}` to a field of its own too, or give `lat` and `lon`"
+                    );
+                    return Err(Error::new(message).hint(hint));
                 };
+                let source = &names[index];
                 let parameters =
                     json!({ "sources": { "address": source }, "defaults": {}, "version": "v1" });
                 options["computationStrategy"] = json!({ "type": "geocoding", "source_columns": [source], "parameters": parameters });

@@ -42,7 +42,11 @@ impl Lifecycle for NewDataset {
         &self.name
     }
 
-    fn holds(&self, earlier: Option<&TableCreation>, is_unattended: bool) -> Vec<Problem> {
+    fn reasons_to_hold(
+        &self,
+        earlier: Option<&TableCreation>,
+        is_unattended: bool,
+    ) -> Vec<Problem> {
         let mut holds = Vec::new();
         if let Some(earlier) = earlier {
             holds.push(Severity::Doubt.problem(format!(

@@ -42,7 +42,7 @@ pub struct Pass {
     pub unsent_alerts: Vec<Error>,
 }
 
-/// How one sync fared in a pass.
+/// The result of one sync in a pass.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct SyncPass {
@@ -50,7 +50,7 @@ pub struct SyncPass {
     /// The sync's health after the pass.
     #[serde(flatten)]
     pub standing: SyncHealth,
-    /// Whether this pass failed. If it was one failure too many, the state is `paused`.
+    /// Whether this pass failed. If that reached `pause_after_failures`, the state is `paused`.
     pub failed: bool,
     /// The run, if anything was sent.
     pub run: Option<RunId>,
@@ -116,7 +116,7 @@ impl Engine {
         // A slow mail server must not hold up the next pass.
         drop(marker);
         // `notify` is checked on every pass, so that a mistake in it shows before the first alert is due.
-        match notify::checked(&self.workspace.config) {
+        match notify::validated_settings(&self.workspace.config) {
             Ok(_) if pass.interrupted => {}
             Ok(settings) => self.send_alerts(settings, &mut pass).await?,
             Err(error) => pass.unsent_alerts.push(error),
