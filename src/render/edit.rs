@@ -1,8 +1,9 @@
 //! Describes the change to one cell in a form that every output format can show.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use similar::{DiffTag, TextDiff};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{DiffOp, DiffTag, DiffableStr};
 
 use crate::model::{Change, FieldId, Kind, Op, TargetTable, Value};
 use crate::text::{clock, significant_digits};
@@ -94,14 +95,25 @@ fn display_value(value: &Value, kind: Option<Kind>) -> String {
     if text.trim() == text { text } else { format!("\"{text}\"") }
 }
 
+/// Calls one algorithm directly, because `TextDiff` would compile all of them into the binary.
+fn diff_ops(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    let deadline = Instant::now() + Duration::from_millis(100);
+    let mut hook = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) =
+        myers::diff_deadline(&mut hook, old, 0..old.len(), new, 0..new.len(), Some(deadline));
+    hook.into_inner().into_inner().into_ops()
+}
+
 fn diff_words(old: &str, new: &str) -> Vec<Segment> {
-    let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_words(old, new);
+    let old_words = old.tokenize_words();
+    let new_words = new.tokenize_words();
+    let ops = diff_ops(&old_words, &new_words);
     let mut segments = Vec::new();
-    for (index, op) in diff.ops().iter().enumerate() {
-        let old: String = op.old_range().filter_map(|word| diff.old_slice(word)).collect();
-        let new: String = op.new_range().filter_map(|word| diff.new_slice(word)).collect();
+    for (index, op) in ops.iter().enumerate() {
+        let old = old_words[op.old_range()].concat();
+        let new = new_words[op.new_range()].concat();
         // A single space between two changes is merged with them, so that a phrase shows as one change.
-        let is_inner = index > 0 && index + 1 < diff.ops().len();
+        let is_inner = index > 0 && index + 1 < ops.len();
         let is_change = op.tag() != DiffTag::Equal || (is_inner && old == " ");
         match (is_change, segments.last_mut()) {
             (true, Some(Segment::Changed(removed, added))) => {
