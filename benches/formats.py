@@ -98,7 +98,8 @@ def main() -> None:
                 if plan["syncs"][0]["summary"]["skipped"] != size:
                     raise SystemExit(f"{name} was not read to its end")
             print(
-                f"| {extension} | " + " | ".join(f"{it:.2f} s" for it in seconds) + " |", flush=True
+                f"| {extension} | " + " | ".join(f"{time:.2f} s" for time in seconds) + " |",
+                flush=True,
             )
 
 

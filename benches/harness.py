@@ -94,7 +94,11 @@ def serve(
     binary: Path, fields: Sequence[Row], *flags: str, records: Sequence[Row] = ()
 ) -> AbstractContextManager[Server]:
     """A base with one table, `Items`."""
-    table = {"name": "Items", "fields": fields, "records": [{"fields": it} for it in records]}
+    table = {
+        "name": "Items",
+        "fields": fields,
+        "records": [{"fields": record} for record in records],
+    }
     return serve_base(binary, {"id": BASE, "tables": [table]}, *flags)
 
 

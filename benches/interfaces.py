@@ -48,7 +48,7 @@ def main() -> None:
     titles = ["Library" if library else f"{size:,} rows" for size, library in ways]
     print(f"| Work | {' | '.join(titles)} |\n" + "|---" * (len(ways) + 1) + "|")
     for work in columns[0]:
-        cells = [f"{it[work]:.2f} s" if work in it else "" for it in columns]
+        cells = [f"{column[work]:.2f} s" if work in column else "" for column in columns]
         print(f"| `{work}` | {' | '.join(cells)} |")
 
 

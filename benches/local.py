@@ -72,10 +72,10 @@ def main() -> None:
     small, large = planning(binary, 50_000), planning(binary, 500_000)
     print("\n| 500,000 rows | Time | Processor | Memory | Processor over that of 50,000 |")
     print("|---|---|---|---|---|")
-    for name, it in large.items():
-        times = f"{it.seconds:.1f} s | {it.processor:.1f} s"
-        growth = it.processor / small[name].processor
-        print(f"| {name} | {times} | {it.megabytes:.0f} MB | {growth:.1f} |", flush=True)
+    for name, usage in large.items():
+        times = f"{usage.seconds:.1f} s | {usage.processor:.1f} s"
+        growth = usage.processor / small[name].processor
+        print(f"| {name} | {times} | {usage.megabytes:.0f} MB | {growth:.1f} |", flush=True)
     print("\n| On a journal of 10,000 runs | Time |\n|---|---|")
     for command, seconds in long_journal(binary).items():
         print(f"| `{command}` | {seconds * 1000:.0f} ms |", flush=True)

@@ -76,8 +76,8 @@ def main() -> None:
             seconds, calls = tool(server, new), server.calls()
             if server.records() != new:
                 raise SystemExit(f"{name} left the dataset wrong")
-        written = sum(it["bytes"] for it in calls if it["operation"] == "update") / 1e6
-        read = sum(it["bytes"] for it in calls) / 1e6 - written
+        written = sum(call["bytes"] for call in calls if call["operation"] == "update") / 1e6
+        read = sum(call["bytes"] for call in calls) / 1e6 - written
         print(f"| {name} | {seconds:.2f} s | {len(calls)} | {written:.2f} MB | {read:.2f} MB |")
 
 

@@ -117,7 +117,9 @@ def time_postgres(server: Server, url: str, file: Path) -> None:
         subprocess.run(["psql", "-qc", statement, url], check=True, stdout=subprocess.DEVNULL)
 
     types = {"number": "int", "currency": "numeric", "date": "date", "checkbox": "bool"}
-    columns = ", ".join(f"{it['name']} {types.get(str(it['type']), 'text')}" for it in FIELDS)
+    columns = ", ".join(
+        f"{field['name']} {types.get(str(field['type']), 'text')}" for field in FIELDS
+    )
     psql(f"DROP TABLE IF EXISTS rowplan_bench; CREATE TABLE rowplan_bench ({columns})")
     psql(f"\\copy rowplan_bench FROM '{file}' CSV HEADER")
     source = {"postgres": {"url": url, "query": "SELECT * FROM rowplan_bench"}}

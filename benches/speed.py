@@ -107,7 +107,9 @@ def with_diffing(server: Server, work: Work) -> Result:
     table = Api(TOKEN, endpoint_url=server.url).table(BASE, "Items")
 
     def script() -> None:
-        records = {it["fields"]["SKU"]: it for it in table.all(fields=list(work.source[0]))}
+        records = {
+            record["fields"]["SKU"]: record for record in table.all(fields=list(work.source[0]))
+        }
         pairs = [(row, records.get(row["SKU"])) for row in work.source]
         table.batch_create([row for row, old in pairs if not old])
         table.batch_update(

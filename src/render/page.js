@@ -61,7 +61,7 @@ function textOf(row) {
     const parts = [row[3], row[5] ?? ""];
     for (const cell of row[6]) {
       /** @param {"del" | "ins"} side */
-      const read = (side) => spansOf(cell).map((it) => (typeof it === "string" ? it : (Object(it)[side] ?? ""))).join("");
+      const read = (side) => spansOf(cell).map((span) => (typeof span === "string" ? span : (Object(span)[side] ?? ""))).join("");
       parts.push(typeof cell[1] === "string" ? cell[1] : `${read("del")}\n${read("ins")}`);
     }
     text = parts.join("\n").toLowerCase();
@@ -73,7 +73,7 @@ function textOf(row) {
 function showMore() {
   const list = byId("rows");
   list.append(...found.slice(list.childElementCount, list.childElementCount + PAGE).map(drawRow));
-  const [shown, matching, all] = [list.childElementCount, found.length, rows.length].map((it) => it.toLocaleString("en"));
+  const [shown, matching, all] = [list.childElementCount, found.length, rows.length].map((number) => number.toLocaleString("en"));
   const total = `${found.length < rows.length ? `${matching} of ` : ""}${all} ${rows.length === 1 ? "change" : "changes"}`;
   byId("more").hidden = list.childElementCount === found.length;
   byId("found").textContent = byId("more").hidden ? total : `${total}; the first ${shown} are shown`;

@@ -46,7 +46,10 @@ def page(browser: Browser) -> Iterator[Page]:
     """Fails the test if the page asks for anything but itself, or its script fails."""
     page = browser.new_page()
     faults: list[str] = []
-    page.on("request", lambda it: None if it.url.endswith("/page.html") else faults.append(it.url))
+    page.on(
+        "request",
+        lambda request: None if request.url.endswith("/page.html") else faults.append(request.url),
+    )
     page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda message: faults.append(message.text))
     yield page
