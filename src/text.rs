@@ -8,6 +8,14 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 /// `text` in Unicode NFC, and trimmed of spaces and of the invisible marks that pasting leaves.
 pub fn tidy(text: &str) -> Cow<'_, str> {
+    // This runs for every cell, and most are ASCII with nothing to trim.
+    let bytes = text.as_bytes();
+    if bytes.first().is_some_and(u8::is_ascii_graphic)
+        && bytes.last().is_some_and(u8::is_ascii_graphic)
+        && text.is_ascii()
+    {
+        return Cow::Borrowed(text);
+    }
     let text = text.trim_matches(|character: char| {
         character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
     });
