@@ -265,7 +265,7 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
         json[1..json.len() - 1].replace('/', "\\/"),
         json[1..json.len() - 1].to_owned(),
     ];
-    all.sort();
+    all.sort_unstable();
     all.dedup();
     all.into_iter()
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use compact_str::{CompactString, format_compact};
+use compact_str::{CompactString, ToCompactString, format_compact};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 /// `text` in Unicode NFC, and trimmed of spaces and of the invisible marks that pasting leaves.
@@ -129,6 +129,10 @@ pub fn path_steps(path: &str) -> impl Iterator<Item = &str> {
 /// A float to the 15 digits that spreadsheets show, which hides the noise of binary arithmetic.
 /// A whole number keeps all of its digits.
 pub fn significant_digits(number: f64) -> CompactString {
+    // Most numbers in a workbook are whole, and an integer is much quicker to print than a float.
+    if number.fract() == 0.0 && (1.0..1e15).contains(&number.abs()) {
+        return (number as i64).to_compact_string();
+    }
     let short = format_compact!("{number}");
     if short.len() <= 15 || number.fract() == 0.0 {
         return short;

@@ -65,7 +65,7 @@ pub async fn request_all(
         responses.push((number, response));
         (context.events)(Event::Asking { done: responses.len(), total: records.len() });
     }
-    responses.sort_by_key(|(number, _)| *number);
+    responses.sort_unstable_by_key(|(number, _)| *number);
 
     let requested = responses.len();
     let secrets = client.secrets();

@@ -50,9 +50,9 @@ pub fn plan_syncs(
             plans.syncs.extend(base.syncs);
             plans.empty_tables.extend(base.empty_tables);
         }
-        plans
-            .syncs
-            .sort_by_key(|plan| session.syncs.iter().position(|(sync, _)| sync.name == plan.name));
+        plans.syncs.sort_unstable_by_key(|plan| {
+            session.syncs.iter().position(|(sync, _)| sync.name == plan.name)
+        });
         for plan in &mut plans.syncs {
             session.workspace.redact(plan);
         }

@@ -51,7 +51,7 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
         let blank_lines = body.bytes().skip(byte).take_while(|byte| *byte == b'\n').count();
         grid.push(
             (line - 1 + line_in_body + blank_lines) as u32,
-            &record.iter().collect::<Vec<_>>(),
+            &mut record.iter().collect::<Vec<_>>(),
         )?;
     }
     Ok(grid.finish())

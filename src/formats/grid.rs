@@ -10,7 +10,8 @@ use crate::text::{count, fold, tidy};
 
 pub trait Cell {
     fn text(&self) -> &str;
-    fn datum(&self) -> Datum;
+    /// The cell as a datum. The cell itself may be left empty, which saves a copy.
+    fn take(&mut self) -> Datum;
 }
 
 impl Cell for &str {
@@ -18,7 +19,7 @@ impl Cell for &str {
         self
     }
 
-    fn datum(&self) -> Datum {
+    fn take(&mut self) -> Datum {
         Datum::Text((*self).into())
     }
 }
@@ -33,8 +34,8 @@ impl Cell for Datum {
         }
     }
 
-    fn datum(&self) -> Datum {
-        self.clone()
+    fn take(&mut self) -> Datum {
+        std::mem::take(self)
     }
 }
 
@@ -81,7 +82,7 @@ impl Grid {
         self.header.len()
     }
 
-    pub fn push(&mut self, number: u32, cells: &[impl Cell]) -> Result<()> {
+    pub fn push(&mut self, number: u32, cells: &mut [impl Cell]) -> Result<()> {
         if cells.iter().all(is_blank) || self.repeats_header(number, cells)? {
             return Ok(());
         }
@@ -112,7 +113,7 @@ impl Grid {
         if defect.is_none() && cells.len() > self.header_cells {
             self.padded.push((row_index, cells.len()));
         }
-        let datum = |position: &usize| cells.get(*position).map_or(Datum::Absent, Cell::datum);
+        let datum = |position: &usize| cells.get_mut(*position).map_or(Datum::Absent, Cell::take);
         self.sheet.push(Row { number, data: self.positions.iter().map(datum).collect(), defect })
     }
 

@@ -98,7 +98,7 @@ pub fn pair(
             lines.push(line);
         }
     }
-    lines.sort_by_key(|line| table.fields.iter().position(|field| field.id == line.id));
+    lines.sort_unstable_by_key(|line| table.fields.iter().position(|field| field.id == line.id));
     let free = || table.writable().filter(|field| lines.iter().all(|line| line.id != field.id));
     let suggestion = |(column, data): (String, Vec<&Datum>)| {
         let by_values = free().find(|field| likeness(field, &data, records) != Likeness::None);

@@ -232,7 +232,12 @@ impl<'a> Figure<'a> {
             let strip = |(sign, name): &(&str, &'static str)| {
                 Some((digits.strip_prefix(sign).or(digits.strip_suffix(sign))?, *name))
             };
-            if let Some((rest, name)) = CURRENCIES.iter().find_map(strip) {
+            // Comparing one byte first rules out most of the signs cheaply.
+            let may_match = |(sign, _): &&(&str, &str)| {
+                sign.bytes().next() == digits.bytes().next()
+                    || sign.bytes().next_back() == digits.bytes().next_back()
+            };
+            if let Some((rest, name)) = CURRENCIES.iter().filter(may_match).find_map(strip) {
                 digits = strip_sign(rest.trim());
                 currency = Some(name);
             }

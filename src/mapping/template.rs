@@ -200,7 +200,7 @@ fn variables(
         .into_iter()
         .filter(|name| engine.globals().all(|(global, _)| global != name))
         .collect();
-    names.sort();
+    names.sort_unstable();
     let column = |name: &String| {
         coercion::quoted_index(name).and_then(|index| quoted.get(index)).unwrap_or(name).clone()
     };

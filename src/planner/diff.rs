@@ -233,7 +233,7 @@ impl Differ<'_> {
             .filter(|index| removable(&&self.pool[*index]))
             .map(|index| (self.key(&self.pool[index]), &self.pool[index], index))
             .collect();
-        missing.sort_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
+        missing.sort_unstable_by(|a, b| (&a.0, &a.1.id).cmp(&(&b.0, &b.1.id)));
         for (number, (key, candidate, pool_index)) in missing.into_iter().enumerate() {
             let after = marks.clone().filter(|field, mark| {
                 self.memory.stored(field, mark) != candidate.cells.value(field)

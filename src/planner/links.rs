@@ -222,7 +222,7 @@ fn leave_out_dependants(draft: &mut Draft) {
     if lost.is_empty() {
         return;
     }
-    lost.sort();
+    lost.sort_unstable();
     let mut dependants: HashMap<Ref, Vec<(usize, usize)>> = HashMap::new();
     for (index, sync) in draft.syncs.iter().enumerate() {
         let pool = draft.pool(sync);

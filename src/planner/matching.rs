@@ -187,7 +187,7 @@ impl Matcher {
             files.map(|file| source(file).unwrap_or(&file.name).to_owned()).collect();
         hints
             .extend(self.loose_fields.iter().filter_map(|field| cells.value(*field).stable_text()));
-        hints.sort();
+        hints.sort_unstable();
         hints
     }
 
@@ -236,7 +236,7 @@ impl Matcher {
             .filter(|(_, indexes)| indexes.iter().any(|index| rows[*index].is_valid()));
         let mut duplicate_records: Vec<_> =
             self.records.iter().filter(|(_, indexes)| indexes.len() > 1).collect();
-        duplicate_records.sort();
+        duplicate_records.sort_unstable();
         let unknown = (!self.unknown_ids.is_empty()).then(|| {
             let ids = self.unknown_ids.iter().map(|index| &rows[*index]);
             let ids = list(ids.filter_map(|row| {

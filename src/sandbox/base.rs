@@ -169,7 +169,7 @@ impl Base {
     pub fn dump(&self) -> Json {
         let table = |table: &Table| {
             let mut records: Vec<&Record> = table.records.values().collect();
-            records.sort_by_key(|record| record.number);
+            records.sort_unstable_by_key(|record| record.number);
             let show = |record: &Record| {
                 let mut shown = table.show(record, None, false);
                 if !record.comments.is_empty() {

@@ -326,7 +326,7 @@ impl<'a, 'l> Sender<'a, 'l> {
                 batch.append(&mut self.queue.staged);
                 self.withdraw(&batch)?;
                 batch.extend(self.queue.ready.drain(..));
-                batch.sort_by_key(|item| item.ticket.planned.id);
+                batch.sort_unstable_by_key(|item| item.ticket.planned.id);
                 self.queue.ready = batch.into();
                 Ok(())
             }

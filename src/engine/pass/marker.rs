@@ -31,7 +31,7 @@ impl PassMarker {
     /// Waits for any earlier pass of the engine's syncs to end.
     pub async fn take(workspace: &Workspace) -> Result<Self> {
         let mut syncs: Vec<&SyncConfig> = workspace.syncs().map(Arc::as_ref).collect();
-        syncs.sort_by_key(|sync| workspace.number(sync));
+        syncs.sort_unstable_by_key(|sync| workspace.number(sync));
         let mut locks = Vec::new();
         for sync in syncs {
             let reason = format!("an earlier pass of {} is still under way", sync.name);

@@ -179,7 +179,7 @@ impl Mirrors {
             ..Query::new(table, Select::Ids(&ids), &mirror.fields)
         };
         records.extend(all(destination, query, |_| {}).await?);
-        records.sort_by(|a, b| a.id.cmp(&b.id));
+        records.sort_unstable_by(|a, b| a.id.cmp(&b.id));
         let mirror = Mirror {
             size: records.len(),
             stale: BTreeSet::new(),
