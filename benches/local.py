@@ -39,7 +39,8 @@ def copy_last_run(server: Server, times: int) -> None:
             {copies} INSERT INTO runs SELECT at + i, printf('r%09x', i), plan, reverts, started_at,
                 finished_at FROM n, last, runs WHERE seq = at;
             {copies} INSERT INTO parts SELECT at + i, at + i, sync, server, base, target, planned,
-                skipped, api_calls, error, steps, tally FROM n, last, parts WHERE id = at;
+                skipped, api_calls, error, steps, tally, sync_id, approved, linked_creates
+                FROM n, last, parts WHERE id = at;
             {copies} INSERT INTO entries SELECT NULL, at + i, op_id, state, action, record,
                 restores, written_at, reason, op, stored FROM n, last, entries WHERE part = at;
         """)
