@@ -14,7 +14,7 @@ pub async fn run_blocking<T: Send + 'static>(
     std::thread::Builder::new()
         .spawn(move || sender.send(work()).is_ok())
         .map_err(|cause| Error::new(format!("cannot start a thread: {cause}")).hint("try again"))?;
-    receiver.await.map_err(|_| Error::new("a thread ended before its work was done"))?
+    receiver.await.map_err(|_| ended_early())?
 }
 
 /// Runs `work`, which mixes calls with blocking steps such as SQLite commits and planning, on a thread of
@@ -37,5 +37,9 @@ pub async fn run_off_workers<T: Send + 'static>(work: BoxFuture<'static, Result<
         _ = sender.send(result);
     };
     tokio::task::spawn_blocking(move || runtime.block_on(until_dropped));
-    receiver.await.map_err(|_| Error::new("a thread ended before its work was done"))?
+    receiver.await.map_err(|_| ended_early())?
+}
+
+fn ended_early() -> Error {
+    Error::new("a thread ended before its work was done")
 }

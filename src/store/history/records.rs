@@ -15,7 +15,7 @@ use crate::store::columns::{json, text};
 use crate::store::rows::address_of;
 
 /// A set of cells and whole records. A field of `None` stands for the whole record.
-type Touched = HashSet<(RecordId, Option<FieldId>)>;
+type CellSet = HashSet<(RecordId, Option<FieldId>)>;
 
 /// A condition on `parts` that selects the base `?2` of the server `?1`. A record's id is not enough, because
 /// a duplicated base has the same ids.
@@ -125,13 +125,13 @@ impl History {
 
     /// The records and cells of `run` in this base that reverts have undone, with current ids. It leaves out
     /// whatever was then redone by a revert of a revert.
-    pub fn undone(&self, address: &Address, run: &RunId) -> Result<Touched> {
+    pub fn undone(&self, address: &Address, run: &RunId) -> Result<CellSet> {
         let chain = "WITH RECURSIVE chain AS (
                 SELECT seq, id, reverts FROM runs WHERE reverts = ?
                 UNION SELECT runs.seq, runs.id, runs.reverts FROM runs JOIN chain ON runs.reverts = chain.id)
             SELECT * FROM chain ORDER BY seq DESC";
         self.database.read(|db| {
-            let mut undone: HashMap<RunId, Touched> = HashMap::new();
+            let mut undone: HashMap<RunId, CellSet> = HashMap::new();
             let mut chain = db.prepare(chain)?;
             let read_revert = |row: &rusqlite::Row<'_>| {
                 Ok((row.get("seq")?, text(row, "id")?, text(row, "reverts")?))
@@ -150,10 +150,10 @@ impl History {
 }
 
 /// The records and cells that the run with this sequence number wrote in the base, with current ids.
-fn touched(db: &Connection, address: &Address, run: i64) -> rusqlite::Result<Touched> {
+fn touched(db: &Connection, address: &Address, run: i64) -> rusqlite::Result<CellSet> {
     let mut select = db.prepare_cached(&format!("SELECT record, op FROM parts JOIN entries ON part = parts.id WHERE {IN_BASE} AND run = ?3 AND state = 'done'"))?;
     let mut rows = select.query(params![address.server, address.base, run])?;
-    let mut touched = Touched::new();
+    let mut touched = CellSet::new();
     while let Some(row) = rows.next()? {
         let record = current_id(db, address, &text(row, "record")?)?;
         let change = json::<Op>(row, "op")?.change;
