@@ -22,7 +22,9 @@ impl Output {
     pub fn new(common: &Common) -> Self {
         let wraps = io::stdout().is_terminal() && common.format == Format::Table;
         let width = if wraps { comfy_table::Table::new().width() } else { None };
-        let layout = Layout { full: false, width, program: common.program() };
+        let has_colours =
+            anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let layout = Layout { full: false, width, has_colours, program: common.program() };
         Self { format: common.format, layout, progress: Arc::default() }
     }
 

@@ -117,7 +117,7 @@ fn cast_label(op: &Op, field: FieldId) -> String {
 /// The cells of a created or deleted record, on one line.
 fn cells(op: &Op, target: &TargetTable, layout: &Layout) -> String {
     let cell = |(field, edit)| {
-        let name = paint(DIM, &format!("{}:", safe(target.table.field_name(&field))));
+        let name = layout.paint(DIM, &format!("{}:", safe(target.table.field_name(&field))));
         format!("{name} {}{}", format_edit(edit, layout), cast_label(op, field))
     };
     let mut cells: Vec<String> = edits(op, target).map(cell).collect();
@@ -146,8 +146,8 @@ fn format_edit(edit: Edit, layout: &Layout) -> String {
         Edit::Whole(text) => clipped(&text, layout),
         Edit::Replaced(old, new) => format!(
             "{} → {}",
-            paint(RED, &clipped(&old, layout)),
-            paint(GREEN, &clipped(&new, layout))
+            layout.paint(RED, &clipped(&old, layout)),
+            layout.paint(GREEN, &clipped(&new, layout))
         ),
         Edit::Words(segments) if layout.full => segments.iter().map(segment).collect(),
         Edit::Words(segments) => shortened(&segments).iter().map(segment).collect(),

@@ -43,6 +43,8 @@ pub struct Layout {
     pub full: bool,
     /// The column at which to wrap lines. With `None`, lines are never wrapped.
     pub width: Option<u16>,
+    /// Whether colours will be shown. If not, long tables are built without them, which is much faster.
+    pub has_colours: bool,
     /// The start of a command that the reader can paste, such as `rowplan -c shop.yaml`.
     pub program: String,
 }
@@ -51,6 +53,10 @@ impl Layout {
     /// How many rows one section lists.
     fn max_rows(&self) -> usize {
         if self.full { usize::MAX } else { 20 }
+    }
+
+    fn paint(&self, style: Style, text: &str) -> String {
+        if self.has_colours { paint(style, text) } else { text.to_owned() }
     }
 
     fn table(&self, header: impl IntoIterator<Item = impl AsRef<str>>) -> Table {
