@@ -19,7 +19,8 @@ pub fn tidy(text: &str) -> Cow<'_, str> {
     let text = text.trim_matches(|character: char| {
         character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
     });
-    if text.is_ascii() || is_nfc_quick(text.chars()) == IsNormalized::Yes {
+    // The first character that can be composed is U+0300, whose first byte is 0xCC.
+    if text.bytes().all(|byte| byte < 0xCC) || is_nfc_quick(text.chars()) == IsNormalized::Yes {
         Cow::Borrowed(text)
     } else {
         Cow::Owned(text.nfc().collect())
@@ -83,7 +84,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// At limit`limit` characters of `text`, with an ellipsis where it was cut.
+/// At most `limit` characters of `text`, with an ellipsis where it was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),

@@ -50,6 +50,9 @@ enum Dates {
 /// Reads `text` for a field of `kind`, which must be a kind that has a date.
 pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> {
     let format = rule.settings.date_format.as_deref();
+    if kind == Kind::Date && format.is_none() && is_in_stored_form(text) {
+        return Ok(ParsedValue::Sure(Value::text(text)));
+    }
     let (dates, clock) =
         match (format.and_then(|format| parse_with_format(text, format, rule)), format) {
             (Some((date, clock)), _) => (Dates::sure(Some(date)), clock),
@@ -93,6 +96,12 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> 
         })?
     };
     Ok(parsed.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
+}
+
+/// Whether `text` is a date such as `2026-01-31`, as most are. Those need no further work.
+fn is_in_stored_form(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'1'..=b'9', _, _, _, b'-', _, _, b'-', _, _])
+        && text.parse::<Date>().is_ok()
 }
 
 /// The narrowest kind that can hold `text`, if `text` is a date with a year of four digits.

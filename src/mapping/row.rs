@@ -283,7 +283,8 @@ impl<'a> Mapper<'a> {
 
     fn read_cells(&mut self, view: RowView<'_>, row: &mut DesiredRow) {
         let only_key = !row.is_valid() || row.intent.matched == OnMatch::Delete;
-        let mut cells = Vec::with_capacity(self.columns.len());
+        let mut fields = Vec::with_capacity(self.columns.len());
+        let mut values = Vec::with_capacity(self.columns.len());
         for column in self.columns.iter_mut().filter(|column| column.rule.is_key || !only_key) {
             let field = &column.rule.field;
             match column.read(view, self.spec.policy.clears_absent) {
@@ -305,8 +306,8 @@ impl<'a> Mapper<'a> {
                     if is_cast {
                         row.casts.push(field.id);
                     }
-                    let value = column.evidence.add(parsed, self.rows.len(), row.number, &datum);
-                    cells.push((field.id, value));
+                    fields.push(field.id);
+                    values.push(column.evidence.add(parsed, self.rows.len(), row.number, &datum));
                 }
                 Err(reason) => row.leave_out(
                     Severity::Invalid,
@@ -315,7 +316,7 @@ impl<'a> Mapper<'a> {
                 ),
             }
         }
-        row.cells = cells.into_iter().collect();
+        row.cells = Cells::new(&fields, values);
     }
 
     /// Checks that each required column was found, and resolves the ambiguous values.
@@ -401,7 +402,7 @@ impl<'a> Column<'a> {
         'a: 'v,
     {
         let datum = self.getter.get(view).map_err(|why| format!("fails: {why}"))?;
-        let is_absent = *datum == Datum::Absent;
+        let is_absent = matches!(*datum, Datum::Absent);
         self.was_absent |= is_absent;
         self.found = Some(self.found == Some(true) || !is_absent);
         if is_absent && !self.rule.is_key && !clears_absent {

@@ -28,6 +28,11 @@ pub struct Record {
 }
 
 impl Cells {
+    /// `values` has one value for each of `fields`.
+    pub fn new(fields: &[FieldId], values: Vec<Value>) -> Self {
+        Self { fields: shared(fields), values: values.into() }
+    }
+
     pub fn none() -> &'static Cells {
         static NONE: LazyLock<Cells> = LazyLock::new(Cells::default);
         &NONE
@@ -99,7 +104,7 @@ impl Cells {
             }
             _ => false,
         });
-        Self { fields: shared(&fields), values: values.into() }
+        Self::new(&fields, values)
     }
 }
 
@@ -109,15 +114,19 @@ impl FromIterator<(FieldId, Value)> for Cells {
         let capacity = cells.size_hint().1.unwrap_or_default();
         let mut columns = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
         columns.extend(cells);
-        Self { fields: shared(&columns.0), values: columns.1.into() }
+        Self::new(&columns.0, columns.1)
     }
 }
 
 /// `fields` as a list that is shared with other records of this thread that have the same fields.
 fn shared(fields: &[FieldId]) -> Arc<[FieldId]> {
     const MAX_CACHED: usize = 4096;
-    thread_local!(static CACHE: RefCell<HashSet<Arc<[FieldId]>>> = RefCell::default());
-    CACHE.with_borrow_mut(|cache| {
+    thread_local! {
+        static CACHE: RefCell<HashSet<Arc<[FieldId]>>> = RefCell::default();
+        /// Consecutive records mostly have the same fields, which spares hashing them.
+        static LAST: RefCell<Arc<[FieldId]>> = RefCell::default();
+    }
+    let find = |cache: &mut HashSet<Arc<[FieldId]>>| {
         if let Some(cached) = cache.get(fields) {
             return Arc::clone(cached);
         }
@@ -127,6 +136,12 @@ fn shared(fields: &[FieldId]) -> Arc<[FieldId]> {
         let new = Arc::from(fields);
         cache.insert(Arc::clone(&new));
         new
+    };
+    LAST.with_borrow_mut(|last| {
+        if **last != *fields {
+            *last = CACHE.with_borrow_mut(find);
+        }
+        Arc::clone(last)
     })
 }
 

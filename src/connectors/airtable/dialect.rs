@@ -34,7 +34,7 @@ impl Dialect for AirtableDialect {
             LazyLock::new(|| Regex::new(r"</?airtable:mention(?-u:\b)[^>]*>").ok());
         let mut text = Cow::Borrowed(text);
         // In a loop, because removing one tag can join the two halves of another.
-        while text.contains("airtable:mention")
+        while text.contains('<')
             && let Some(tag) = &*TAG
             && tag.is_match(&text)
         {
