@@ -1,6 +1,6 @@
 //! Changes, record by record: each key with only the cells that change.
 
-use super::edit::{Edit, LONG_TEXT, SENT_AGAIN, Segment, edits, shortened};
+use super::edit::{Edit, LONG_TEXT, SENT_AGAIN, Segment, cast_remark, edits, shortened};
 use super::{DIM, GREEN, Layout, RED, YELLOW, indent, paint, safe};
 use crate::model::{Action, Change, FieldId, Op, Target, TargetTable};
 use crate::text::clip;
@@ -83,7 +83,7 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
                 let line = |(field, edit)| {
                     vec![
                         safe(target.table.field_name(&field)),
-                        format_edit(edit, layout) + &cast_label(op, field),
+                        format_edit(edit, layout) + &cast_label(op, target, field),
                     ]
                 };
                 edits(op, target).map(line).collect()
@@ -110,15 +110,15 @@ fn grid(ops: &[&(&Op, Option<String>)], target: &TargetTable, layout: &Layout) -
     indent(&grid)
 }
 
-fn cast_label(op: &Op, field: FieldId) -> String {
-    if op.casts.contains(&field) { paint(YELLOW, " (cast)") } else { String::new() }
+fn cast_label(op: &Op, target: &TargetTable, field: FieldId) -> String {
+    cast_remark(op, target, field).map(|remark| paint(YELLOW, remark)).unwrap_or_default()
 }
 
 /// The cells of a created or deleted record, on one line.
 fn cells(op: &Op, target: &TargetTable, layout: &Layout) -> String {
     let cell = |(field, edit)| {
         let name = layout.paint(DIM, &format!("{}:", safe(target.table.field_name(&field))));
-        format!("{name} {}{}", format_edit(edit, layout), cast_label(op, field))
+        format!("{name} {}{}", format_edit(edit, layout), cast_label(op, target, field))
     };
     let mut cells: Vec<String> = edits(op, target).map(cell).collect();
     if !layout.full && cells.len() > MAX_CELLS {

@@ -34,6 +34,14 @@ pub enum Segment {
 
 pub const SENT_AGAIN: &str = " (sent again: its source has changed)";
 
+/// What follows a cell that did not fit its field as it was. `None` for any other cell.
+pub fn cast_remark(op: &Op, target: &TargetTable, field: FieldId) -> Option<&'static str> {
+    op.casts.contains(&field).then(|| match target.table.kind(field) {
+        Some(Kind::Select | Kind::MultiSelect) => " (new option)",
+        _ => " (cast)",
+    })
+}
+
 /// The cells of `op` that are worth showing. For a created or deleted record, that leaves out blank
 /// cells, and key fields unless they were cast.
 pub fn edits<'a>(

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::changes::verb;
-use super::edit::{Edit, SENT_AGAIN, Segment, edits, shortened};
+use super::edit::{Edit, SENT_AGAIN, Segment, cast_remark, edits, shortened};
 use super::{plan, run};
 use crate::connectors::{self, Registry};
 use crate::model::{
@@ -307,9 +307,7 @@ impl<'a> Item<'a> {
                     segments.into_iter().flat_map(segment).flatten().collect()
                 }
             };
-            if self.op.casts.contains(&field) {
-                spans.push(plain(" (cast)"));
-            }
+            spans.extend(cast_remark(self.op, target, field).map(plain));
             (self.field_name(field), spans)
         };
         edits(self.op, target).map(cell).collect()

@@ -33,7 +33,7 @@ fn with_typecast_the_time_is_dropped_the_option_is_added_and_the_next_plan_is_em
     + Create 3
       SKU  Cells
       A1   Launched: 2021-01-01 (cast) · Size: S
-      C3   Launched: 2021-01-02 · Size: XL (cast)
+      C3   Launched: 2021-01-02 · Size: XL (new option)
       D4   Launched: 2021-01-03 · Size: M
 
     ! Skipped 1
