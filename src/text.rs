@@ -64,15 +64,21 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
     match nearest(name, known.iter().copied()) {
         Some(candidate) => format!("did you mean `{candidate}`?"),
         None if known.is_empty() => "there are none to choose from".to_owned(),
-        None => format!("choose from {}", list(known.iter().map(|name| format!("`{name}`")))),
+        // A table has at most 500 fields, so only a broken source has more columns than this.
+        None => format!(
+            "choose from {}",
+            list_up_to(500, &mut known.iter().map(|name| format!("`{name}`")))
+        ),
     }
 }
 
 /// The first few `items` between commas, then how many more there are.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    const SHOWN: usize = 12;
-    let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    list_up_to(12, &mut items.into_iter().map(|item| item.to_string()))
+}
+
+fn list_up_to(limit: usize, items: &mut dyn Iterator<Item = String>) -> String {
+    let shown: Vec<String> = items.take(limit).collect();
     match items.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

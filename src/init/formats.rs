@@ -11,7 +11,7 @@ use crate::settings::{DecimalMark, FieldSettings, Percent};
 use crate::spec::SyncSpec;
 use crate::text::count;
 
-const DATE_FORMATS: [&str; 19] = [
+const DATE_FORMATS: [&str; 20] = [
     "%d/%m/%Y",
     "%m/%d/%Y",
     "%d.%m.%Y",
@@ -29,6 +29,7 @@ const DATE_FORMATS: [&str; 19] = [
     "%m/%d/%Y %H:%M",
     "%d/%m/%Y %H:%M:%S",
     "%m/%d/%Y %H:%M:%S",
+    "excel",
     "unix",
     "unix_ms",
 ];
@@ -81,8 +82,10 @@ pub fn resolve(
                     continue;
                 };
                 let cells = cells(&desired, line.id);
-                // Any number can be read as a Unix time, so the dates have to be plausible too.
-                if !value.starts_with("unix") || cells.iter().all(is_plausible_date) {
+                // Any number can be read as a Unix time or a serial number, so the dates have to be plausible too.
+                if !matches!(value, "excel" | "unix" | "unix_ms")
+                    || cells.iter().all(is_plausible_date)
+                {
                     candidates.push(FormatCandidate {
                         value,
                         cells,

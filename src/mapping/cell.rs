@@ -3,17 +3,19 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::attachment::{labelled, split_files, web_file};
 use super::format::ParsedValue;
+use super::language::Calendar;
 use super::scalar::scalar;
 use super::{Inspect, date, duration, geo, number, split};
 use crate::model::{Barcode, Datum, Field, File, FileSource, Kind, Value, WebLink};
 use crate::spec::{LinkRule, Rule};
-use crate::text::{fold, suggest, tidy};
+use crate::text::{clip, fold, nearest, suggest, tidy};
 
 const MAX_TEXT: usize = 100_000;
+const MAX_LISTED_OPTIONS: usize = 50;
 
 /// Reads one field's values. Each error completes "the column holds `x`, …".
 pub struct Reader<'a> {
@@ -26,6 +28,7 @@ pub struct Reader<'a> {
     inspect: Inspect<'a>,
     /// The local files that have been inspected so far, by the text that named them.
     files: HashMap<String, Result<File, String>>,
+    calendar: Option<Calendar>,
 }
 
 impl<'a> Reader<'a> {
@@ -35,7 +38,8 @@ impl<'a> Reader<'a> {
             options.entry(fold(name)).or_default().push(name.clone());
         }
         let replacements = rule.settings.map.iter().map(|(from, to)| (fold(from), &to.0)).collect();
-        Self { rule, options, replacements, inspect, files: HashMap::new() }
+        let calendar = rule.settings.language.map(Calendar::of);
+        Self { rule, options, replacements, inspect, files: HashMap::new(), calendar }
     }
 
     /// Applies `map`: to the whole value, or else to each member of a list.
@@ -108,18 +112,22 @@ impl<'a> Reader<'a> {
                 // known how Airtable reads a decimal comma.
                 if parsed.is_err()
                     && rule.typecast
-                    && let Some(figure) = number::without_unit(&text)
+                    && let Some((figure, _)) = number::split_unit(&text)
                     && let Ok(cast) = read(figure)
                 {
                     return Ok(cast.cast_if(true));
                 }
                 parsed
             }
-            Kind::Date | Kind::DateTime | Kind::LocalTime => date::read(&text, kind, rule),
+            Kind::Date | Kind::DateTime | Kind::LocalTime => {
+                date::read(&text, kind, rule, self.calendar.as_ref())
+            }
             Kind::Duration => sure(duration::read(&text, rule.field.details.in_minutes)),
             Kind::Rating => sure(rating(&text, &rule.field)),
             Kind::Checkbox | Kind::Boolean => {
-                let truth = yes_or_no(&text).ok_or("which is not a yes or a no")?;
+                let truth = yes_or_no(&text).ok_or_else(|| {
+    format!("which is not a yes or a no; say which it is with the field's `map`, as in {{{}: true}}", clip(&text, 60))
+})?;
                 Ok(ParsedValue::Sure(if kind == Kind::Checkbox {
                     Value::checkbox(truth)
                 } else {
@@ -146,8 +154,11 @@ impl<'a> Reader<'a> {
         let pieces: Vec<Datum>;
         let items = match (datum, &rule.link) {
             (Datum::List(items), _) => &items[..],
-            // XML wraps a list in an element of its own.
-            (Datum::Object(members), _) if members.len() == 1 => {
+            // XML wraps a list in an element of its own. An API reports a failed formula in the same shape.
+            (Datum::Object(members), _)
+                if members.len() == 1
+                    && !matches!(members[0].0.as_str(), "error" | "specialValue") =>
+            {
                 return self.read_set(&members[0].1);
             }
             // The planner splits this text, because only it knows which record names contain a separator.
@@ -177,21 +188,11 @@ impl<'a> Reader<'a> {
     /// Splits a text into the members of a set: options, people, links or files.
     fn pieces(&self, text: &str) -> Vec<String> {
         match (self.rule.field.kind, &self.rule.settings.files_dir) {
-            (Kind::Attachments, folder) => self.split(text, |name| match web_file(name) {
-                // A URL may contain commas, so it is kept whole unless it runs into the next URL.
-                Some(_) => name.split_once("://").is_some_and(|(before, after)| {
-                    !before.contains([',', ';', '\n'])
-                        && !after.contains("://")
-                        && !after.ends_with([',', ';'])
-                }),
-                None => {
-                    let is_whole_list = name == text.trim() && name.contains([',', ';']);
-                    is_whole_list
-                        && folder
-                            .as_ref()
-                            .is_some_and(|folder| (self.inspect)(folder, name).is_ok())
-                }
-            }),
+            (Kind::Attachments, folder) => {
+                split_files(text, self.rule.settings.separator.as_deref(), |path| {
+                    folder.as_ref().is_some_and(|folder| (self.inspect)(folder, path).is_ok())
+                })
+            }
             _ => self.split(text, |name| self.options.contains_key(&fold(name))),
         }
     }
@@ -245,7 +246,14 @@ impl<'a> Reader<'a> {
         match self.options.get(&folded).map(Vec::as_slice) {
             Some([only]) => Ok((Value::text(only), !details.options.contains(only))),
             _ => {
-                let hint = suggest(text, details.options.iter().map(String::as_str));
+                // Each invalid row repeats this hint, so it lists the options only if they are few.
+                let options = || details.options.iter().map(String::as_str);
+                let hint = match nearest(text, options()) {
+                    None if options().len() > MAX_LISTED_OPTIONS => {
+                        format!("none of its {} options is similar", options().len())
+                    }
+                    _ => suggest(text, options()),
+                };
                 Err(format!(
                     "which is not an option of {name}, and `create_missing` is off ({hint})"
                 ))
@@ -349,33 +357,6 @@ fn web_link(datum: &Datum) -> Result<Value, String> {
     }
 }
 
-/// Splits `label (URL)` into the label and the URL.
-fn labelled(text: &str) -> Option<(&str, &str)> {
-    text.strip_suffix(')')
-        .and_then(|text| text.rsplit_once(" ("))
-        .filter(|(_, url)| url.contains("://"))
-}
-
-/// A URL, or `name.png (URL)` as Airtable exports it.
-fn web_file(text: &str) -> Option<File> {
-    let named = labelled(text);
-    let address = named.map_or(text, |(_, url)| url);
-    let url = Url::parse(address).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && !address.contains(", ")
-            && !address.contains("; ")
-            && !address.contains('\n')
-    })?;
-    let last = url.path_segments()?.rfind(|segment| !segment.is_empty()).or(url.host_str())?;
-    let name =
-        named.map_or_else(|| percent_decode_str(last).decode_utf8_lossy(), |(name, _)| name.into());
-    Some(File {
-        name: name.into_owned(),
-        source: Some(FileSource::Url(address.to_owned())),
-        ..File::default()
-    })
-}
-
 fn is_named_by_text(link: &LinkRule) -> bool {
     !link.by.holds().is_decimal() && !link.by.holds().has_date()
 }
@@ -388,7 +369,7 @@ fn link_name(text: &str, link: &LinkRule, rule: &Rule) -> Result<Value, String> 
     } else if kind.is_decimal() {
         number::exact(&number::literal_of(text, None, true).map_err(|error| error.to_string())?)
     } else {
-        match date::read(text, kind, rule)?.uncast().0 {
+        match date::read(text, kind, rule, None)?.uncast().0 {
             ParsedValue::Sure(date) | ParsedValue::Only(_, date) => Ok(date),
             _ => Err("which could be either of two dates; write it as 2026-01-31".to_owned()),
         }

@@ -4,39 +4,17 @@ use compact_str::{ToCompactString, format_compact};
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 
 use super::convention::DateOrder;
 use super::format::{DATE_FORMAT, ParsedValue};
+use super::language::{Calendar, ENGLISH_MONTHS, ENGLISH_WEEKDAYS};
+use super::time_of_day::{Clock, split_clock};
 use crate::model::{Kind, Value};
 use crate::spec::Rule;
 
 const NOT_A_DATE: &str = "which is not a date";
 const ZONE_NOT_SET: &str = "which has a time zone, and the field has none; set `timezone` to the zone of the field's times";
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] =
-    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-
-/// The time of day and the offset that follow a date. The default is midnight with no offset.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    time: Time,
-    offset: Option<Offset>,
-}
-
 /// The dates that a text could name.
 #[derive(Debug, PartialEq)]
 enum Dates {
@@ -47,34 +25,39 @@ enum Dates {
     ShortYear,
 }
 
-/// Reads `text` for a field of `kind`, which must be a kind that has a date.
-pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> {
+/// Reads `text` for a field of `kind`, which must be a kind that has a date. `calendar` is that of the
+/// field's `language`.
+pub fn read(
+    text: &str,
+    kind: Kind,
+    rule: &Rule,
+    calendar: Option<&Calendar>,
+) -> Result<ParsedValue, String> {
     let format = rule.settings.date_format.as_deref();
     if kind == Kind::Date && format.is_none() && is_in_stored_form(text) {
         return Ok(ParsedValue::Sure(Value::text(text)));
     }
+    let english = calendar.map(|calendar| {
+        calendar.to_english(text, format.is_some_and(|format| format.contains("%B")))
+    });
+    let text = english.as_deref().unwrap_or(text);
     let (dates, clock) =
         match (format.and_then(|format| parse_with_format(text, format, rule)), format) {
             (Some((date, clock)), _) => (Dates::sure(Some(date)), clock),
             // A date that does not depend on the order is accepted even if it does not match the format.
-            (None, Some(format)) => parse(text)
+            (None, Some(format)) => parse(text, &rule.zone)
                 .filter(|(dates, _)| dates.is_same_in_both_orders())
                 .ok_or_else(|| format!("which is not a date of the form {format}"))?,
-            (None, None) if text.len() >= 10 && text.bytes().all(|byte| byte.is_ascii_digit()) => {
-                return Err(
-                    "which is not a date; for a Unix time, set `date_format: unix` or `unix_ms`"
-                        .to_owned(),
-                );
+            (None, None) => {
+                parse(text, &rule.zone).ok_or_else(|| why_not_a_date(text, calendar.is_some()))?
             }
-            (None, None) if text.contains(':') => {
-                parse(text).ok_or("which is not a date and time such as 2026-01-31 14:30 +01:00")?
-            }
-            (None, None) => parse(text).ok_or(NOT_A_DATE)?,
         };
     // Exports often pad a date with a time of midnight, which can be dropped without loss.
     let loses_time =
         kind == Kind::Date && (clock.time != Time::midnight() || clock.offset.is_some());
-    if loses_time && !rule.typecast && format.is_none() {
+    // A pattern or a Unix time says that a time is expected, and is to be dropped.
+    let is_cast = loses_time && format.is_none_or(|format| format == "excel");
+    if is_cast && !rule.typecast {
         return Err(
             "which has a time, and the field holds only a date; `typecast: true` drops the time"
                 .to_owned(),
@@ -95,7 +78,40 @@ pub fn read(text: &str, kind: Kind, rule: &Rule) -> Result<ParsedValue, String> 
             DateOrder::MonthFirst => value(month_first),
         })?
     };
-    Ok(parsed.ok_or(NOT_A_DATE)?.cast_if(loses_time && format.is_none()))
+    Ok(parsed.ok_or(NOT_A_DATE)?.cast_if(is_cast))
+}
+
+/// Names the setting that would help, if there is one.
+fn why_not_a_date(text: &str, has_language: bool) -> &'static str {
+    let (date, time) = text.split_once(':').unwrap_or((text, ""));
+    let has_foreign_word = date.split(|character: char| !character.is_alphabetic()).any(|word| {
+        word.chars().count() >= 3
+            && index_of_name(ENGLISH_MONTHS, word)
+                .or(index_of_name(ENGLISH_WEEKDAYS, word))
+                .is_none()
+    });
+    let abbreviation = time
+        .split(' ')
+        .find(|word| word.len() >= 3 && word.bytes().all(|byte| byte.is_ascii_uppercase()));
+    match text.replace(',', ".").parse::<f64>() {
+        Ok(1e9..) => "which is not a date; for a Unix time, set `date_format: unix` or `unix_ms`",
+        Ok(10_000.0..100_000.0) => {
+            "which is not a date; for a spreadsheet's serial number, set `date_format: excel`"
+        }
+        _ if has_foreign_word
+            && !has_language
+            && text.contains(|digit: char| digit.is_ascii_digit()) =>
+        {
+            "which is not a date; if its month is not in English, set `language`"
+        }
+        _ if abbreviation
+            .is_some_and(|name| parse(&text.replace(name, "UTC"), &TimeZone::UTC).is_some()) =>
+        {
+            "whose time zone is unknown or has several meanings; set `timezone` to the zone that is meant, such as America/Chicago"
+        }
+        _ if !time.is_empty() => "which is not a date and time such as 2026-01-31 14:30 +01:00",
+        _ => NOT_A_DATE,
+    }
 }
 
 /// Whether `text` is a date such as `2026-01-31`, as most are. Those need no further work.
@@ -106,7 +122,10 @@ fn is_in_stored_form(text: &str) -> bool {
 
 /// The narrowest kind that can hold `text`, if `text` is a date with a year of four digits.
 pub fn kind_of(text: &str) -> Option<Kind> {
-    let (Dates::ByOrder { day_first, month_first, .. }, clock) = parse(text)? else { return None };
+    let (Dates::ByOrder { day_first, month_first, .. }, clock) = parse(text, &TimeZone::UTC)?
+    else {
+        return None;
+    };
     day_first.or(month_first).map(|_| match clock {
         Clock { offset: Some(_), .. } => Kind::DateTime,
         Clock { time, .. } if time != Time::midnight() => Kind::LocalTime,
@@ -116,7 +135,8 @@ pub fn kind_of(text: &str) -> Option<Kind> {
 
 /// `text` in ISO 8601, which sorts as text does. `None` if it is not a date, or is ambiguous.
 pub fn sortable(text: &str) -> Option<String> {
-    let (Dates::ByOrder { day_first, month_first, usual }, clock) = parse(text)? else {
+    let (Dates::ByOrder { day_first, month_first, usual }, clock) = parse(text, &TimeZone::UTC)?
+    else {
         return None;
     };
     let date = match usual {
@@ -164,6 +184,7 @@ fn parse_with_format(text: &str, format: &str, rule: &Rule) -> Option<(Date, Clo
     let millis = match format {
         "unix" => text.parse::<f64>().ok()? * 1000.0,
         "unix_ms" => text.parse().ok()?,
+        "excel" => return from_serial(text.replace(',', ".").parse().ok()?),
         _ => {
             let (parsed, clock) = if let Ok(parsed) = strtime::parse(format, text) {
                 let clock =
@@ -171,8 +192,8 @@ fn parse_with_format(text: &str, format: &str, rule: &Rule) -> Option<(Date, Clo
                 (parsed, clock)
             } else if rule.field.holds() != Kind::Date || rule.typecast {
                 // A format that gives only the date also applies to a text that has a time after its date.
-                let (date, clock) = split_clock(text)?;
-                (strtime::parse(format, date).ok()?, clock)
+                let (date, clock) = split_clock(text, &rule.zone)?;
+                (strtime::parse(format, &*date).ok()?, clock)
             } else {
                 return None;
             };
@@ -187,46 +208,20 @@ fn parse_with_format(text: &str, format: &str, rule: &Rule) -> Option<(Date, Clo
     Some((utc.date(), Clock { time: utc.time(), offset: Some(Offset::UTC) }))
 }
 
-fn parse(text: &str) -> Option<(Dates, Clock)> {
-    let (date, clock) = split_clock(text)?;
-    Some((parse_date(date)?, clock))
+/// Reads a spreadsheet's count of days. Spreadsheets disagree about the days before March 1900.
+fn from_serial(days: f64) -> Option<(Date, Clock)> {
+    if !(61.0..2_958_466.0).contains(&days) {
+        return None;
+    }
+    // A serial is often exported with too few decimals for fractions of a second.
+    let elapsed = jiff::SignedDuration::from_secs((days * 86_400.0).round() as i64);
+    let moment = jiff::civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(elapsed).ok()?;
+    Some((moment.date(), Clock { time: moment.time(), offset: None }))
 }
 
-/// The date's text, and a time such as `14:30`, `2:30 pm` or `14:30:00.250+01:00` if one follows.
-fn split_clock(text: &str) -> Option<(&str, Clock)> {
-    let Some(colon) = text.find(':') else { return Some((text, Clock::default())) };
-    let date = text[..colon].trim_end_matches(|character: char| character.is_ascii_digit());
-    let rest = &text[date.len()..];
-    let (digits, rest) = rest.split_at(
-        rest.find(|character: char| !character.is_ascii_digit() && !":.,".contains(character))
-            .unwrap_or(rest.len()),
-    );
-    let mut time: Time =
-        if digits.find(':') == Some(1) { format!("0{digits}").parse() } else { digits.parse() }
-            .ok()?;
-
-    let rest = rest.trim_start().to_ascii_uppercase().replace('.', "");
-    let mut zone = rest.as_str();
-    if let Some((half, after)) =
-        rest.split_at_checked(2).filter(|(half, _)| matches!(*half, "AM" | "PM"))
-    {
-        if !(1..=12).contains(&time.hour()) {
-            return None;
-        }
-        let hour = time.hour() % 12 + if half == "PM" { 12 } else { 0 };
-        time = time.with().hour(hour).build().ok()?;
-        zone = after.trim_start();
-    }
-    let offset = match zone.trim_start_matches("UTC").trim_start_matches("GMT") {
-        _ if zone.is_empty() => None,
-        "" | "Z" => Some(Offset::UTC),
-        shift => ["%:z", "%z", "%:::z"]
-            .iter()
-            .find_map(|format| strtime::parse(format, shift).ok())
-            .map(|parsed| parsed.offset())?,
-    };
-    let date = date.trim_end_matches([' ', ',', 'T']).trim_end_matches(" at");
-    Some((date, Clock { time, offset }))
+fn parse(text: &str, zone: &TimeZone) -> Option<(Dates, Clock)> {
+    let (date, clock) = split_clock(text, zone)?;
+    Some((parse_date(&date)?, clock))
 }
 
 impl Dates {
@@ -258,9 +253,11 @@ fn parse_date(text: &str) -> Option<Dates> {
             Date::strptime("%Y%m%d", text).ok().filter(|date| (1900..2200).contains(&date.year())),
         ));
     }
-    let words = text.split([' ', '/', '-', '.', ',']).filter(|word| !word.is_empty());
+    let words = text
+        .split([' ', '/', '-', '.', ',', '年', '月', '日', '년', '월', '일'])
+        .filter(|word| !word.is_empty());
     let mut components =
-        words.filter(|word| index_of_name(&WEEKDAYS, word).is_none()).map(parse_component);
+        words.filter(|word| index_of_name(ENGLISH_WEEKDAYS, word).is_none()).map(parse_component);
     let date = |year, month, day| Date::new(year, month, day).ok();
     match (components.next()??, components.next()??, components.next()??, components.next()) {
         (Year(year), ShortNumber(month) | NamedMonth(month), ShortNumber(day), None)
@@ -285,7 +282,7 @@ fn parse_date(text: &str) -> Option<Dates> {
 }
 
 fn parse_component(word: &str) -> Option<DateComponent> {
-    if let Some(month) = index_of_name(&MONTHS, word) {
+    if let Some(month) = index_of_name(ENGLISH_MONTHS, word) {
         return Some(DateComponent::NamedMonth(month as i8 + 1));
     }
     let digits = ["st", "nd", "rd", "th"]
@@ -314,7 +311,7 @@ mod tests {
     use super::*;
 
     fn only_date(text: &str) -> Option<Date> {
-        match parse(text)?.0 {
+        match parse(text, &TimeZone::UTC)?.0 {
             Dates::ByOrder { day_first, month_first, .. } if day_first == month_first => day_first,
             Dates::ByOrder { day_first, month_first, .. } => day_first.xor(month_first),
             Dates::ShortYear => None,
@@ -352,7 +349,7 @@ mod tests {
             "0000-00-00",
             "10:30",
             "2026-01-31 25:00",
-            "2026-01-31 10:00 CET",
+            "2026-01-31 10:00 IST",
         ] {
             assert_eq!(only_date(text), None, "{text}");
         }

@@ -59,7 +59,7 @@ pub fn infer(
                 }
             }
         }
-        sample.kind = match implied_kind(&rule.settings, seen).or(seen) {
+        sample.kind = match implied_kind(&rule.settings, seen, &sample).or(seen) {
             Some(Kind::Computed) => None,
             // Keys and codes are text, because the next one may be `007` or `A17`.
             Some(Kind::Number | Kind::Decimal) if rule.is_key || names_a_code(&rule.field.name) => {
@@ -86,7 +86,7 @@ fn names_a_code(name: &str) -> bool {
 }
 
 /// The kind that the field's settings imply, if any.
-fn implied_kind(settings: &FieldSettings, seen: Option<Kind>) -> Option<Kind> {
+fn implied_kind(settings: &FieldSettings, seen: Option<Kind>, sample: &Sample) -> Option<Kind> {
     Some(match settings {
         FieldSettings { address: Some(_), .. } => Kind::Location,
         FieldSettings { lat: Some(_), .. } => Kind::Point,
@@ -103,7 +103,17 @@ fn implied_kind(settings: &FieldSettings, seen: Option<Kind>) -> Option<Kind> {
         {
             Kind::LocalTime
         }
-        FieldSettings { date_format: Some(_), .. } => {
+        FieldSettings { date_format: Some(format), .. }
+            if format == "excel" && sample.decimals > 0 =>
+        {
+            Kind::LocalTime
+        }
+        FieldSettings { language: Some(_), .. }
+            if sample.names.iter().any(|date| date.contains(':')) =>
+        {
+            seen.filter(|kind| kind.has_date()).unwrap_or(Kind::LocalTime)
+        }
+        FieldSettings { date_format: Some(_), .. } | FieldSettings { language: Some(_), .. } => {
             seen.filter(|kind| kind.has_date()).unwrap_or(Kind::Date)
         }
         _ => return None,

@@ -7,11 +7,10 @@ const USUAL_SEPARATORS: [&str; 3] = [",", ";", "\n"];
 const MAX_PIECES: usize = 8;
 
 /// Splits `text` at `separator`, or at the usual separators if none is given. A name that is in quotes,
-/// or for which `is_known` is true, is never split. A JSON array of strings is read as the list.
+/// or for which `is_known` is true, is never split. A list as a program prints it, such as
+/// `["a", "b"]`, `['a', 'b']` or `{a,b}`, is read as that list.
 pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> bool) -> Vec<String> {
-    if text.starts_with('[')
-        && let Ok(names) = serde_json::from_str::<Vec<String>>(text)
-    {
+    if let Some(names) = literal_list(text.trim(), &is_known) {
         return names
             .iter()
             .map(|name| tidy(name).into_owned())
@@ -54,6 +53,72 @@ pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> boo
         rest = rest[*next..].trim_start();
     }
     names
+}
+
+/// Whether `text` is a list as a program prints it, and so surely not one name.
+pub fn is_literal_list(text: &str) -> bool {
+    literal_list(text, &|_| false).is_some()
+}
+
+/// The members of a list in the syntax of JSON, Python or PostgreSQL. `None` for any other text.
+fn literal_list(text: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
+    let (open, close) = [('[', ']'), ('{', '}'), ('(', ')')]
+        .into_iter()
+        .find(|(open, _)| text.starts_with(*open))?;
+    if let Ok(names) = serde_json::from_str(text) {
+        return Some(names);
+    }
+    let mut rest = text[1..].strip_suffix(close).filter(|_| !is_known(text))?.trim();
+    let mut names = Vec::new();
+    let mut has_quotes = false;
+    while !rest.is_empty() {
+        let after =
+            if let Some(quote) = rest.chars().next().filter(|first| matches!(first, '"' | '\'')) {
+                let (name, after) = unquote(&rest[1..], quote)?;
+                names.push(name);
+                has_quotes = true;
+                after.trim_start()
+            } else {
+                let (name, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
+                if name.contains([open, close]) {
+                    return None;
+                }
+                if !matches!(name.trim(), "NULL" | "null" | "None" | "nan") {
+                    names.push(name.to_owned());
+                }
+                after
+            };
+        rest = if after.is_empty() { after } else { after.strip_prefix(',')?.trim_start() };
+    }
+    // People also put brackets around one name, as in `[Urgent]` or `(old, unused)`.
+    let is_list = match (open, &names[..]) {
+        ('[', [only]) => has_quotes || only.parse::<f64>().is_ok() || is_known(only),
+        ('(', _) => has_quotes,
+        _ => true,
+    };
+    is_list.then_some(names)
+}
+
+/// The text up to the closing `quote`, with its backslash escapes read, and the text after that quote.
+fn unquote(text: &str, quote: char) -> Option<(String, &str)> {
+    let mut name = String::new();
+    let mut characters = text.chars();
+    loop {
+        let character = match characters.next()? {
+            '\\' => match characters.next()? {
+                'n' => '\n',
+                't' => '\t',
+                escaped @ ('\\' | '"' | '\'') => escaped,
+                other => {
+                    name.push('\\');
+                    other
+                }
+            },
+            end if end == quote => return Some((name, characters.as_str())),
+            other => other,
+        };
+        name.push(character);
+    }
 }
 
 #[cfg(test)]

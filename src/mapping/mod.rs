@@ -1,6 +1,7 @@
 //! Turns a source's rows into desired cells, or into problems with those rows. Ambiguous values are
 //! resolved once their whole column has been read. No I/O.
 
+mod attachment;
 mod cell;
 mod coercion;
 mod convention;
@@ -11,11 +12,14 @@ mod format;
 mod geo;
 mod infer;
 mod input;
+mod language;
 mod list;
 mod number;
 mod row;
 mod scalar;
 mod template;
+mod time_of_day;
+mod units;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -30,7 +34,7 @@ pub use dropped::{DropReason, DroppedRow};
 pub use format::PERCENT;
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
-pub use list::split;
+pub use list::{is_literal_list, split};
 pub use template::as_template;
 
 /// What the source wants the table to hold, in the form that the table stores. Links are still

@@ -149,16 +149,18 @@ pub fn literal_of(
     Ok(if figure.is_percent { hundredth(&literal) } else { literal })
 }
 
-/// The number in a text such as `12 kg`. `None` if the word multiplies the number, as in `12 million`.
-pub fn without_unit(text: &str) -> Option<&str> {
-    const MULTIPLIERS: [&str; 12] = [
-        "k", "m", "mn", "mio", "b", "bn", "hundred", "thousand", "million", "billion", "lakh",
-        "crore",
+/// The number and the unit of a text such as `12 kg`. `None` if the word changes the number, as in
+/// `12 million`, or gives its sign, as in an account's `12 CR`.
+pub fn split_unit(text: &str) -> Option<(&str, &str)> {
+    const NOT_UNITS: [&str; 20] = [
+        "k", "m", "mn", "mio", "mrd", "mm", "b", "bn", "tn", "tsd", "dozen", "hundred", "thousand",
+        "million", "billion", "trillion", "lakh", "crore", "cr", "dr",
     ];
     let (figure, unit) = text.rsplit_once(' ')?;
-    let is_multiplier =
-        MULTIPLIERS.iter().any(|word| unit.trim_end_matches('s').eq_ignore_ascii_case(word));
-    (unit.chars().all(char::is_alphabetic) && !is_multiplier).then_some(figure)
+    let is_listed = |word: &&str| unit.trim_end_matches('s').eq_ignore_ascii_case(word);
+    // `mm` and `ms` are units, while `MM` is a million.
+    let is_unit = matches!(unit, "mm" | "ms") || !NOT_UNITS.iter().any(is_listed);
+    (is_unit && unit.chars().all(char::is_alphabetic)).then_some((figure, unit))
 }
 
 pub fn currency_of(text: &str) -> Option<&'static str> {
@@ -215,12 +217,23 @@ impl<'a> Figure<'a> {
     fn of(text: &'a str) -> Option<Self> {
         let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         let mut minuses = usize::from(bracketed.is_some());
-        let mut strip_sign = |text: &'a str| match text.strip_prefix(['-', '−', '–']) {
-            Some(rest) => {
-                minuses += 1;
-                rest.trim_start()
+        let mut strip_sign = |text: &'a str| {
+            const MINUSES: [char; 3] = ['-', '−', '–'];
+            let text = match text.strip_suffix(MINUSES) {
+                // A price tag's `50,-` is fifty with no cents, while an account's `50.00-` is negative.
+                Some(rest) => rest.strip_suffix([',', '.']).unwrap_or_else(|| {
+                    minuses += 1;
+                    rest.trim_end()
+                }),
+                None => text,
+            };
+            match text.strip_prefix(MINUSES) {
+                Some(rest) => {
+                    minuses += 1;
+                    rest.trim_start()
+                }
+                None => text.strip_prefix('+').unwrap_or(text).trim_start(),
             }
-            None => text.strip_prefix('+').unwrap_or(text).trim_start(),
         };
         let mut digits = strip_sign(bracketed.unwrap_or(text));
         let mut currency = None;

@@ -8,6 +8,7 @@ use super::format::{Evidence, FileFormat, ParsedValue};
 use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView};
 use super::number::currency_of;
 use super::template::{Engines, Template};
+use super::units::Units;
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
 use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
@@ -44,6 +45,7 @@ struct Column<'a> {
     getter: Getter<'a>,
     reader: Reader<'a>,
     evidence: Evidence,
+    units: Units,
     /// Whether any row has had a value for this column. `None` until the column is read for some row.
     found: Option<bool>,
     /// Whether the column was absent from any row for which it was read.
@@ -74,6 +76,7 @@ impl<'a> Mapper<'a> {
                 getter,
                 reader: Reader::new(rule, inspect),
                 evidence: Evidence::default(),
+                units: Units::default(),
                 found: None,
                 was_absent: false,
             };
@@ -298,10 +301,13 @@ impl<'a> Mapper<'a> {
                     }
                     let (parsed, is_cast) = parsed.uncast();
                     if field.holds().is_decimal()
-                        && let Datum::Text(text) = &*datum
-                        && let Some(currency) = currency_of(text.trim())
+                        && let Datum::Text(text) | Datum::Number(text) = &*datum
                     {
-                        column.evidence.note_currency(currency, row.number);
+                        let currency = currency_of(text.trim());
+                        if let Some(currency) = currency {
+                            column.evidence.note_currency(currency, row.number);
+                        }
+                        column.units.note(text.trim(), currency, is_cast, self.rows.len());
                     }
                     if is_cast {
                         row.casts.push(field.id);
@@ -355,6 +361,15 @@ impl<'a> Mapper<'a> {
             }
             for (index, value) in column.evidence.resolve(rule, &title, file_format)? {
                 self.rows[index].cells.set(rule.field.id, value);
+            }
+            if let Some((indexes, reason)) = column.units.mixed() {
+                for index in indexes {
+                    self.rows[*index].leave_out(
+                        Severity::Invalid,
+                        format!("{title} {reason}"),
+                        rule.is_key,
+                    );
+                }
             }
             if let Some(convention) = column.evidence.convention_to_remember() {
                 formats.insert(rule.field.id, (title, convention));

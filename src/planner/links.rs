@@ -151,7 +151,7 @@ fn names_in(
     let is_known = |name: &str| !matches!(directory.find(&Value::text(name)), Found::Nothing);
     let separator = rule.settings.separator.as_deref();
     let names = split(text, separator, is_known);
-    let is_quoted = text.contains('"');
+    let is_quoted = text.contains('"') || crate::mapping::is_literal_list(text);
     if names.len() > 1
         && separator.is_none()
         && !is_quoted

@@ -19,6 +19,9 @@ pub struct FieldSettings {
     pub optional: bool,
     pub write: Write,
     pub date_format: Option<String>,
+    /// The language of the months' names, such as `fr`.
+    #[schemars(with = "Option<String>")]
+    pub language: Option<super::Language>,
     pub timezone: Option<String>,
     pub decimal: Option<DecimalMark>,
     pub percent: Option<Percent>,

@@ -4,6 +4,7 @@
 mod config_path;
 mod field;
 mod for_each;
+mod language;
 mod parse;
 mod schedule;
 pub mod shapes;
@@ -13,6 +14,7 @@ mod sync;
 pub use config_path::{ConfigPath, ConfigText};
 pub use field::{DecimalMark, FieldSettings, Percent, Write};
 pub use for_each::ForEach;
+pub use language::Language;
 pub use parse::{ParseError, ShapeError, parse};
 pub use shapes::Constant;
 pub use source_info::{SourceInfo, SourceKind};

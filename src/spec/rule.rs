@@ -187,15 +187,13 @@ fn check(
             .error("`separator` is empty")
             .hint("write it as \";\""));
     }
-    if settings
-        .date_format
-        .as_ref()
-        .is_some_and(|format| !format.contains('%') && format != "unix" && format != "unix_ms")
-    {
+    if settings.date_format.as_ref().is_some_and(|format| {
+        !format.contains('%') && !matches!(format.as_str(), "unix" | "unix_ms" | "excel")
+    }) {
         return Err(config_path
             .at("date_format")
             .error("`date_format` has no `%` codes")
-            .hint("write it as \"%d.%m.%Y\", or `unix` or `unix_ms`"));
+            .hint("write it as \"%d.%m.%Y\", or `excel`, `unix` or `unix_ms`"));
     }
     // Each setting's name, whether it is set, and whether it applies to this field.
     let uses = [
@@ -206,6 +204,7 @@ fn check(
         ),
         ("address", settings.address.is_some(), kind == Kind::Location),
         ("date_format", settings.date_format.is_some(), kind.has_date()),
+        ("language", settings.language.is_some(), kind.has_date()),
         ("timezone", settings.timezone.is_some(), kind.has_date()),
         (
             "decimal",
