@@ -117,6 +117,12 @@ impl SyncParser<'_> {
 
         source.check(&source_path)?;
         settings.check(&source_info, Timestamp::now(), config_path)?;
+        // As it is written, so that braces can still be sent from a variable.
+        check_templates(
+            &tree["source"],
+            !source_info.record_fields.is_empty(),
+            &config_path.at("source"),
+        )?;
         destination.check_sync(&settings, config_path)?;
         destination.check(&destination_path)?;
 
@@ -205,5 +211,19 @@ impl SyncParser<'_> {
             }
         }
         settings
+    }
+}
+
+/// Checks each text in a source's settings for a `{{ … }}` that nothing would fill in.
+fn check_templates(tree: &Json, has_record: bool, config_path: &ConfigPath) -> Result<()> {
+    match tree {
+        Json::String(text) => crate::mapping::check_source_template(text, has_record, config_path),
+        Json::Array(items) => {
+            items.iter().try_for_each(|item| check_templates(item, has_record, config_path))
+        }
+        Json::Object(settings) => settings.iter().try_for_each(|(name, value)| {
+            check_templates(value, has_record, &config_path.at(name))
+        }),
+        _ => Ok(()),
     }
 }

@@ -8,14 +8,20 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::truth::TextKind;
+
 // The names of the filters, which `template` defines.
 pub const NUMBER: &str = "as_number";
 pub const NUMBER_IF_ANY: &str = "as_number_if_any";
 pub const DATE: &str = "as_date";
 pub const TRUTH: &str = "as_truth";
+/// Stands for [`TRUTH`] where the template itself shows that the column holds a yes or a no.
+const YES_OR_NO: &str = "as_yes_or_no";
 
 /// The prefix of the variables that stand in for `row["…"]`.
 const QUOTED_PREFIX: &str = "row_column_";
+/// The prefix of the variables that hold the kind of text in each of [`Rewritten::tested`].
+pub const KIND_PREFIX: &str = "row_kind_";
 const KEYWORDS: [&str; 16] = [
     "and", "or", "not", "if", "elif", "else", "endif", "for", "endfor", "in", "is", "set", "true",
     "false", "none", "None",
@@ -31,10 +37,29 @@ static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
     Some([Regex::new(&code).ok()?, Regex::new(&token).ok()?])
 });
 
-/// The template with its filters added, and the columns that it names as `row["…"]`.
-pub fn rewrite(template: &str) -> (String, Vec<String>) {
-    let mut quoted = Vec::new();
-    let Some([code, token]) = &*PATTERNS else { return (template.to_owned(), quoted) };
+pub struct Rewritten {
+    /// The template with its filters added.
+    pub source: String,
+    /// The columns that it names as `row["…"]`.
+    pub quoted: Vec<String>,
+    /// The variables that it uses as conditions, each with any path into it.
+    pub tested: Vec<String>,
+}
+
+/// The words of each `{{ … }}` and `{% … %}`.
+pub fn blocks(template: &str) -> Vec<Vec<&str>> {
+    let Some([code, token]) = &*PATTERNS else { return Vec::new() };
+    let blocks = code.captures_iter(template).filter_map(|found| found.get(2));
+    blocks
+        .map(|block| token.find_iter(block.as_str()).map(|token| token.as_str()).collect())
+        .collect()
+}
+
+pub fn rewrite(template: &str) -> Rewritten {
+    let (mut quoted, mut tested) = (Vec::new(), Vec::new());
+    let Some([code, token]) = &*PATTERNS else {
+        return Rewritten { source: template.to_owned(), quoted, tested };
+    };
     let rewritten = code.replace_all(template, |found: &Captures<'_>| {
         let tokens: Vec<_> = token.find_iter(&found[2]).collect();
         let words: Vec<&str> = tokens.iter().map(|token| token.as_str()).collect();
@@ -45,13 +70,20 @@ pub fn rewrite(template: &str) -> (String, Vec<String>) {
         {
             let name = unquote(token.as_str(), &mut quoted);
             out += &found[2][copied..token.start()];
-            out += &filter(&words, index)
-                .map_or_else(|| name.clone(), |filter| format!("({name}|{filter})"));
+            out += &match filter(&words, index) {
+                Some(TRUTH) => {
+                    tested.push(name.clone());
+                    format!("({name}|{TRUTH}({KIND_PREFIX}{}))", tested.len() - 1)
+                }
+                Some(YES_OR_NO) => format!("({name}|{TRUTH}('{}'))", TextKind::YesOrNo.name()),
+                Some(filter) => format!("({name}|{filter})"),
+                None => name,
+            };
             copied = token.end();
         }
         out + &found[2][copied..] + &found[3]
     });
-    (rewritten.into_owned(), quoted)
+    Rewritten { source: rewritten.into_owned(), quoted, tested }
 }
 
 /// If `variable` stands in for `row["…"]`, the index of its column in the list from [`rewrite`].
@@ -70,11 +102,11 @@ fn unquote(token: &str, quoted: &mut Vec<String>) -> String {
 }
 
 /// The word that is `offset` words from `index`, or an empty string if there is none.
-fn word<'a>(words: &[&'a str], index: usize, offset: isize) -> &'a str {
+pub fn word<'a>(words: &[&'a str], index: usize, offset: isize) -> &'a str {
     index.checked_add_signed(offset).and_then(|index| words.get(index)).copied().unwrap_or_default()
 }
 
-fn is_name(word: &str) -> bool {
+pub fn is_name(word: &str) -> bool {
     word.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && !KEYWORDS.contains(&word)
         && !is_boolean(word)
@@ -134,9 +166,9 @@ fn filter(words: &[&str], index: usize) -> Option<&'static str> {
             && is_date(other)
     }) {
         Some(DATE)
-    } else if is_used_as_boolean
-        || on_either_side(&|operator, other| tests_equality(operator) && is_boolean(other))
-    {
+    } else if on_either_side(&|operator, other| tests_equality(operator) && is_boolean(other)) {
+        Some(YES_OR_NO)
+    } else if is_used_as_boolean {
         Some(TRUTH)
     } else if on_either_side(&|operator, other| {
         (tests_equality(operator) && is_number(other))

@@ -1,7 +1,6 @@
 //! Infers the type of a new field from all of its values. If there is any doubt, the type is text.
 
-use super::input::{Columns, Getter, RowView};
-use super::row::elements;
+use super::input::{Columns, Getter, RowView, elements};
 use super::template::Engines;
 use super::{date, geo, number, split};
 use crate::error::Result;

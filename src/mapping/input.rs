@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use compact_str::CompactString;
 
 use super::template::{Engine, Engines, Template};
+use super::truth::{Census, TextKind};
 use crate::error::{Error, Result};
 use crate::model::{Datum, Row, Sheet};
 use crate::settings::ConfigPath;
@@ -113,7 +114,8 @@ impl std::fmt::Display for ColumnUse<'_> {
 pub struct Columns<'a> {
     sheet: &'a Sheet,
     folded: Vec<String>,
-    exploded: Option<String>,
+    /// The folded name of the exploded list, and the path to it if the sheet has it.
+    exploded: Option<(String, Option<Path>)>,
 }
 
 impl<'a> Columns<'a> {
@@ -127,13 +129,35 @@ impl<'a> Columns<'a> {
 
     /// From now on, the name `list` refers to one element of that list rather than to the whole list.
     pub fn explode(&mut self, list: &str) {
-        self.exploded = Some(fold(list));
+        self.exploded = Some((fold(list), self.find(list)));
+    }
+
+    /// What the sheet's rows hold at `path`.
+    fn text_kind(&self, path: &Path) -> Option<TextKind> {
+        let mut census = Census::default();
+        let list = self
+            .exploded
+            .as_ref()
+            .and_then(|(_, list)| list.as_ref())
+            .filter(|_| path.column.is_none());
+        for row in self.sheet.rows.iter().filter(|row| row.defect.is_none()) {
+            let whole = RowView { row, element: &Datum::Absent };
+            match list {
+                Some(list) => {
+                    for element in elements(&list.read(whole)).iter() {
+                        census.add(&path.read(RowView { row, element }));
+                    }
+                }
+                None => census.add(&path.read(whole)),
+            }
+        }
+        census.kind()
     }
 
     pub fn find(&self, name: &str) -> Option<Path> {
         splits(name).find_map(|(column, rest)| {
             let folded = fold(column);
-            let column = if self.exploded.as_ref() == Some(&folded) {
+            let column = if self.exploded.as_ref().is_some_and(|(list, _)| *list == folded) {
                 None
             } else {
                 Some(self.folded.iter().position(|candidate| *candidate == folded)?)
@@ -187,6 +211,19 @@ impl Path {
     }
 }
 
+/// The elements into which `explode` splits a datum.
+pub fn elements(list: &Datum) -> Cow<'_, [Datum]> {
+    match list {
+        Datum::List(elements) => Cow::Borrowed(elements),
+        Datum::Absent | Datum::Null => Cow::Borrowed(&[]),
+        Datum::Text(text) => super::split(text, None, |_| false)
+            .into_iter()
+            .map(|name| Datum::Text(name.into()))
+            .collect(),
+        single => Cow::Borrowed(std::slice::from_ref(single)),
+    }
+}
+
 /// Follows `steps` into `datum`. If a step names a member of a list, that member is taken from each
 /// element of the list.
 fn follow<'a>(datum: &'a Datum, steps: &[CompactString]) -> Cow<'a, Datum> {
@@ -222,6 +259,8 @@ pub struct BoundTemplate<'a> {
     template: Template<'a>,
     /// `None` for a column that the source does not have.
     paths: Vec<Option<Path>>,
+    /// The kind of text in each column that the template uses as a condition, if that is known.
+    pub tested_columns: Vec<Option<TextKind>>,
 }
 
 impl<'a> BoundTemplate<'a> {
@@ -237,14 +276,21 @@ impl<'a> BoundTemplate<'a> {
             None if !optional => Err(columns.missing(&name, purpose, config_path)),
             found => Ok(found),
         };
-        Ok(Self { paths: template.columns().map(path).collect::<Result<_>>()?, template })
+        let paths: Vec<Option<Path>> = template.columns().map(path).collect::<Result<_>>()?;
+        let text_kind = |tested: Option<(usize, &str)>| {
+            let (index, steps) = tested?;
+            let mut path = paths[index].clone()?;
+            path.steps.extend(path_steps(steps).map(Into::into));
+            columns.text_kind(&path)
+        };
+        Ok(Self { tested_columns: template.tested().map(text_kind).collect(), paths, template })
     }
 
     pub fn evaluate(&self, view: RowView<'_>) -> Result<Datum, String> {
         let read = |path: &Option<Path>| {
             path.as_ref().map_or(Cow::Owned(Datum::Absent), |path| path.read(view))
         };
-        self.template.evaluate(self.paths.iter().map(read))
+        self.template.evaluate(self.paths.iter().map(read), &self.tested_columns)
     }
 }
 
@@ -299,6 +345,14 @@ impl<'a> Getter<'a> {
             }
             Input::Constant(datum) => Some(Self::Constant(datum)),
         })
+    }
+
+    pub fn templates(&self) -> Vec<&BoundTemplate<'a>> {
+        match self {
+            Self::Template(bound) => vec![bound],
+            Self::Parts(parts) => parts.iter().flat_map(|(_, part)| part.templates()).collect(),
+            Self::Path(_) | Self::Constant(_) => Vec::new(),
+        }
     }
 
     /// Whether its value depends on the element of the exploded list.

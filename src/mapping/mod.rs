@@ -2,6 +2,7 @@
 //! resolved once their whole column has been read. No I/O.
 
 mod attachment;
+mod calls;
 mod cell;
 mod coercion;
 mod convention;
@@ -19,6 +20,7 @@ mod row;
 mod scalar;
 mod template;
 mod time_of_day;
+mod truth;
 mod units;
 
 use std::collections::HashSet;
@@ -35,7 +37,7 @@ pub use format::PERCENT;
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::{is_literal_list, split};
-pub use template::as_template;
+pub use template::{as_template, check_source_template};
 
 /// What the source wants the table to hold, in the form that the table stores. Links are still
 /// names, which the planner resolves.
@@ -122,8 +124,8 @@ impl DesiredRow {
 /// Maps all of a source's rows.
 ///
 /// Fails if a column is missing, or if neither the data nor `remembered` resolves its format.
-/// Returns `None` if a later batch differs from the first in its columns or its decimal mark. The
-/// caller must then pass all rows as one batch.
+/// Returns `None` if a later batch differs from the first in its columns, its decimal mark, or the kind of
+/// text in a column that a condition tests. The caller must then pass all rows as one batch.
 pub fn map(
     batches: &mut dyn Iterator<Item = Result<Sheet>>,
     spec: &SyncSpec,
@@ -149,6 +151,16 @@ pub fn map(
         }
         let Some(next) = batches.next().transpose()? else { break };
         if next.columns != sheet.columns || next.has_decimal_point != sheet.has_decimal_point {
+            return Ok(None);
+        }
+        if let Ok(first) = &mapper
+            && first.tested_columns().next().is_some()
+            && let Ok(later) = Mapper::new(spec, &next, &engines, inspect)
+            && first
+                .tested_columns()
+                .zip(later.tested_columns())
+                .any(|(first, later)| later.is_some() && later != first)
+        {
             return Ok(None);
         }
         sheet = next;

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 
 use super::cell::Reader;
 use super::format::{Evidence, FileFormat, ParsedValue};
-use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView};
+use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView, elements};
 use super::number::currency_of;
 use super::template::{Engines, Template};
+use super::truth::TextKind;
 use super::units::Units;
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
@@ -135,6 +136,14 @@ impl<'a> Mapper<'a> {
             dropped: Vec::new(),
             extent: Extent::default(),
         })
+    }
+
+    /// For each column that a condition tests, what the rows that this mapper was made with have shown it to hold.
+    pub fn tested_columns(&self) -> impl Iterator<Item = Option<TextKind>> {
+        let templates = self.columns.iter().flat_map(|column| column.getter.templates());
+        templates
+            .chain(&self.condition)
+            .flat_map(|template| template.tested_columns.iter().copied())
     }
 
     pub fn push(&mut self, row: &Row) -> Result<()> {
@@ -446,19 +455,6 @@ impl<'a> Column<'a> {
             Getter::Parts(_) => format!("the place for {}", self.rule.field.name),
             Getter::Constant(_) => format!("the value of {}", self.rule.field.name),
         }
-    }
-}
-
-/// The elements into which `explode` splits a datum.
-pub fn elements(list: &Datum) -> Cow<'_, [Datum]> {
-    match list {
-        Datum::List(elements) => Cow::Borrowed(elements),
-        Datum::Absent | Datum::Null => Cow::Borrowed(&[]),
-        Datum::Text(text) => super::split(text, None, |_| false)
-            .into_iter()
-            .map(|name| Datum::Text(name.into()))
-            .collect(),
-        single => Cow::Borrowed(std::slice::from_ref(single)),
     }
 }
 

@@ -2,16 +2,22 @@
 
 use std::borrow::Cow;
 
-use compact_str::ToCompactString;
-use minijinja::value::ValueKind;
+use bigdecimal::{BigDecimal, RoundingMode};
+use compact_str::{ToCompactString, format_compact};
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{ErrorKind, Expression, UndefinedBehavior, Value};
 
+use super::calls::check_calls;
+use super::coercion::{self, Rewritten};
+use super::date;
 use super::number::{self, LiteralError};
-use super::{cell, coercion, date};
+use super::truth::{TextKind, is_true};
 use crate::error::Result;
 use crate::model::Datum;
 use crate::settings::{ConfigPath, DecimalMark};
-use crate::text::significant_digits;
+use crate::text::{exact_decimal, significant_digits};
+
+const BLANK_OPERAND: &str = "a column that it calculates with is blank";
 
 pub type Engine = minijinja::Environment<'static>;
 
@@ -30,8 +36,8 @@ impl Engines {
             .map(|decimal| engine(decimal, has_decimal_point));
         let mut strict = unset.clone();
         strict.set_undefined_behavior(UndefinedBehavior::Strict);
-        strict.add_filter(coercion::TRUTH, |value: Value| {
-            if value.is_undefined() { value } else { is_true(&value).into() }
+        strict.add_filter(coercion::TRUTH, |value: Value, kind: &str| {
+            if value.is_undefined() { Ok(value) } else { truth(value, kind) }
         });
         Self { unset, point, comma, strict }
     }
@@ -57,9 +63,7 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
         };
         Ok(out.write_str(&text)?)
     });
-    let invalid = |text: &str, why: &str| {
-        minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
-    };
+
     let as_number = move |given: Value, is_required: bool| match given.as_str() {
         None => Ok(given),
         Some("") => Ok(if is_required { Value::from(()) } else { given }),
@@ -79,14 +83,69 @@ fn engine(decimal: Option<DecimalMark>, has_decimal_point: bool) -> Engine {
             None => Ok(given),
         }
     });
-    engine.add_filter(coercion::TRUTH, |value: Value| is_true(&value));
+    engine.add_filter(coercion::TRUTH, truth);
+    engine.add_filter("round", round);
     engine
 }
 
-fn is_true(value: &Value) -> bool {
-    match value.as_str().map(str::trim) {
-        Some(text) => !text.is_empty() && cell::yes_or_no(text) != Some(false),
-        None => value.is_true(),
+fn invalid(text: &str, why: &str) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, format!("`{text}`, {why}"))
+}
+
+fn truth(value: Value, kind: &str) -> Result<Value, minijinja::Error> {
+    is_true(&value, kind).map(Value::from).map_err(|why| invalid(&value.to_string(), why))
+}
+
+/// Rounds the number as it is written, and a half away from zero, as a spreadsheet does. minijinja's
+/// own filter rounds the binary fraction, and a half to the even neighbour.
+fn round(
+    value: Value,
+    precision: Option<i32>,
+    method: Option<&str>,
+    named: Kwargs,
+) -> Result<Value, minijinja::Error> {
+    let precision = precision.or(named.get("precision")?).unwrap_or(0).clamp(-400, 400);
+    let mode = match method.or(named.get("method")?).unwrap_or("common") {
+        "common" => RoundingMode::HalfUp,
+        "ceil" => RoundingMode::Ceiling,
+        "floor" => RoundingMode::Floor,
+        other => return Err(invalid(other, "which is not `common`, `ceil` or `floor`")),
+    };
+    named.assert_all_used()?;
+    // Arithmetic leaves a number as text if a float would lose its digits.
+    let literal = match to_datum(&value) {
+        Datum::Number(literal) | Datum::Text(literal) => exact_decimal(&literal),
+        Datum::Absent => return Err(ErrorKind::UndefinedError.into()),
+        Datum::Null => {
+            return Err(minijinja::Error::new(ErrorKind::InvalidOperation, BLANK_OPERAND));
+        }
+        _ => None,
+    };
+    let number: BigDecimal = literal
+        .and_then(|literal| literal.parse().ok())
+        .ok_or_else(|| invalid(&value.to_string(), "which is not a number"))?;
+    let rounded = number.with_scale_round(precision.into(), mode).normalized();
+    Ok(to_template_value(&Datum::Number(rounded.to_plain_string().into())))
+}
+
+/// Checks a text among a source's settings. If the source has no template, or does not read `record`,
+/// a `{{ … }}` would be sent as it is.
+pub fn check_source_template(text: &str, has_record: bool, config_path: &ConfigPath) -> Result<()> {
+    if !text.contains("{{") {
+        return Ok(());
+    }
+    let engine = Engine::new();
+    // Other programs have `{{ … }}` of their own, such as `{{.Name}}`, which do not compile here.
+    let Ok(template) = engine.template_from_str(text) else { return Ok(()) };
+    let is_known = |name: &String| {
+        (has_record && name == "record") || engine.globals().any(|(global, _)| global == name)
+    };
+    match template.undeclared_variables(false).into_iter().filter(|name| !is_known(name)).min() {
+        Some(name) => Err(config_path.error(format!("`{name}` in `{{{{ … }}}}` has no value here, and would be sent as text")).hint(
+            "write ${NAME} for a variable; only an `http` or `command` source with `for_each` has {{ record.FIELD }}; \
+             to send the braces themselves, put the text in a variable",
+        )),
+        None => check_calls(&engine, text, config_path),
     }
 }
 
@@ -95,6 +154,8 @@ pub struct Template<'a> {
     program: Program<'a>,
     /// Each variable, with the column that it stands for.
     variables: Vec<(Value, String)>,
+    /// See [`Rewritten::tested`].
+    tested: Vec<String>,
 }
 
 enum Program<'a> {
@@ -108,58 +169,80 @@ const NAME: &str = "template";
 
 impl<'a> Template<'a> {
     pub fn of_text(engine: &'a Engine, text: &str, config_path: &ConfigPath) -> Result<Self> {
-        let (source, quoted) = coercion::rewrite(text);
+        let rewritten = coercion::rewrite(text);
+        let source = &rewritten.source;
         let inner = source.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
         let compile = || match inner.filter(|inner| {
             !inner.contains("{{") && !inner.contains("{%") && inner.trim_matches('-') == *inner
         }) {
-            Some(expression) => Self::of_expression(engine, expression, &quoted),
+            Some(expression) => Self::of_expression(engine, expression, &rewritten),
             None => {
                 let mut own = engine.clone();
                 own.add_template_owned(NAME, source.clone())?;
                 let names = own.get_template(NAME)?.undeclared_variables(false);
                 Ok(Self {
-                    variables: variables(engine, names, &quoted),
+                    variables: variables(engine, names, &rewritten.quoted),
+                    tested: rewritten.tested.clone(),
                     program: Program::Text(Box::new(own)),
                 })
             }
         };
-        compile().map_err(|cause| malformed(&cause, config_path))
+        let template = compile().map_err(|cause| malformed(&cause, config_path))?;
+        check_calls(engine, text, config_path).map(|()| template)
     }
 
     pub fn of_condition(engine: &'a Engine, text: &str, config_path: &ConfigPath) -> Result<Self> {
-        let (source, quoted) = coercion::rewrite(&as_template(text));
-        let expression = &source[2..source.len() - 2];
-        Self::of_expression(engine, expression, &quoted)
-            .map_err(|cause| malformed(&cause, config_path))
+        Self::of_text(engine, &as_template(text), config_path)
     }
 
     fn of_expression(
         engine: &'a Engine,
         source: &str,
-        quoted: &[String],
+        rewritten: &Rewritten,
     ) -> Result<Self, minijinja::Error> {
         let expression = engine.compile_expression_owned(source.to_owned())?;
-        let variables = variables(engine, expression.undeclared_variables(false), quoted);
-        Ok(Self { program: Program::Expression(expression), variables })
+        let variables =
+            variables(engine, expression.undeclared_variables(false), &rewritten.quoted);
+        Ok(Self {
+            program: Program::Expression(expression),
+            variables,
+            tested: rewritten.tested.clone(),
+        })
     }
 
     pub fn columns(&self) -> impl Iterator<Item = String> {
         self.variables.iter().map(|(_, column)| column.clone())
     }
 
-    /// `data` is in the order of [`Self::columns`]. If the template needs a value that the
-    /// row lacks, the result is absent.
+    /// For each value that it uses as a condition, the index among [`Self::columns`] and the path into that
+    /// column. `None` for a variable of the template's own, such as a loop's.
+    pub fn tested(&self) -> impl Iterator<Item = Option<(usize, &str)>> {
+        self.tested.iter().map(|name| {
+            let (variable, path) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+            Some((
+                self.variables.iter().position(|(name, _)| name.as_str() == Some(variable))?,
+                path,
+            ))
+        })
+    }
+
+    /// `data` is in the order of [`Self::columns`], and `kinds` in the order of [`Self::tested`]. If the
+    /// template needs a value that the row lacks, the result is absent.
     pub fn evaluate<'d>(
         &self,
         data: impl Iterator<Item = Cow<'d, Datum>>,
+        kinds: &[Option<TextKind>],
     ) -> Result<Datum, String> {
-        let context = Value::from_pairs(
-            self.variables
-                .iter()
-                .zip(data)
-                .map(|((name, _), datum)| (name.clone(), to_template_value(&datum))),
-        );
+        let columns = self
+            .variables
+            .iter()
+            .zip(data)
+            .map(|((name, _), datum)| (name.clone(), to_template_value(&datum)));
+        let kinds = kinds.iter().enumerate().map(|(index, kind)| {
+            let name = format_compact!("{}{index}", coercion::KIND_PREFIX);
+            (Value::from(name.as_str()), Value::from(kind.map_or("", TextKind::name)))
+        });
+        let context = Value::from_pairs(columns.chain(kinds));
         let result = match &self.program {
             Program::Expression(expression) => {
                 expression.eval(context).map(|result| to_datum(&result))
@@ -175,7 +258,7 @@ impl<'a> Template<'a> {
                 detail.contains("unsupported types") && detail.contains("none")
             }) =>
             {
-                Err("a column that it calculates with is blank".to_owned())
+                Err(BLANK_OPERAND.to_owned())
             }
             kind => Err(cause.detail().map_or_else(|| kind.to_string(), str::to_owned)),
         })
@@ -198,7 +281,10 @@ fn variables(
 ) -> Vec<(Value, String)> {
     let mut names: Vec<String> = names
         .into_iter()
-        .filter(|name| engine.globals().all(|(global, _)| global != name))
+        .filter(|name| {
+            !name.starts_with(coercion::KIND_PREFIX)
+                && engine.globals().all(|(global, _)| global != name)
+        })
         .collect();
     names.sort_unstable();
     let column = |name: &String| {
