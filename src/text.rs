@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use compact_str::{CompactString, ToCompactString, format_compact};
+use icu_properties::props::DefaultIgnorableCodePoint;
+use icu_properties::{CodePointSetData, CodePointSetDataBorrowed};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 /// `text` in Unicode NFC, and trimmed of spaces and of the invisible marks that pasting leaves.
@@ -27,9 +29,26 @@ pub fn tidy(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The form in which two names that differ only in case or spacing are equal.
+/// `text` without the characters that cannot be seen, such as soft hyphens and marks of text direction.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    const IGNORABLE: CodePointSetDataBorrowed<'static> =
+        CodePointSetData::new::<DefaultIgnorableCodePoint>();
+    let is_invisible = |character: char| match character {
+        ' '..='~' => false,
+        _ => {
+            (character.is_control() && !character.is_whitespace()) || IGNORABLE.contains(character)
+        }
+    };
+    if text.contains(is_invisible) {
+        Cow::Owned(tidy(&text.replace(is_invisible, "")).into_owned())
+    } else {
+        Cow::Borrowed(text)
+    }
+}
+
+/// The form in which two names that differ only in case, spacing or invisible characters are equal.
 pub fn fold(name: &str) -> String {
-    tidy(name).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    visible(&tidy(name)).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 /// The item called `name`: spelled exactly so, or else the only one that differs in case or spacing.
@@ -193,4 +212,9 @@ pub fn words(name: &str) -> Vec<String> {
         .filter(|word| !word.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+/// The text inside `="00123"`, which exports write so that a spreadsheet keeps the text as it is.
+pub fn text_in_formula(text: &str) -> Option<&str> {
+    text.strip_prefix("=\"")?.strip_suffix('"').filter(|inner| !inner.contains('"'))
 }

@@ -152,6 +152,44 @@ pub fn sortable(text: &str) -> Option<String> {
     })
 }
 
+#[derive(Debug, PartialEq)]
+pub struct PossibleDate {
+    /// `None` for a text such as `1-Mar`, `3/1` or `MARCH1`.
+    pub short_year: Option<i16>,
+    pub month: i8,
+    pub day: i8,
+    pub time: Time,
+}
+
+/// Each date that a spreadsheet could take `text` for, with the day first and then with the month first.
+pub fn possible_dates(text: &str) -> Vec<PossibleDate> {
+    if text.len() > 30 || !text.contains(|character: char| character.is_ascii_digit()) {
+        return Vec::new();
+    }
+    let name_end = text.find(|character: char| !character.is_ascii_alphabetic()).unwrap_or(0);
+    let spaced = format!("{} {}", &text[..name_end], &text[name_end..]);
+    let short_year =
+        spaced.rsplit_once(['/', '-', '.']).map(|(start, year)| format!("{start}/20{year}"));
+    let in_leap_year = format!("{spaced}/2024");
+    for (spelling, has_year) in
+        [(Some(spaced), true), (Some(in_leap_year), false), (short_year, true)]
+    {
+        if let Some((Dates::ByOrder { day_first, month_first, .. }, clock)) =
+            spelling.and_then(|text| parse(text.trim(), &TimeZone::UTC))
+        {
+            let dates = day_first.into_iter().chain(month_first);
+            let possible = |date: Date| PossibleDate {
+                short_year: has_year.then_some(date.year() % 100),
+                month: date.month(),
+                day: date.day(),
+                time: clock.time,
+            };
+            return dates.map(possible).collect();
+        }
+    }
+    Vec::new()
+}
+
 /// The date and time in the form that a field of `kind` stores.
 fn to_value(date: Date, clock: Clock, kind: Kind, rule: &Rule) -> Result<Value, String> {
     let instant = || match clock.offset {

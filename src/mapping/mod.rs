@@ -15,6 +15,7 @@ mod infer;
 mod input;
 mod language;
 mod list;
+mod lost_digits;
 mod number;
 mod row;
 mod scalar;
@@ -32,11 +33,13 @@ use crate::spec::{Intent, SyncSpec};
 use crate::text::nearest;
 use row::Mapper;
 
+pub use date::{PossibleDate, possible_dates};
 pub use dropped::{DropReason, DroppedRow};
 pub use format::PERCENT;
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::{is_literal_list, split};
+pub use lost_digits::is_remnant_of;
 pub use template::{as_template, check_source_template};
 
 /// What the source wants the table to hold, in the form that the table stores. Links are still
@@ -91,6 +94,14 @@ pub struct DesiredRow {
     /// The fields whose values were cast to fit.
     pub casts: Vec<FieldId>,
     pub left_out: Option<Box<LeftOut>>,
+    pub open_questions: Option<Box<OpenQuestions>>,
+}
+
+/// What can be decided about a row only once its record is known.
+#[derive(Debug, Default)]
+pub struct OpenQuestions {
+    /// The texts that may be numbers whose last digits were lost, each with its field.
+    pub rounded: Vec<(FieldId, String)>,
 }
 
 /// Why a row is left out of the plan.

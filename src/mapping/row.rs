@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::cell::Reader;
 use super::format::{Evidence, FileFormat, ParsedValue};
 use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView, elements};
+use super::lost_digits::{is_abbreviated, may_have_lost_digits};
 use super::number::currency_of;
 use super::template::{Engines, Template};
 use super::truth::TextKind;
@@ -14,7 +15,7 @@ use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspec
 use crate::error::{Error, Result};
 use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
 use crate::spec::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy, Rule, SyncSpec};
-use crate::text::{clip, fold, tidy};
+use crate::text::{clip, fold, tidy, visible};
 
 /// Collects the desired rows of one sync: [`Self::push`] each row, and then call [`Self::finish`].
 pub struct Mapper<'a> {
@@ -179,6 +180,7 @@ impl<'a> Mapper<'a> {
             cells: Cells::default(),
             casts: Vec::new(),
             left_out: None,
+            open_questions: None,
         };
         let is_aligned = view.row.defect.as_ref().is_none_or(|defect| defect.is_aligned);
         // If the row's values are not under the right columns, `where` would test the wrong values.
@@ -318,6 +320,14 @@ impl<'a> Mapper<'a> {
                         }
                         column.units.note(text.trim(), currency, is_cast, self.rows.len());
                     }
+                    if let Datum::Text(text) | Datum::Number(text) = &*datum
+                        && may_have_lost_digits(text.trim())
+                    {
+                        row.open_questions
+                            .get_or_insert_default()
+                            .rounded
+                            .push((field.id, text.trim().to_owned()));
+                    }
                     if is_cast {
                         row.casts.push(field.id);
                     }
@@ -436,6 +446,19 @@ impl<'a> Column<'a> {
         match self.reader.read(&datum) {
             Ok(ParsedValue::Sure(Value::Empty)) if self.rule.is_key => {
                 Err("is blank, and is part of the key".to_owned())
+            }
+            Ok(ParsedValue::Sure(Value::Text(text)))
+                if self.rule.is_key && visible(&text).is_empty() =>
+            {
+                Err("has only invisible characters, and is part of the key".to_owned())
+            }
+            Ok(_)
+                if self.rule.is_key
+                    && matches!(&*datum, Datum::Text(text) | Datum::Number(text) if is_abbreviated(text.trim())) =>
+            {
+                Err(format!(
+                    "holds `{datum}`, a number whose last digits were lost; export the column as text"
+                ))
             }
             Ok(parsed) => Ok(Some((parsed, datum))),
             Err(reason) => Err(format!("holds `{}`, {reason}", clip(datum.to_string().trim(), 60))),

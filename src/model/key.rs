@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Cells, FieldId, Value};
-use crate::text::{fold, tidy};
+use crate::text::{fold, tidy, visible};
 
 /// The values of the key fields, as their types, with text trimmed and in Unicode NFC.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,12 +35,12 @@ impl Identity {
 
     /// The form in which keys that name the same record are equal.
     pub fn matching(&self, key: &Key) -> Key {
-        if self.case == Some(KeyCase::Insensitive) { key.folded() } else { key.clone() }
+        if self.case == Some(KeyCase::Insensitive) { key.folded() } else { key.visible() }
     }
 
     /// The form in which keys that might name the same record are equal.
     pub fn resembling(&self, key: &Key) -> Key {
-        if self.case == Some(KeyCase::Sensitive) { key.clone() } else { key.folded() }
+        if self.case == Some(KeyCase::Sensitive) { key.visible() } else { key.folded() }
     }
 }
 
@@ -69,13 +69,23 @@ impl Key {
         self.0.is_empty() || self.0.iter().any(Value::is_empty)
     }
 
-    /// The key with its text in lower case and with single spaces.
+    /// The key without the characters that cannot be seen.
+    fn visible(&self) -> Key {
+        self.with_text(|text| Value::text(&visible(text)))
+    }
+
+    /// The key with its text in lower case, with single spaces, and without the characters that cannot be seen.
     pub fn folded(&self) -> Key {
-        let part = |part: &Value| match part {
-            Value::Text(text) => Value::text(&fold(text)),
-            other => other.clone(),
-        };
-        Key(self.0.iter().map(part).collect())
+        self.with_text(|text| Value::text(&fold(text)))
+    }
+
+    /// The key with `change` applied to each part that is text.
+    pub(crate) fn with_text(&self, change: impl Fn(&str) -> Value) -> Key {
+        Key(self
+            .0
+            .iter()
+            .map(|part| part.as_text().map_or_else(|| part.clone(), &change))
+            .collect())
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::candidate::{CandidateRecord, RowMatch};
+use super::lookalikes::Lookalikes;
 use crate::error::Error;
 use crate::mapping::DesiredRow;
 use crate::model::{
@@ -253,19 +254,44 @@ impl Matcher {
                 pool[index].id.to_string()
             }),
             unknown,
-            self.near_miss_error(rows, row_matches),
+            self.near_miss_error(rows, row_matches)
+                .or_else(|| self.lookalike_error(rows, row_matches)),
         ];
         errors.into_iter().flatten().collect()
+    }
+
+    /// Finds unmatched rows whose key a spreadsheet may have made of an unmatched record's key, or the
+    /// other way round, unless `key_case` says that keys are exact.
+    fn lookalike_error(&self, rows: &[DesiredRow], row_matches: &[RowMatch]) -> Option<Error> {
+        let mut unmatched = unmatched(rows, row_matches).peekable();
+        let is_exact = self.identity.case == Some(KeyCase::Sensitive);
+        if self.identify != Identify::Key
+            || is_exact
+            || unmatched.peek().is_none()
+            || self.unclaimed().next().is_none()
+        {
+            return None;
+        }
+        let unclaimed = self
+            .records
+            .iter()
+            .filter(|(_, indexes)| self.states[indexes[0]] == RecordState::Unclaimed);
+        let lookalikes = Lookalikes::among(unclaimed.map(|(key, _)| key));
+        let pair = |row: &DesiredRow| {
+            let key = self.identity.key_of(&row.cells);
+            lookalikes.of(&key).map(|other| format!("`{key}` (row {}) and `{other}`", row.number))
+        };
+        let pairs: Vec<String> = unmatched.filter_map(pair).collect();
+        (!pairs.is_empty()).then(|| {
+            Error::new(format!("keys differ only in what a spreadsheet or a script does to text: {}", list(pairs)))
+                .hint("export the key as text, or correct it in the table; if they are different records, set `key_case: sensitive`")
+        })
     }
 
     /// Finds unmatched rows whose key differs from another only in letter case or spacing, unless
     /// `key_case` says what to do with them.
     fn near_miss_error(&self, rows: &[DesiredRow], row_matches: &[RowMatch]) -> Option<Error> {
-        let unmatched = rows
-            .iter()
-            .zip(row_matches)
-            .filter(|(row, row_match)| row.is_valid() && !matches!(row_match, RowMatch::Record(_)));
-        let mut unmatched = unmatched.map(|(row, _)| row).peekable();
+        let mut unmatched = unmatched(rows, row_matches).peekable();
         if self.identify != Identify::Key
             || self.identity.case.is_some()
             || unmatched.peek().is_none()
@@ -280,7 +306,7 @@ impl Matcher {
                 .or_insert_with(|| key.clone());
         }
         let miss = |row: &DesiredRow| {
-            let key = self.identity.key_of(&row.cells);
+            let key = self.identity.matching(&self.identity.key_of(&row.cells));
             let other = known.entry(key.folded()).or_insert_with(|| key.clone());
             (*other != key).then(|| format!("`{key}` (row {}) and `{other}`", row.number))
         };
@@ -290,6 +316,16 @@ impl Matcher {
                 .hint("set `key_case: insensitive` if they name the same record, or `sensitive` if they do not")
         })
     }
+}
+
+/// The valid rows that have no record.
+fn unmatched<'r>(
+    rows: &'r [DesiredRow],
+    row_matches: &[RowMatch],
+) -> impl Iterator<Item = &'r DesiredRow> {
+    let rows = rows.iter().zip(row_matches);
+    rows.filter(|(row, row_match)| row.is_valid() && !matches!(row_match, RowMatch::Record(_)))
+        .map(|(row, _)| row)
 }
 
 /// Whether equal content can be stored in unequal forms.

@@ -18,6 +18,7 @@ pub fn match_rows(draft: &mut Draft) {
     }
     for sync in &mut draft.syncs {
         let pool = &draft.pools[&sync.spec.target.table.id];
+        sync.decide_open_questions(pool);
         for error in sync.matcher.errors(&sync.desired.rows, &sync.row_matches, pool) {
             sync.block(error);
         }

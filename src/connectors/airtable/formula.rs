@@ -77,7 +77,8 @@ fn key_test(table: &Table, fields: &[FieldId], key: &Key) -> String {
     }
 }
 
-/// A formula that matches a cell that holds `text`, even with spaces around it, in another case, or with its accents decomposed.
+/// A formula that matches a cell that holds `text`, even with spaces around it, in another case, with its accents decomposed,
+/// or without its invisible characters.
 fn text_test(field: FieldId, text: &str) -> String {
     const LONG_KEY: usize = 500;
     // The server may store a line break or unusual whitespace differently, so such a key is matched word by word.
@@ -96,9 +97,14 @@ fn text_test(field: FieldId, text: &str) -> String {
             .collect();
         format!("AND({})", words.join(","))
     };
-    match text.nfd().collect::<String>() {
-        decomposed if decomposed == text => test(text),
-        decomposed => format!("OR({},{})", test(text), test(&decomposed)),
+    let spellings = IndexSet::from([
+        text.to_owned(),
+        text.nfd().collect(),
+        crate::text::visible(text).into_owned(),
+    ]);
+    match &spellings.iter().map(|spelling| test(spelling)).collect::<Vec<_>>()[..] {
+        [only] => only.clone(),
+        tests => format!("OR({})", tests.join(",")),
     }
 }
 

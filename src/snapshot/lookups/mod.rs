@@ -143,6 +143,7 @@ fn failed_row((number, error): (u32, Error)) -> DesiredRow {
         cells: Cells::default(),
         casts: Vec::new(),
         left_out: None,
+        open_questions: None,
     };
     let hint = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
     row.leave_out(Severity::Invalid, error.message + &hint, false);
