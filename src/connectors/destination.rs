@@ -189,7 +189,8 @@ pub enum Delta {
 /// A record of a table that is read as a source.
 pub struct Exported {
     pub record: Record,
-    /// Plain JSON for each of the query's fields, in order. A link is its record's id.
+    /// Plain JSON for each of the query's fields, in order. A link is its record's id. An error or a
+    /// value that is not known yet is one of the marks in [`crate::formats::json_rows`].
     pub values: Vec<serde_json::Value>,
 }
 

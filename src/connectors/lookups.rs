@@ -114,5 +114,5 @@ fn json_rows(document: &Document) -> Result<Document> {
             }
         }
     }
-    Ok(rows.into_document(&document.name))
+    Ok(rows.into_document(&document.name, document.layout.null_values.clone()))
 }

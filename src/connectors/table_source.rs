@@ -11,7 +11,7 @@ use crate::connectors::{Destination, Exported, Query};
 use crate::error::Result;
 use crate::formats::builder::SheetBuilder;
 use crate::formats::json_rows::JsonRows;
-use crate::model::{Field, FieldId, RecordId, Schema, Select, Table, View};
+use crate::model::{Field, FieldId, RecordId, Schema, Select, Table, TableId, View};
 
 /// Reads the fields that are `wanted`, by name or by id.
 pub async fn read(
@@ -42,7 +42,7 @@ pub async fn read(
     let mut json_rows = JsonRows::new();
     let mut names = Names::new(base, schema);
     let mut waiting: Vec<Exported> = Vec::new();
-    let has_links = columns.iter().any(|(_, field)| field.details.linked.is_some());
+    let has_links = columns.iter().any(|(_, field)| linked_table(field).is_some());
     let mut push = |records: &mut Vec<Exported>| -> Result<()> {
         for Exported { record, values } in records.drain(..) {
             let cells = columns.iter().map(|(name, _)| *name).zip(values);
@@ -65,7 +65,14 @@ pub async fn read(
     push(&mut waiting)?;
     let unread = table.fields.iter().filter(|field| !ids.contains(&field.id));
     let unread = unread.map(|field| field.name.clone()).collect();
-    Ok(SourceData { unread, ..json_rows.into_document(&format!("table {}", table.name)).into() })
+    let mut document = json_rows.into_document(&format!("table {}", table.name), Some(Vec::new()));
+    document.layout.is_table = true;
+    Ok(SourceData { unread, ..document.into() })
+}
+
+/// The table whose record ids the field holds.
+fn linked_table(field: &Field) -> Option<TableId> {
+    field.details.linked.map(|linked| linked.table).or(field.details.looked_up)
 }
 
 /// Looks up and caches the names of linked records, because a record's id means nothing to another
@@ -84,8 +91,7 @@ impl<'a> Names<'a> {
     /// Replaces the ids in `cells` with names, if `field` holds links. A record with no name keeps
     /// its id.
     pub async fn replace_ids(&mut self, field: &Field, cells: Vec<&mut Json>) -> Result<()> {
-        let Some(table) = field.details.linked.and_then(|linked| self.schema.table(linked.table))
-        else {
+        let Some(table) = linked_table(field).and_then(|table| self.schema.table(table)) else {
             return Ok(());
         };
         let links: Vec<&mut Json> =

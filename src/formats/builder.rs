@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::mpsc::SyncSender;
 
+use super::Layout;
 use crate::error::{Error, Result};
-use crate::model::{Datum, Defect, Row, Sheet};
+use crate::model::{Datum, Defect, DefectKind, Row, Sheet};
 use crate::text::fold;
 
 pub const MAX_BYTES: u64 = 2 << 30;
@@ -21,6 +22,7 @@ pub struct SheetBuilder {
     sender: Option<SyncSender<Sheet>>,
     /// How many rows have been sent in batches, and so are no longer in `sheet`.
     rows_sent: usize,
+    null_values: Vec<String>,
 }
 
 struct WantedColumn {
@@ -49,6 +51,35 @@ impl SheetBuilder {
             sheet: Sheet::default(),
             sender: None,
             rows_sent: 0,
+            null_values: Vec::new(),
+        }
+    }
+
+    /// Call it before any row is added.
+    pub fn with_layout(mut self, layout: &Layout) -> Self {
+        self.null_values = layout.null_values.clone().unwrap_or_else(|| vec!["\\N".to_owned()]);
+        self.sheet.has_fixed_columns = layout.is_table;
+        self
+    }
+
+    /// Has the plan say this, once.
+    pub fn note(&mut self, note: &str) {
+        if !self.sheet.notes.iter().any(|known| known == note) {
+            self.sheet.notes.push(note.to_owned());
+        }
+    }
+
+    /// Records that the column at `position`, from 1, has a value and no name.
+    pub fn note_unnamed(&mut self, position: usize) {
+        if let Err(index) = self.sheet.unnamed_columns.binary_search(&position) {
+            self.sheet.unnamed_columns.insert(index, position);
+        }
+    }
+
+    /// See [`Sheet::repeated_columns`].
+    pub fn note_repeated(&mut self, index: usize, error: Error) {
+        if self.sheet.repeated_columns.iter().all(|(known, _)| *known != index) {
+            self.sheet.repeated_columns.push((index, error));
         }
     }
 
@@ -81,7 +112,15 @@ impl SheetBuilder {
         let other_columns = self.sheet.other_columns.iter().take(1000).cloned().collect();
         // Sending fails only if the receiver has stopped, and the receiver then reports its own
         // error.
-        _ = sender.send(Sheet { rows, columns, other_columns, ..self.sheet });
+        _ = sender.send(Sheet {
+            rows,
+            columns,
+            other_columns,
+            repeated_columns: self.sheet.repeated_columns.clone(),
+            unnamed_columns: Vec::new(),
+            notes: Vec::new(),
+            ..self.sheet
+        });
     }
 
     pub fn wants(&self, name: &str) -> bool {
@@ -126,8 +165,13 @@ impl SheetBuilder {
         Ok(())
     }
 
-    pub fn push(&mut self, row: Row) -> Result<()> {
+    pub fn push(&mut self, mut row: Row) -> Result<()> {
         Self::check_row_count(self.count() + 1)?;
+        if !self.null_values.is_empty() {
+            for datum in &mut row.data {
+                clear_null_values(datum, &self.null_values);
+            }
+        }
         self.sheet.rows.push(row);
         Ok(())
     }
@@ -149,14 +193,14 @@ impl SheetBuilder {
             let is_taken = data[slot.index] != Datum::Absent;
             if is_taken && exact[slot.index] == slot.exact {
                 let reason = format!("it has two values named `{}`", name.as_ref());
-                defect = Some(Box::new(Defect { reason, is_aligned: false }));
+                defect = Some(Box::new(Defect { reason, kind: DefectKind::Misaligned }));
             } else if !is_taken || slot.exact {
                 data[slot.index] = datum(value)?;
                 exact[slot.index] = slot.exact;
             }
         }
         self.send_full_batch();
-        self.push(Row { number, data: data.into(), defect })
+        self.push(Row { number: number.into(), data: data.into(), defect })
     }
 
     /// Adds the rows of another sheet with the same wanted columns. `number` returns each row's
@@ -167,6 +211,17 @@ impl SheetBuilder {
         }
         let slots: Vec<Option<Slot>> = other.columns.iter().map(|name| self.slot(name)).collect();
         self.sheet.has_decimal_point |= other.has_decimal_point;
+        for position in other.unnamed_columns {
+            self.note_unnamed(position);
+        }
+        for note in &other.notes {
+            self.note(note);
+        }
+        for (index, error) in other.repeated_columns {
+            if let Some(slot) = slots[index] {
+                self.note_repeated(slot.index, error);
+            }
+        }
         for row in other.rows {
             let mut data = vec![Datum::Absent; self.width()];
             for (slot, datum) in slots.iter().zip(row.data) {
@@ -175,13 +230,31 @@ impl SheetBuilder {
                 }
             }
             self.send_full_batch();
-            self.push(Row { number: number(self.count()), data: data.into(), ..row })?;
+            self.push(Row { number: number(self.count()).into(), data: data.into(), ..row })?;
         }
         Ok(())
     }
 
     pub fn finish(self) -> Sheet {
         self.sheet
+    }
+}
+
+fn clear_null_values(datum: &mut Datum, null_values: &[String]) {
+    match datum {
+        Datum::Text(text) | Datum::Number(text) | Datum::Error(text) => {
+            let text = text.trim_ascii();
+            if null_values.iter().any(|null| null == text) {
+                *datum = Datum::Null;
+            }
+        }
+        Datum::List(items) => {
+            items.iter_mut().for_each(|item| clear_null_values(item, null_values))
+        }
+        Datum::Object(members) => {
+            members.iter_mut().for_each(|(_, member)| clear_null_values(member, null_values))
+        }
+        _ => {}
     }
 }
 

@@ -1,15 +1,18 @@
-//! Collects the rows under a header in a CSV or a workbook. Skips blank rows and repeated headers,
-//! and gives a defect to a row of totals or a row with the wrong number of cells.
+//! Collects the rows under a header. Skips blank rows and repeated headers, and gives a defect to an
+//! annotation or a row with the wrong number of cells.
 
 use std::collections::HashSet;
 
+use super::Layout;
+use super::annotations::Annotations;
 use super::builder::SheetBuilder;
 use crate::error::{Error, Result};
-use crate::model::{Datum, Defect, Row, Sheet};
+use crate::model::{Datum, Defect, DefectKind, Row, RowNumber, Sheet};
 use crate::text::{count, fold, tidy};
 
 pub trait Cell {
     fn text(&self) -> &str;
+
     /// The cell as a datum. The cell itself may be left empty, which saves a copy.
     fn take(&mut self) -> Datum;
 }
@@ -30,7 +33,9 @@ impl Cell for Datum {
             Self::Text(text) | Self::Number(text) | Self::Error(text) => text,
             Self::Bool(true) => "true",
             Self::Bool(false) => "false",
-            _ => "",
+            Self::List(_) => "[…]",
+            Self::Object(_) => "{…}",
+            Self::Absent | Self::Null => "",
         }
     }
 
@@ -39,120 +44,182 @@ impl Cell for Datum {
     }
 }
 
+/// How a format tells which column a cell is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    /// By counting delimiters, so one too many or too few shifts the later cells.
+    Counted,
+    /// Each cell has its place. A row that ends early is blank from there on.
+    Fixed,
+}
+
 pub struct Grid {
     sheet: SheetBuilder,
-    /// The folded column names. Blank cells after the last name are left out, since they come from
-    /// trailing separators.
+    placement: Placement,
+    /// The folded column names, up to the last column that has one.
     header: Vec<String>,
     /// How many cells the header had, including the trailing blank ones.
     header_cells: usize,
-    /// For each column of the sheet, its position in the header.
-    positions: Vec<usize>,
-    /// The index and the cell count of each row that has more cells than the header, if all the
-    /// extra cells are blank.
-    padded: Vec<(usize, usize)>,
-    /// The index of the last row that looks like totals, if only one-cell remarks have followed it.
-    closing_total: Option<usize>,
+    /// For each column of the sheet, its positions in the header.
+    positions: Vec<Vec<usize>>,
+    /// The positions of the header's blank cells that the sync does not read.
+    unnamed: Vec<usize>,
+    /// The index and the cell count of each row that has more cells than it would need, which may be
+    /// how the file was written.
+    long_rows: Vec<(usize, usize)>,
+    /// How many rows have fewer cells than the header, how many have as many, and how many have more.
+    rows_by_length: [usize; 3],
+    /// `None` if every row is data.
+    annotations: Option<Annotations>,
+    last_row: u32,
 }
 
 impl Grid {
-    pub fn new(mut header: Vec<String>, mut sheet: SheetBuilder) -> Result<Self> {
+    pub fn new(
+        mut header: Vec<String>,
+        mut sheet: SheetBuilder,
+        placement: Placement,
+        layout: &Layout,
+    ) -> Self {
         let header_cells = header.len();
+        let mut positions: Vec<Vec<usize>> = Vec::new();
+        let mut unnamed = Vec::new();
+        for (position, name) in header.iter().enumerate() {
+            let by_position = format!("Column {}", position + 1);
+            let is_named = !name.trim().is_empty();
+            let has_namesake =
+                || header.iter().any(|other| other.trim().eq_ignore_ascii_case(&by_position));
+            if !is_named && (!sheet.wants(&by_position) || has_namesake()) {
+                unnamed.push(position);
+                continue;
+            }
+            let Some(slot) = sheet.slot(if is_named { name } else { &by_position }) else {
+                continue;
+            };
+            match positions.get_mut(slot.index) {
+                Some(earlier) => {
+                    let message = format!(
+                        "columns {} and {} are both named `{}`",
+                        earlier[0] + 1,
+                        position + 1,
+                        name.trim()
+                    );
+                    let hint = "rename or remove one of them; only a field that holds a list can take both";
+                    sheet.note_repeated(slot.index, Error::new(message).hint(hint));
+                    earlier.push(position);
+                }
+                None => positions.push(vec![position]),
+            }
+        }
         header.truncate(
             header.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
         );
-        let mut positions: Vec<usize> = Vec::new();
-        for (position, name) in header.iter().enumerate() {
-            let Some(slot) = sheet.slot(name) else { continue };
-            if let Some(first) = positions.get(slot.index) {
-                let (first, second) = (first + 1, position + 1);
-                let name = name.trim();
-                return Err(Error::new(format!(
-                    "columns {first} and {second} are both named `{name}`"
-                ))
-                .hint("rename or remove one of them"));
-            }
-            positions.push(position);
+        Self {
+            sheet,
+            placement,
+            annotations: (!layout.all_rows_are_data).then(|| Annotations::new(header.len())),
+            header: header.iter().map(|name| fold(name)).collect(),
+            header_cells,
+            positions,
+            unnamed,
+            long_rows: Vec::new(),
+            rows_by_length: [0; 3],
+            last_row: 0,
         }
-        let header = header.iter().map(|name| fold(name)).collect();
-        Ok(Self { sheet, header, header_cells, positions, padded: Vec::new(), closing_total: None })
     }
 
-    pub fn width(&self) -> usize {
-        self.header.len()
+    pub fn note(&mut self, note: &str) {
+        self.sheet.note(note);
     }
 
-    pub fn push(&mut self, number: u32, cells: &mut [impl Cell]) -> Result<()> {
-        if cells.iter().all(is_blank) || self.repeats_header(number, cells)? {
+    pub fn push(&mut self, number: RowNumber, cells: &mut [impl Cell]) -> Result<()> {
+        let texts: Vec<&str> = cells.iter().map(|cell| cell.text().trim()).collect();
+        let Some(last_filled) = texts.iter().rposition(|text| !text.is_empty()) else {
+            return Ok(());
+        };
+        if self.annotations.is_some() && self.repeats_header(number, &texts)? {
             return Ok(());
         }
-        // Padded rows and closing totals are judged in `finish`, so no batch is sent while there
-        // are any.
-        if self.padded.is_empty() && self.closing_total.is_none() {
+        // Rows are judged in `finish`, so no batch is sent while any of them may get a defect there.
+        if self.long_rows.is_empty()
+            && !self.annotations.as_ref().is_some_and(Annotations::has_candidates)
+        {
             self.sheet.send_full_batch();
         }
-        let width = self.width();
-        let row_index = self.sheet.rows_mut().len();
-        let total = total_label(cells);
-        let is_remark = || width > 1 && cells.iter().filter(|cell| !is_blank(*cell)).count() == 1;
-        if total.is_some() {
-            self.closing_total = Some(row_index);
-        } else if self.closing_total.is_some() && !is_remark() {
-            self.closing_total = None;
+        let index = self.sheet.rows_mut().len();
+        let is_after_blank_row = self.last_row > 0 && number.row > self.last_row + 1;
+        self.last_row = number.row;
+        let is_annotation = self
+            .annotations
+            .as_mut()
+            .is_some_and(|found| found.push(index, &texts, is_after_blank_row));
+
+        let width = self.header.len();
+        let mut defect = None;
+        if self.placement == Placement::Counted {
+            self.rows_by_length[length_class(texts.len(), self.header_cells)] += 1;
+            if texts.len() < width || last_filled >= self.header_cells {
+                defect = Some(self.wrong_cell_count(texts.len()));
+            } else if texts.len() > self.header_cells || last_filled >= width {
+                self.long_rows.push((index, texts.len()));
+            }
         }
-        let defect = if cells.len() < width || !cells[width..].iter().all(is_blank) {
-            Some(self.wrong_cell_count(cells.len()))
-        } else if total.is_some_and(|label| label != "total" || cells[..width].iter().any(is_blank))
-        {
-            // A full row that starts with "Total" could be about the company of that name, so it
-            // counts as totals only if it closes the table.
-            Some(not_data(TOTALS))
-        } else {
-            None
+        if defect.is_none() && !is_annotation {
+            for position in self.unnamed.iter().copied().chain(self.header_cells..=last_filled) {
+                if texts.get(position).is_some_and(|text| !text.is_empty()) {
+                    self.sheet.note_unnamed(position + 1);
+                }
+            }
+        }
+
+        let missing = if self.placement == Placement::Fixed { Datum::Null } else { Datum::Absent };
+        let mut take =
+            |position: usize| cells.get_mut(position).map_or_else(|| missing.clone(), Cell::take);
+        let datum = |positions: &Vec<usize>| match positions[..] {
+            [only] => take(only),
+            _ => {
+                let items = positions.iter().map(|position| take(*position));
+                Datum::List(items.filter(|item| !item.text().trim().is_empty()).collect())
+            }
         };
-        if defect.is_none() && cells.len() > self.header_cells {
-            self.padded.push((row_index, cells.len()));
-        }
-        let datum = |position: &usize| cells.get_mut(*position).map_or(Datum::Absent, Cell::take);
         self.sheet.push(Row { number, data: self.positions.iter().map(datum).collect(), defect })
     }
 
     pub fn finish(mut self) -> Sheet {
-        // If most rows end with an extra separator, that is how the file was written. In only a few
-        // rows, the likelier cause is a separator inside a value, which has shifted the later
-        // cells.
-        if self.padded.len() * 2 <= self.sheet.count() {
-            for (row, cells) in std::mem::take(&mut self.padded) {
-                self.sheet.rows_mut()[row].defect = Some(self.wrong_cell_count(cells));
+        // If most rows are as long, that is how the file was written. In only a few rows, the likelier
+        // cause is a delimiter inside a value, which has shifted the later cells.
+        let rows: usize = self.rows_by_length.iter().sum();
+        for (index, cells) in std::mem::take(&mut self.long_rows) {
+            if self.rows_by_length[length_class(cells, self.header_cells)] * 2 <= rows {
+                self.sheet.rows_mut()[index].defect = Some(self.wrong_cell_count(cells));
             }
         }
-        if let Some((total, remarks)) =
-            self.closing_total.and_then(|index| self.sheet.rows_mut()[index..].split_first_mut())
-        {
-            total.defect = Some(not_data(TOTALS));
-            for row in remarks {
-                row.defect = Some(not_data("it is a remark below the totals"));
-            }
+        for (index, what) in self.annotations.map(Annotations::finish).unwrap_or_default() {
+            let reason =
+                format!("{what}; if it is data, set `all_rows_are_data: true` on the source");
+            self.sheet.rows_mut()[index].defect =
+                Some(Box::new(Defect { reason, kind: DefectKind::Annotation }));
         }
         self.sheet.finish()
     }
 
     /// Whether the row repeats the header, as happens when two exports are joined. Fails if the row
     /// is a header with different columns, because no row below it could be trusted.
-    fn repeats_header(&self, number: u32, cells: &[impl Cell]) -> Result<bool> {
+    fn repeats_header(&self, number: RowNumber, cells: &[&str]) -> Result<bool> {
+        let width = self.header.len();
         let is_name = |cell: &str| {
             self.header.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(cell))
         };
         let could_be =
-            |cell: &str| if cell.is_ascii() { is_name(cell.trim()) } else { is_name(&fold(cell)) };
-        if self.width() < 2 || !cells.iter().take(2).any(|cell| could_be(cell.text())) {
+            |cell: &&str| if cell.is_ascii() { is_name(cell) } else { is_name(&fold(cell)) };
+        if width < 2 || !cells.iter().take(2).any(could_be) {
             return Ok(false);
         }
         let mut names: Vec<String> =
-            cells.iter().map(|cell| fold(tidy(cell.text()).trim_matches('"'))).collect();
+            cells.iter().map(|cell| fold(tidy(cell).trim_matches('"'))).collect();
         names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         let known = names.iter().filter(|name| is_name(name)).collect::<HashSet<_>>().len();
-        if names != self.header && known >= 2 && known * 2 > names.len().min(self.width()) {
+        if names != self.header && known >= 2 && known * 2 > names.len().min(width) {
             return Err(Error::new(format!(
                 "row {number} is a second header, with other columns than the first"
             ))
@@ -163,31 +230,12 @@ impl Grid {
 
     fn wrong_cell_count(&self, cells: usize) -> Box<Defect> {
         let reason =
-            format!("it has {}, and the header has {}", count(cells, "cell"), self.width());
-        Box::new(Defect { reason, is_aligned: false })
+            format!("it has {}, and the header has {}", count(cells, "cell"), self.header.len());
+        Box::new(Defect { reason, kind: DefectKind::Misaligned })
     }
 }
 
-const TOTALS: &str = "it is a row of totals";
-
-fn not_data(reason: &str) -> Box<Defect> {
-    Box::new(Defect { reason: reason.to_owned(), is_aligned: true })
-}
-
-fn is_blank(cell: &impl Cell) -> bool {
-    cell.text().trim().is_empty()
-}
-
-/// The label of a row that holds a word such as "Total" and otherwise only figures.
-fn total_label(cells: &[impl Cell]) -> Option<String> {
-    const LABELS: [&str; 7] =
-        ["total", "totals", "sum", "subtotal", "sub-total", "grand total", "total general"];
-    let mut filled = cells.iter().map(|cell| cell.text().trim()).filter(|cell| !cell.is_empty());
-    let label = filled.next()?.trim_end_matches(':');
-    let is_figure = |cell: &str| {
-        cell.starts_with(|first: char| first.is_ascii_digit())
-            || cell.chars().filter(|character| character.is_alphabetic()).count() <= 3
-    };
-    (LABELS.iter().any(|known| label.eq_ignore_ascii_case(known)) && filled.all(is_figure))
-        .then(|| fold(label))
+/// The index in [`Grid::rows_by_length`].
+fn length_class(cells: usize, header_cells: usize) -> usize {
+    usize::from(cells >= header_cells) + usize::from(cells > header_cells)
 }

@@ -1,10 +1,11 @@
-//! Finds the header row below any title rows, by looking for the names of the columns that the sync
-//! reads.
+//! Finds the header below any title rows: by the names of the columns that the sync reads or, if no row
+//! has any of them, by the shape of the rows.
 
 use std::cmp::Reverse;
 
 use super::builder::SheetBuilder;
-use crate::error::{Error, Result};
+use super::figures::Figure;
+use crate::error::{Error, ErrorKind, Result};
 
 /// How many rows may come before the header.
 pub const MAX_TITLE_ROWS: usize = 100;
@@ -15,8 +16,14 @@ pub struct Candidate<T> {
     pub row: usize,
     /// How many of its cells name a column that the sync reads.
     pub wanted: usize,
+    /// How many cells it has, blank or not.
+    pub cells: usize,
     /// How many of its cells are not blank.
     filled: usize,
+    /// Whether its first cell is blank, as the corner above the labels of a table's rows often is.
+    has_blank_corner: bool,
+    /// Whether any cell is a number or a date. A year does not count, since it often names a column.
+    has_figures: bool,
     /// What the format's parser needs in order to use this row as the header.
     pub found: T,
 }
@@ -28,34 +35,45 @@ impl<T> Candidate<T> {
         sheet: &SheetBuilder,
         found: T,
     ) -> Self {
-        let mut wanted = 0;
-        let mut filled = 0;
-        for cell in cells.filter(|cell| !cell.trim().is_empty()) {
-            wanted += usize::from(sheet.wants(cell));
-            filled += 1;
+        let cells: Vec<&str> = cells.map(str::trim).collect();
+        let filled = || cells.iter().copied().filter(|cell| !cell.is_empty());
+        let is_figure = |cell: &str| match cell.parse::<u16>() {
+            Ok(1900..2200) => false,
+            _ => {
+                !cell.contains(char::is_alphabetic)
+                    && (Figure::of(cell).is_some() || cell.starts_with(char::is_numeric))
+            }
+        };
+        Self {
+            row,
+            wanted: filled().filter(|cell| sheet.wants(cell)).count(),
+            cells: cells.len(),
+            filled: filled().count(),
+            has_blank_corner: cells.first().is_some_and(|cell| cell.is_empty()),
+            has_figures: filled().any(is_figure),
+            found,
         }
-        Self { row, wanted, filled, found }
     }
 }
 
-/// Chooses the header: the row with the most wanted names, then with the most filled cells, then
-/// the first. If no row has a wanted name, it is the first row with several cells. `None` if there
-/// are no rows.
+/// Chooses the header: the row with the most wanted names, then with the most filled cells, then the
+/// first. `None` if there are no rows.
 pub fn choose<T>(
     mut candidates: Vec<Candidate<T>>,
     header_row: Option<usize>,
 ) -> Result<Option<Candidate<T>>> {
-    let score = |candidate: &Candidate<T>| {
-        let filled = if candidate.wanted == 0 { candidate.filled.min(2) } else { candidate.filled };
-        Reverse((candidate.wanted, filled))
-    };
-    let Some(best) = (0..candidates.len()).min_by_key(|index| score(&candidates[*index])) else {
+    let score = |index: &usize| Reverse((candidates[*index].wanted, candidates[*index].filled));
+    let Some(best) = (0..candidates.len()).min_by_key(score) else {
         let blank = |row| {
             Error::new(format!("`header_row` is {row}, and that row is blank"))
                 .hint("count rows from 1")
         };
         return header_row.map_or(Ok(None), |row| Err(blank(row)));
     };
+    if candidates[best].wanted == 0 {
+        let index = choose_by_shape(&candidates)?;
+        return Ok(Some(candidates.remove(index)));
+    }
     let best = candidates.remove(best);
     // If an earlier header were mistaken for a title, the rows below it would silently be lost.
     let is_earlier_header = |other: &&Candidate<T>| {
@@ -65,11 +83,58 @@ pub fn choose<T>(
         candidates.iter().any(|other| other.row > earlier.row && other.row < best.row)
     };
     match candidates.iter().filter(is_earlier_header).find(has_rows) {
-        Some(earlier) => Err(Error::new(format!(
-            "rows {} and {} both look like the header",
-            earlier.row, best.row
-        ))
-        .hint("give joined exports one header, or name the header with `header_row`")),
+        Some(earlier) => Err(two_headers(earlier.row, best.row)
+            .hint("give joined exports one header, or name the header with `header_row`")),
         None => Ok(Some(best)),
     }
+}
+
+/// The index of the first row that has a name for each column. `rows` is not empty.
+fn choose_by_shape<T>(rows: &[Candidate<T>]) -> Result<usize> {
+    // A row with more cells than most has a stray delimiter, or a note beside the table.
+    let usual_cells = most_common_length(rows).map_or(1, |(cells, _)| cells);
+    let width =
+        rows.iter().filter(|row| row.cells <= usual_cells).map(|row| row.filled).max().unwrap_or(0);
+    let is_full = |row: &Candidate<T>| row.filled + usize::from(row.has_blank_corner) >= width;
+    let mut full = rows.iter().position(is_full).unwrap_or(0);
+    // Lines such as `Date,2026-01-31` are as wide as a table of two columns, and have a blank row below them.
+    if let Some(gap) =
+        (full + 1..rows.len()).find(|index| rows[*index].row > rows[index - 1].row + 1)
+        && rows[full].has_figures
+        && is_full(&rows[gap])
+        && !rows[gap].has_figures
+    {
+        full = gap;
+    }
+
+    // A row above that one is a title, unless it is a header with unnamed columns.
+    let partial = (0..full).filter(|index| rows[*index].filled > 1 && !rows[*index].has_figures);
+    let Some(partial) = partial.min_by_key(|index| Reverse(rows[*index].filled)) else {
+        return Ok(full);
+    };
+    let is_mostly_filled = rows[partial].filled * 2 > width;
+    let has_figures_below = rows.get(full + 1).is_some_and(|below| below.has_figures);
+    let has_figures_between =
+        rows[partial..full].iter().any(|row| row.has_figures && row.filled * 2 > width);
+    if rows[full].has_figures || (is_mostly_filled && has_figures_between) {
+        Ok(partial)
+    } else if !is_mostly_filled || has_figures_below {
+        Ok(full)
+    } else {
+        let error =
+            two_headers(rows[partial].row, rows[full].row).of_kind(ErrorKind::NeedsSourceSetting);
+        Err(error.hint(format!("name the header, as in `header_row: {}`", rows[partial].row)))
+    }
+}
+
+/// The number of cells that most rows of several cells have, and how many rows have it.
+pub fn most_common_length<T>(rows: &[Candidate<T>]) -> Option<(usize, usize)> {
+    let lengths = rows.iter().map(|row| row.cells).filter(|cells| *cells > 1);
+    let counted =
+        lengths.map(|cells| (cells, rows.iter().filter(|row| row.cells == cells).count()));
+    counted.max_by_key(|(cells, rows)| (*rows, *cells))
+}
+
+fn two_headers(first: usize, second: usize) -> Error {
+    Error::new(format!("rows {first} and {second} both look like the header"))
 }

@@ -2,24 +2,28 @@
 
 use serde_json::value::RawValue;
 
-use super::Format;
 use super::builder::{MAX_NESTING, SheetBuilder, too_deep};
+use super::grid::{Grid, Placement};
+use super::header::{self, Candidate, MAX_TITLE_ROWS};
+use super::json_lists::{column_names, is_row, only_list};
+use super::json_rows::unmark;
 use super::path::Path;
 use super::raw::{ENDS_EARLY, Name, broken, documents, is_list, items, members};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Format, Layout};
+use crate::error::{Error, Result};
 use crate::model::{Datum, Sheet};
-use crate::text::list;
 
-/// Parses rows that are a list, a list inside an object, or one object after another. `rows` is the
-/// path to the list, if the config gives one.
+/// Parses rows that are a list, a list inside an object, or one object after another. A row is an object,
+/// or else a list below a header.
 pub fn parse(
     text: &str,
     format: Format,
-    rows: Option<&str>,
+    layout: &Layout,
     mut sheet: SheetBuilder,
 ) -> Result<Sheet> {
     let documents = documents(text)?;
-    let items = match (documents.as_slice(), rows) {
+    let root = documents.first().map(|(_, root)| *root);
+    let items: Vec<(u32, &RawValue)> = match (documents.as_slice(), layout.rows.as_deref()) {
         // A failed export often leaves a blank file. Only in JSON Lines is a blank file valid.
         ([], _) if format == Format::Json => {
             return Err(Error::new("the JSON is broken: it is blank").hint(ENDS_EARLY));
@@ -41,6 +45,11 @@ pub fn parse(
         _ => documents,
     };
     SheetBuilder::check_row_count(items.len())?;
+    if let (Some(root), Some((_, first))) = (root, items.first())
+        && is_list(first)
+    {
+        return parse_lists(column_names(root)?, &items, layout, sheet);
+    }
     for (number, item) in items {
         if !item.get().starts_with(['{', 'n']) {
             return Err(Error::new(format!("row {number} is not an object"))
@@ -50,69 +59,51 @@ pub fn parse(
         let is_blank = |value: &str| value == "null" || value.trim_matches(['"', ' ']).is_empty();
         if !members.iter().all(|(_, value)| is_blank(value.get())) {
             let in_row = |error: Error| error.within(format_args!("row {number}"));
-            sheet.push_named(number, members, |value| datum(value, 1).map_err(in_row))?;
+            sheet.push_named(number, members, |value| {
+                let datum = datum(value, 1).map_err(in_row)?;
+                Ok(if layout.is_table { unmark(datum) } else { datum })
+            })?;
         }
     }
     Ok(sheet.finish())
 }
 
-/// Whether a lone object is itself a row, rather than a wrapper around the list of rows.
-fn is_row(value: &RawValue, sheet: &SheetBuilder) -> Result<bool> {
-    let wanted =
-        |value| Ok(members(value)?.iter().filter(|(name, _)| sheet.wants(name.as_ref())).count());
-    let own: usize = wanted(value)?;
-    if own == 0 {
-        return Ok(false);
-    }
-    for (_, list) in lists(value, "$")? {
-        if items(list)?.first().map_or(Ok::<_, Error>(0), |first| wanted(first))? > own {
-            return Ok(false);
+/// Parses rows that are lists. Without `names`, the header is one of the first rows.
+fn parse_lists(
+    names: Option<Vec<String>>,
+    mut rows: &[(u32, &RawValue)],
+    layout: &Layout,
+    sheet: SheetBuilder,
+) -> Result<Sheet> {
+    let cells = |(number, row): &(u32, &RawValue)| match datum(row, 0) {
+        Ok(Datum::List(cells)) => Ok(cells),
+        Ok(_) => Err(Error::new(format!("row {number} is not a list, as the first row is"))
+            .hint("write all rows in one form")),
+        Err(error) => Err(error.within(format_args!("row {number}"))),
+    };
+    let names = match names {
+        Some(names) => names,
+        None => {
+            let mut candidates = Vec::new();
+            for (index, row) in rows.iter().enumerate().take(MAX_TITLE_ROWS + 1) {
+                let names: Vec<String> = cells(row)?.iter().map(Datum::to_string).collect();
+                candidates.push(Candidate::new(
+                    index + 1,
+                    names.iter().map(String::as_str),
+                    &sheet,
+                    names.clone(),
+                ));
+            }
+            let Some(header) = header::choose(candidates, None)? else { return Ok(sheet.finish()) };
+            rows = &rows[header.row..];
+            header.found
         }
+    };
+    let mut grid = Grid::new(names, sheet, Placement::Fixed, layout);
+    for row in rows {
+        grid.push(row.0.into(), &mut cells(row)?)?;
     }
-    Ok(true)
-}
-
-/// Finds the one list of rows in `value`, and returns its path too. Fails if there is none, or
-/// several.
-pub fn only_list(value: &RawValue) -> Result<(String, &RawValue)> {
-    if is_list(value) {
-        return Ok(("$".to_owned(), value));
-    }
-    let mut lists = lists(value, "$")?;
-    if lists.len() > 1 {
-        lists.retain(|(_, list)| list.get()[1..].trim_start().starts_with('{'));
-    }
-    match lists.as_slice() {
-        [only] => Ok(only.clone()),
-        [] => {
-            Err(Error::new("the JSON holds no list of rows").hint("write the rows as [{…}, {…}]"))
-        }
-        several => Err(Error::new(format!(
-            "the JSON holds several lists: {}",
-            list(several.iter().map(|(path, _)| path))
-        ))
-        .of_kind(ErrorKind::NeedsSourceSetting)
-        .hint(format!("name the one with the rows: `rows: {}`", several[0].0))),
-    }
-}
-
-/// The lists of objects, and the empty ones, in the first few levels of an object, with their
-/// paths.
-fn lists<'a>(value: &'a RawValue, path: &str) -> Result<Vec<(String, &'a RawValue)>> {
-    let mut found = Vec::new();
-    for (name, member) in members(value)? {
-        let path = format!("{path}.{}", name.as_ref());
-        if member
-            .get()
-            .strip_prefix('[')
-            .is_some_and(|rest| rest.trim_start().starts_with(['{', ']']))
-        {
-            found.push((path, member));
-        } else if path.matches('.').count() < 4 {
-            found.extend(lists(member, &path)?);
-        }
-    }
-    Ok(found)
+    Ok(grid.finish())
 }
 
 fn datum(value: &RawValue, depth: usize) -> Result<Datum> {

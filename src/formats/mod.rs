@@ -1,13 +1,17 @@
 //! Bytes to rows, whichever source the bytes came from.
 
+mod annotations;
 pub mod builder;
 mod delimited;
+mod figures;
 mod grid;
 mod header;
-pub mod json;
+mod json;
+pub mod json_lists;
 pub mod json_rows;
 pub mod layout;
 pub mod path;
+mod quotes;
 pub mod raw;
 mod workbook;
 mod xml;
@@ -53,6 +57,18 @@ impl Document {
         xml::root_name(&String::from_utf8_lossy(&self.bytes))
     }
 
+    /// The name and the text of each element and attribute outside the rows. Empty if the format is not XML.
+    pub fn xml_envelope(&self, wanted: &[String]) -> Result<Vec<(String, String)>> {
+        if self.format() != Format::Xml {
+            return Ok(Vec::new());
+        }
+        xml::envelope(
+            &decode_xml(&self.bytes, &self.layout)?,
+            self.layout.rows.as_deref(),
+            &SheetBuilder::new(wanted),
+        )
+    }
+
     /// Parses the rows, with the `wanted` columns.
     pub fn sheet(&self, wanted: &[String]) -> Result<Sheet> {
         parse(self, SheetBuilder::new(wanted))
@@ -63,12 +79,15 @@ impl Document {
 /// not use.
 pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
     let Document { bytes, layout, .. } = document;
+    let sheet = sheet.with_layout(layout);
     let format = document.format();
     let is_grid = matches!(format, Format::Csv | Format::Xlsx);
     let settings = [
         ("sheet", layout.sheet.is_some(), format == Format::Xlsx),
         ("header_row", layout.header_row.is_some(), is_grid),
         ("delimiter", layout.delimiter.is_some(), format == Format::Csv),
+        ("quote", layout.quote.is_some(), format == Format::Csv),
+        ("escape", layout.escape.is_some(), format == Format::Csv),
         ("rows", layout.rows.is_some(), !is_grid),
     ];
     if let Some((setting, ..)) =
@@ -88,11 +107,11 @@ pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
         Format::Json | Format::Jsonl => json::parse(
             &decode(bytes, layout.encoding)?,
             format,
-            layout.rows.as_deref(),
+            layout,
             sheet.with_decimal_point(true),
         ),
         Format::Xml => xml::parse(
-            &decode(bytes, layout.encoding.or_else(|| xml::declared_encoding(bytes)))?,
+            &decode_xml(bytes, layout)?,
             layout.rows.as_deref(),
             sheet.with_decimal_point(true),
         ),
@@ -101,6 +120,10 @@ pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
         ending = Ending::Blank;
     }
     Ok(Sheet { ending, ..sheet })
+}
+
+fn decode_xml<'a>(bytes: &'a [u8], layout: &Layout) -> Result<Cow<'a, str>> {
+    decode(bytes, layout.encoding.or_else(|| xml::declared_encoding(bytes)))
 }
 
 fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Result<Cow<'a, str>> {

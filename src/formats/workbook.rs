@@ -7,7 +7,7 @@ use compact_str::{ToCompactString, format_compact};
 
 use super::Layout;
 use super::builder::{MAX_BYTES, SheetBuilder};
-use super::grid::{Cell, Grid};
+use super::grid::{Cell, Grid, Placement};
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Datum, Sheet};
@@ -24,7 +24,7 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
     let Some((name, header)) = choose_sheet(&mut workbook, layout, &sheet)? else {
         return Ok(sheet.finish());
     };
-    let mut grid = Grid::new(header.found, sheet)?;
+    let mut grid = Grid::new(header.found, sheet, Placement::Fixed, layout);
     // The cells' text is measured too, because any number of cells can refer to one long shared
     // string.
     let mut unpacked = 0;
@@ -61,10 +61,7 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
             return Err(too_large());
         }
         if number > header.row {
-            // Unlike in a CSV, an extra cell cannot have shifted the others, so a note beside the
-            // table is dropped.
-            cells.resize(grid.width(), Datum::Null);
-            grid.push(number as u32, cells)?;
+            grid.push((number as u32).into(), cells)?;
         }
         Ok(true)
     })?;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
+use quick_xml::events::attributes::Attribute;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
@@ -43,7 +44,8 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
     walk(text, |token, offset| {
         match token {
             Token::Open(name) => {
-                path = outline.paths[path].children.get(name).copied().unwrap_or_default();
+                path =
+                    outline.paths[path].children.get(local_name(name)).copied().unwrap_or_default();
                 if path == rows {
                     line += text.as_bytes()[counted_to..offset]
                         .iter()
@@ -52,7 +54,11 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
                     counted_to = offset;
                 }
                 if path == rows || !open.is_empty() {
-                    open.push(Element::default());
+                    // `<itunes:title>` keeps its prefix if it can stand beside a `<title>`.
+                    let keeps_prefix = outline.paths[path].has_namesakes
+                        || (open.len() == 1 && name.contains(':') && sheet.wants(name));
+                    let name = if keeps_prefix { name } else { local_name(name) };
+                    open.push(Element { name: name.into(), ..Element::default() });
                 }
             }
             Token::Attribute(name, value) => {
@@ -73,8 +79,8 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
             }
             Token::Close => {
                 match (open.pop(), open.last_mut()) {
-                    (Some(child), Some(parent)) => {
-                        parent.add(&outline.paths[path].name, child.into_datum())
+                    (Some(mut child), Some(parent)) => {
+                        parent.members.push((std::mem::take(&mut child.name), child.into_datum()))
                     }
                     (Some(row), None) if row.is_blank() => {}
                     (Some(row), None) => sheet.push_named(line, row.into_members(), Ok)?,
@@ -88,8 +94,45 @@ pub fn parse(text: &str, rows: Option<&str>, mut sheet: SheetBuilder) -> Result<
     Ok(sheet.finish())
 }
 
+/// See [`super::Document::xml_envelope`].
+pub fn envelope(
+    text: &str,
+    rows: Option<&str>,
+    sheet: &SheetBuilder,
+) -> Result<Vec<(String, String)>> {
+    let outline = Outline::of(text)?;
+    let rows = outline.rows(rows, sheet)?;
+    let (mut path, mut is_in_row, mut values) = (0, false, Vec::new());
+    walk(text, |token, _| {
+        // An element that is repeated holds data of its own, apart from a feed's links.
+        let is_kept =
+            !is_in_row && (outline.paths[path].count == 1 || outline.paths[path].name == "link");
+        match token {
+            Token::Open(name) => {
+                path =
+                    outline.paths[path].children.get(local_name(name)).copied().unwrap_or_default();
+                is_in_row |= Some(path) == rows;
+            }
+            Token::Attribute(name, text) if is_kept => {
+                values.push((name.to_owned(), text.to_owned()))
+            }
+            Token::Text(text) if is_kept && !text.trim().is_empty() => {
+                values.push((outline.paths[path].name.clone(), text.trim().to_owned()))
+            }
+            Token::Close => {
+                is_in_row &= Some(path) != rows;
+                path = outline.paths[path].parent;
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(values)
+}
+
 #[derive(Default)]
 struct Element {
+    name: CompactString,
     members: Vec<(CompactString, Datum)>,
     text: CompactString,
     /// Whether any of the text is its own, and not its children's.
@@ -148,6 +191,10 @@ struct Path {
     attributes: HashSet<String>,
     /// How many elements have this path.
     count: usize,
+    /// Whether two of them in one parent have different prefixes.
+    has_namesakes: bool,
+    /// The last of them: its parent's [`Self::count`] at the time, and its name with its prefix.
+    last: (usize, CompactString),
 }
 
 impl Outline {
@@ -157,6 +204,8 @@ impl Outline {
         walk(text, |token, _| {
             match token {
                 Token::Open(name) => {
+                    let (full_name, name) = (name, local_name(name));
+                    let parent_count = paths[index].count;
                     index = match paths[index].children.get(name) {
                         Some(child) => *child,
                         None => {
@@ -170,7 +219,13 @@ impl Outline {
                             child
                         }
                     };
-                    paths[index].count += 1;
+                    let path = &mut paths[index];
+                    path.count += 1;
+                    if path.last.1 != full_name {
+                        path.has_namesakes |= path.count > 1 && path.last.0 == parent_count;
+                        path.last.1 = full_name.into();
+                    }
+                    path.last.0 = parent_count;
                 }
                 Token::Attribute(name, _) if !paths[index].attributes.contains(name) => {
                     paths[index].attributes.insert(name.to_owned());
@@ -190,6 +245,9 @@ impl Outline {
         let all = 1..self.paths.len();
         if all.len() == 1 && !self.paths[1].attributes.iter().any(|name| sheet.wants(name)) {
             return Ok(None);
+        }
+        if let Some(entries) = self.feed_entries(named) {
+            return Ok(entries);
         }
         let mut found: Vec<usize> = match named {
             Some(named) => {
@@ -236,6 +294,45 @@ impl Outline {
         }
     }
 
+    /// If the document is an Atom or RSS feed, the path of its entries, which is `None` if it has none. A feed
+    /// has an id, a title and a link as its entries do, so it would otherwise be taken for a row.
+    fn feed_entries(&self, named: Option<&str>) -> Option<Option<usize>> {
+        let root = &self.paths[1];
+        let (parent, name) = match root.name.as_str() {
+            "feed" if root.children.contains_key("entry") || !self.has_other_records(root) => {
+                (root, "entry")
+            }
+            "rss" => (&self.paths[*root.children.get("channel")?], "item"),
+            "RDF" if root.children.contains_key("channel") => (root, "item"),
+            _ => return None,
+        };
+        let entries = parent.children.get(name).copied();
+        match named {
+            None => Some(entries),
+            Some(named) if entries.is_none() && named.ends_with(name) => Some(None),
+            Some(_) => None,
+        }
+    }
+
+    /// Whether an element called `feed` has children that Atom's does not, and that could be rows.
+    fn has_other_records(&self, feed: &Path) -> bool {
+        const ATOM: [&str; 8] = [
+            "link",
+            "author",
+            "contributor",
+            "category",
+            "generator",
+            "title",
+            "subtitle",
+            "rights",
+        ];
+        feed.children.iter().any(|(name, index)| {
+            let child = &self.paths[*index];
+            let has_members = !child.children.is_empty() || !child.attributes.is_empty();
+            has_members && !ATOM.contains(&name.as_str())
+        })
+    }
+
     /// The path as text, such as `/rss/channel/item`.
     fn path_text(&self, index: usize) -> String {
         if index == 0 {
@@ -246,7 +343,11 @@ impl Outline {
     }
 }
 
-/// One piece of a document. Names have no namespace prefix.
+fn local_name(name: &str) -> &str {
+    name.bytes().position(|byte| byte == b':').map_or(name, |colon| &name[colon + 1..])
+}
+
+/// One piece of a document. An attribute has its namespace prefix only if another has the same name without it.
 enum Token<'a> {
     Open(&'a str),
     Attribute(&'a str, &'a str),
@@ -273,7 +374,7 @@ fn walk(text: &str, mut visit: impl FnMut(Token<'_>, usize) -> Result<()>) -> Re
             Event::Start(element) => {
                 depth += 1;
                 has_root = true;
-                visit(Token::Open(element.local_name().into_inner()), offset)?;
+                visit(Token::Open(element.name().into_inner()), offset)?;
                 attributes(&element, &broken, |name, value| {
                     visit(Token::Attribute(name, value), offset)
                 })?;
@@ -314,7 +415,13 @@ fn attributes(
             let value = attribute
                 .normalized_value(XmlVersion::Implicit1_0)
                 .map_err(|cause| broken(&cause))?;
-            visit(attribute.key.local_name().into_inner(), &value)?;
+            let name = attribute.key.0;
+            let is_namesake = |other: &Attribute<'_>| {
+                other.key.0 != name && local_name(other.key.0) == local_name(name)
+            };
+            let keeps_prefix = name.contains(':')
+                && element.attributes().take(100).flatten().any(|other| is_namesake(&other));
+            visit(if keeps_prefix { name } else { local_name(name) }, &value)?;
         }
     }
     Ok(())

@@ -241,10 +241,11 @@ fn single_column(sheet: &Sheet, path: &str) -> Sheet {
     });
     Sheet {
         columns: vec![column.clone()],
-        other_columns: Vec::new(),
+
         rows: rows.collect(),
         has_decimal_point: sheet.has_decimal_point,
         ending: sheet.ending,
+        ..Sheet::default()
     }
 }
 

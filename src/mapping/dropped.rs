@@ -1,10 +1,10 @@
 //! Rows that give no desired row. They still help to decide whether their records are missing.
 
-use crate::model::{Cells, RecordId};
+use crate::model::{Cells, RecordId, RowNumber};
 
 #[derive(Debug)]
 pub struct DroppedRow {
-    pub number: u32,
+    pub number: RowNumber,
     pub reason: DropReason,
     /// The id that the row gives for its record.
     pub record: Option<RecordId>,

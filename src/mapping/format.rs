@@ -5,7 +5,7 @@
 
 use super::convention::DateOrder;
 use crate::error::{Error, Result};
-use crate::model::{Convention, Datum, Kind, Value};
+use crate::model::{Convention, Datum, Kind, RowNumber, Value};
 use crate::settings::DecimalMark;
 use crate::spec::Rule;
 
@@ -72,15 +72,15 @@ pub struct Evidence {
     /// The votes of earlier runs.
     earlier: Votes,
     /// For each convention, the first datum that is valid only in that convention, and its row.
-    examples: [Option<(Datum, u32)>; 2],
+    examples: [Option<(Datum, RowNumber)>; 2],
     ambiguous_values: Vec<AmbiguousValue>,
     /// The first problem that no other value can resolve, and the setting that can. The setting is
     /// empty for a mix of currencies, which no setting resolves.
     unresolvable: Option<(String, &'static str)>,
     /// The first currency that was named, and in which row.
-    currency: Option<(&'static str, u32)>,
+    currency: Option<(&'static str, RowNumber)>,
     /// In a percent field, the first row with no `%` sign and the first row with one.
-    percent_rows: [Option<u32>; 2],
+    percent_rows: [Option<RowNumber>; 2],
 }
 
 /// For each [`Convention`], whether some value was valid only in that convention.
@@ -98,7 +98,7 @@ struct AmbiguousValue {
     /// The index of its desired row.
     index: usize,
     /// The number of its row in the source.
-    row: u32,
+    row: RowNumber,
     datum: Datum,
     /// Its value in each convention.
     values: [Value; 2],
@@ -163,7 +163,13 @@ impl Votes {
 impl Evidence {
     /// Records what `parsed` shows, and returns its value. An ambiguous value is returned as `Empty`,
     /// and [`Self::resolve`] later gives the real value for the desired row at `index`.
-    pub fn add(&mut self, parsed: ParsedValue, index: usize, row: u32, datum: &Datum) -> Value {
+    pub fn add(
+        &mut self,
+        parsed: ParsedValue,
+        index: usize,
+        row: RowNumber,
+        datum: &Datum,
+    ) -> Value {
         match parsed {
             ParsedValue::Sure(value) => return value,
             ParsedValue::Only(convention, value) => {
@@ -194,7 +200,7 @@ impl Evidence {
 
     /// Notes whether a value has a `%` sign. A column with both forms is ambiguous: next to `12%`,
     /// a bare `0.5` could mean 0.5% as well as 50%.
-    pub fn note_percent(&mut self, parsed: &ParsedValue, row: u32, datum: &Datum) {
+    pub fn note_percent(&mut self, parsed: &ParsedValue, row: RowNumber, datum: &Datum) {
         let is_blank_or_zero = *parsed == ParsedValue::Sure(Value::Empty)
             || *parsed == ParsedValue::Sure(Value::number(0.0));
         if !is_blank_or_zero {
@@ -214,7 +220,7 @@ impl Evidence {
     }
 
     /// Notes the currency that a row names. A column that mixes currencies is an error.
-    pub fn note_currency(&mut self, currency: &'static str, row: u32) {
+    pub fn note_currency(&mut self, currency: &'static str, row: RowNumber) {
         let (first, first_row) = *self.currency.get_or_insert((currency, row));
         if first != currency {
             let problem = format!("row {first_row} is in {first} and row {row} in {currency}");

@@ -180,7 +180,24 @@ impl<'a> Columns<'a> {
         purpose: ColumnUse<'_>,
         config_path: &ConfigPath,
     ) -> Result<Path> {
-        self.find(name).ok_or_else(|| self.missing(name, purpose, config_path))
+        let path = self.find(name).ok_or_else(|| self.missing(name, purpose, config_path))?;
+        if matches!(purpose, ColumnUse::Explode) { Ok(path) } else { self.single(path) }
+    }
+
+    /// Fails if `path` is a column that the header has more than once.
+    fn single(&self, path: Path) -> Result<Path> {
+        match self.sheet.repeated_columns.iter().find(|(index, _)| Some(*index) == path.column) {
+            Some((_, error)) if !path.is_nested() => Err(error.clone()),
+            _ => Ok(path),
+        }
+    }
+
+    /// The getter by which `rule` reads `path`.
+    fn getter<'g>(&self, path: Path, rule: &Rule) -> Result<Getter<'g>> {
+        // A field that is yet to be created becomes a list field if its column holds lists.
+        let takes_lists = rule.field.kind.is_set()
+            || (rule.field.id.is_planned() && !rule.is_key && rule.settings.kind.is_none());
+        Ok(Getter::Path(if takes_lists { path } else { self.single(path)? }))
     }
 
     pub fn missing(&self, name: &str, purpose: ColumnUse<'_>, config_path: &ConfigPath) -> Error {
@@ -274,7 +291,7 @@ impl<'a> BoundTemplate<'a> {
     ) -> Result<Self> {
         let path = |name: String| match columns.find(&name) {
             None if !optional => Err(columns.missing(&name, purpose, config_path)),
-            found => Ok(found),
+            found => found.map(|path| columns.single(path)).transpose(),
         };
         let paths: Vec<Option<Path>> = template.columns().map(path).collect::<Result<_>>()?;
         let text_kind = |tested: Option<(usize, &str)>| {
@@ -305,7 +322,7 @@ impl<'a> Getter<'a> {
             && columns.find(&rule.field.name).is_none()
             && let Some(path) = columns.find(alias)
         {
-            return Ok(Some(Self::Path(path)));
+            return columns.getter(path, rule).map(Some);
         }
         Self::of(&rule.input, rule, columns, engines)
     }
@@ -325,10 +342,11 @@ impl<'a> Getter<'a> {
                 };
                 parts.iter().map(part).collect::<Result<Option<_>>>()?.map(Self::Parts)
             }
-            Input::Column(name) if optional => columns.find(name).map(Self::Path),
-            Input::Column(name) => {
-                Some(Self::Path(columns.require(name, purpose, &rule.config_path)?))
-            }
+            Input::Column(name) => match columns.find(name) {
+                Some(path) => Some(columns.getter(path, rule)?),
+                None if optional => None,
+                None => return Err(columns.missing(name, purpose, &rule.config_path)),
+            },
             Input::Template(text) => {
                 let template = Template::of_text(
                     engines.with(rule.settings.decimal),
@@ -345,6 +363,11 @@ impl<'a> Getter<'a> {
             }
             Input::Constant(datum) => Some(Self::Constant(datum)),
         })
+    }
+
+    /// Whether it reads no path into a column, and so cannot have a misspelt one.
+    pub fn reads_whole_columns(&self) -> bool {
+        !matches!(self, Self::Path(path) if path.is_nested())
     }
 
     pub fn templates(&self) -> Vec<&BoundTemplate<'a>> {

@@ -28,7 +28,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::error::Result;
-use crate::model::{Cells, Ending, FieldId, File, Formats, Problem, RecordId, Severity, Sheet};
+use crate::model::{
+    Cells, Ending, FieldId, File, Formats, Problem, RecordId, RowNumber, Severity, Sheet,
+};
 use crate::spec::{Intent, SyncSpec};
 use crate::text::nearest;
 use row::Mapper;
@@ -85,8 +87,7 @@ pub type Inspect<'a> = &'a dyn Fn(&Path, &str) -> Result<File, String>;
 /// A row as the cells that its record should have.
 #[derive(Debug)]
 pub struct DesiredRow {
-    /// The number of the row in the source.
-    pub number: u32,
+    pub number: RowNumber,
     pub intent: Intent,
     /// The id that the row gives for its record.
     pub record: Option<RecordId>,
@@ -102,6 +103,10 @@ pub struct DesiredRow {
 pub struct OpenQuestions {
     /// The texts that may be numbers whose last digits were lost, each with its field.
     pub rounded: Vec<(FieldId, String)>,
+    /// Whether the row is left out as an annotation. It is data after all if its key matches a record.
+    pub is_annotation: bool,
+    /// Why an annotation would still be left out if it were data.
+    pub left_out_as_data: Option<Box<LeftOut>>,
 }
 
 /// Why a row is left out of the plan.
@@ -161,7 +166,10 @@ pub fn map(
             }
         }
         let Some(next) = batches.next().transpose()? else { break };
-        if next.columns != sheet.columns || next.has_decimal_point != sheet.has_decimal_point {
+        if next.columns != sheet.columns
+            || next.repeated_columns != sheet.repeated_columns
+            || next.has_decimal_point != sheet.has_decimal_point
+        {
             return Ok(None);
         }
         if let Ok(first) = &mapper
@@ -179,6 +187,8 @@ pub fn map(
     let mut desired = mapper?.finish(remembered)?;
     desired.extent.ending = sheet.ending;
     desired.problems.extend(unused_columns(spec, &sheet, &desired.fields));
+    desired.problems.extend(unnamed_columns(spec, &sheet));
+    desired.problems.extend(sheet.notes.into_iter().map(|note| Severity::Note.problem(note)));
     Ok(Some(desired))
 }
 
@@ -197,12 +207,23 @@ fn unused_columns(spec: &SyncSpec, sheet: &Sheet, mapped: &[FieldId]) -> Option<
             _ => column.clone(),
         }
     };
-    let writes_cells = spec.rules.iter().any(|rule| !rule.is_key);
-    // A config that lists its fields leaves columns out on purpose. A new table gets the note anyway,
-    // because a column that it does not get now is hard to add later.
-    let is_worth_noting = !spec.lists_fields || spec.target.table.id.is_planned();
-    (is_worth_noting && writes_cells && !sheet.other_columns.is_empty()).then(|| {
+    (notes_unused_columns(spec) && !sheet.other_columns.is_empty()).then(|| {
         let columns = crate::text::list(sheet.other_columns.iter().take(1000).map(describe));
         Severity::Note.problem(format!("columns with no writable field are left out: {columns}"))
     })
+}
+
+fn unnamed_columns(spec: &SyncSpec, sheet: &Sheet) -> Option<Problem> {
+    let first = sheet.unnamed_columns.first().filter(|_| notes_unused_columns(spec))?;
+    let positions = crate::text::list(&sheet.unnamed_columns);
+    Some(Severity::Note.problem(format!(
+        "columns with values and no name are left out: column {positions}; to keep one, map it under `fields` as `Column {first}`"
+    )))
+}
+
+/// A config that lists its fields leaves columns out on purpose. A new table gets the note anyway,
+/// because a column that it does not get now is hard to add later.
+fn notes_unused_columns(spec: &SyncSpec) -> bool {
+    let writes_cells = spec.rules.iter().any(|rule| !rule.is_key);
+    spec.target.table.id.is_planned() || (writes_cells && !spec.lists_fields)
 }

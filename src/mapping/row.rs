@@ -13,7 +13,7 @@ use super::truth::TextKind;
 use super::units::Units;
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
-use crate::model::{Cells, Datum, FieldId, Kind, Row, Severity, Sheet, Value};
+use crate::model::{Cells, Datum, DefectKind, FieldId, Kind, Row, Severity, Sheet, Value};
 use crate::spec::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy, Rule, SyncSpec};
 use crate::text::{clip, fold, tidy, visible};
 
@@ -21,6 +21,7 @@ use crate::text::{clip, fold, tidy, visible};
 pub struct Mapper<'a> {
     spec: &'a SyncSpec,
     has_decimal_point: bool,
+    has_fixed_columns: bool,
     columns: Vec<Column<'a>>,
     explode: Option<Path>,
     condition: Option<BoundTemplate<'a>>,
@@ -122,6 +123,7 @@ impl<'a> Mapper<'a> {
         Ok(Self {
             spec,
             has_decimal_point: sheet.has_decimal_point,
+            has_fixed_columns: sheet.has_fixed_columns,
             columns,
             explode,
             condition: condition(engines.with(None))?,
@@ -149,10 +151,10 @@ impl<'a> Mapper<'a> {
 
     pub fn push(&mut self, row: &Row) -> Result<()> {
         self.extent.rows += 1;
-        self.extent.last_row = row.number;
+        self.extent.last_row = row.number.row;
         let whole = RowView { row, element: &Datum::Absent };
         let list = match &self.explode {
-            Some(path) if row.defect.is_none() => path.read(whole),
+            Some(path) if defect_of(row) != Some(DefectKind::Misaligned) => path.read(whole),
             _ => return self.push_view(whole),
         };
         if *list == Datum::Absent {
@@ -182,7 +184,7 @@ impl<'a> Mapper<'a> {
             left_out: None,
             open_questions: None,
         };
-        let is_aligned = view.row.defect.as_ref().is_none_or(|defect| defect.is_aligned);
+        let is_aligned = defect_of(view.row) != Some(DefectKind::Misaligned);
         // If the row's values are not under the right columns, `where` would test the wrong values.
         let condition = if is_aligned { self.condition.as_ref() } else { None };
         match condition.map(|condition| condition.evaluate(view)) {
@@ -201,8 +203,8 @@ impl<'a> Mapper<'a> {
                 row.leave_out(Severity::Invalid, format!("`where` fails on it: {why}"), false)
             }
         }
-        if let Some(defect) = &view.row.defect {
-            row.leave_out(Severity::Invalid, defect.reason.clone(), !is_aligned);
+        if let Some(defect) = view.row.defect.as_ref().filter(|_| !is_aligned) {
+            row.leave_out(Severity::Invalid, defect.reason.clone(), true);
         }
         self.read_intent(view, &mut row);
         self.read_cells(view, &mut row);
@@ -210,6 +212,12 @@ impl<'a> Mapper<'a> {
             // Such a row is matched by all of its cells, so any invalid cell puts its key in doubt.
             // The row keeps the reason that it already has.
             row.leave_out(Severity::Invalid, String::new(), true);
+        }
+        if let Some(defect) = view.row.defect.as_ref().filter(|_| is_aligned) {
+            let questions = row.open_questions.get_or_insert_default();
+            questions.is_annotation = true;
+            questions.left_out_as_data = row.left_out.take();
+            row.leave_out(Severity::Invalid, defect.reason.clone(), false);
         }
         if self.rows.len() == Sheet::MAX_ROWS {
             return Err(Error::new(
@@ -303,6 +311,21 @@ impl<'a> Mapper<'a> {
             let field = &column.rule.field;
             match column.read(view, self.spec.policy.clears_absent) {
                 Ok(None) => {}
+                // An annotation is not written as the other rows are, so it shows nothing of the column's format.
+                Ok(Some((parsed, datum))) if view.row.defect.is_some() => match parsed.uncast() {
+                    (ParsedValue::Sure(value) | ParsedValue::Only(_, value), is_cast) => {
+                        row.casts.extend(is_cast.then_some(field.id));
+                        fields.push(field.id);
+                        values.push(value);
+                    }
+                    _ => {
+                        let reason = format!(
+                            "{} holds `{datum}`, which could be read in two ways",
+                            column.title()
+                        );
+                        row.leave_out(Severity::Invalid, reason, column.rule.is_key);
+                    }
+                },
                 Ok(Some((parsed, datum))) => {
                     if field.kind == Kind::Checkbox && is_explicit_no(&parsed, &datum) {
                         self.explicitly_unticked.insert(field.id);
@@ -363,7 +386,8 @@ impl<'a> Mapper<'a> {
         Error::gather(self.columns.iter_mut().map(|column| {
             let rule = column.rule;
             let title = column.title();
-            if column.found == Some(false) && !rule.settings.optional {
+            let is_known = self.has_fixed_columns && column.getter.reads_whole_columns();
+            if column.found == Some(false) && !rule.settings.optional && !is_known {
                 let message = format!(
                     "no row has a value for {title}, which the field {} reads",
                     rule.field.name
@@ -461,7 +485,15 @@ impl<'a> Column<'a> {
                 ))
             }
             Ok(parsed) => Ok(Some((parsed, datum))),
-            Err(reason) => Err(format!("holds `{}`, {reason}", clip(datum.to_string().trim(), 60))),
+            Err(reason) => {
+                let text = datum.to_string();
+                let reason = if is_usual_null(text.trim()) {
+                    format!("{reason}; if it means blank, list it under the source's `null_values`")
+                } else {
+                    reason
+                };
+                Err(format!("holds `{}`, {reason}", clip(text.trim(), 60)))
+            }
         }
     }
 
@@ -479,6 +511,18 @@ impl<'a> Column<'a> {
             Getter::Constant(_) => format!("the value of {}", self.rule.field.name),
         }
     }
+}
+
+fn defect_of(row: &Row) -> Option<DefectKind> {
+    row.defect.as_ref().map(|defect| defect.kind)
+}
+
+/// Whether programs or people often write `text` for a missing value.
+fn is_usual_null(text: &str) -> bool {
+    const WORDS: [&str; 11] =
+        ["null", "(null)", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "undefined"];
+    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+        || text.chars().all(|mark| "-–—.?".contains(mark))
 }
 
 /// Whether a checkbox's datum is an explicit "no", rather than a blank.

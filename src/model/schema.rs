@@ -79,6 +79,9 @@ pub struct Details {
     pub option_ids: BTreeMap<String, String>,
     #[serde(skip)]
     pub linked: Option<Linked>,
+    /// The table whose records a computed field gives, if it looks up a link field.
+    #[serde(skip)]
+    pub looked_up: Option<TableId>,
     /// The kind of value that a computed field gives.
     #[serde(skip)]
     pub result: Option<Kind>,

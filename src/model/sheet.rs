@@ -4,12 +4,23 @@ use std::fmt;
 
 use compact_str::CompactString;
 
+use crate::error::Error;
+
 #[derive(Debug, Clone, Default)]
 pub struct Sheet {
     /// The columns that were asked for and found, as the source spells them.
     pub columns: Vec<String>,
     /// The source's other columns, whose data is not kept.
     pub other_columns: Vec<String>,
+    /// The columns that have values and no name, and that are not kept, by their position from 1.
+    pub unnamed_columns: Vec<usize>,
+    /// The indexes of the columns that the header has more than once. Each holds lists, and comes with the
+    /// error for a use that needs a single value.
+    pub repeated_columns: Vec<(usize, Error)>,
+    /// Whether the source is known to have its columns, even if every row lacks a value for one.
+    pub has_fixed_columns: bool,
+    /// What the plan should say about how the source was read.
+    pub notes: Vec<String>,
     pub rows: Vec<Row>,
     /// Whether the format suggests that numbers have a decimal point. JSON does, and so does a CSV whose
     /// separator is a comma.
@@ -34,19 +45,47 @@ pub enum Ending {
 
 #[derive(Debug, Clone)]
 pub struct Row {
-    /// The line of the file on which the row starts; in a JSON list, its position, counted from 1.
-    pub number: u32,
+    pub number: RowNumber,
     /// By column. May end early: the remaining columns are absent.
     pub data: Box<[Datum]>,
     pub defect: Option<Box<Defect>>,
+}
+
+/// Where a row is in its source, counted from 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowNumber {
+    /// As a spreadsheet numbers it. In JSON Lines and XML it is the line, and in a JSON list the position.
+    pub row: u32,
+    /// The line on which it starts. That differs from `row` below a CSV's cell with line breaks.
+    pub line: u32,
 }
 
 /// Why a row is not data.
 #[derive(Debug, Clone)]
 pub struct Defect {
     pub reason: String,
-    /// Whether its cells can still be trusted to be in their columns.
-    pub is_aligned: bool,
+    pub kind: DefectKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DefectKind {
+    /// Its cells may not be in their columns.
+    Misaligned,
+    /// It seems to describe the table, as a total, a heading or a footnote does.
+    Annotation,
+}
+
+impl From<u32> for RowNumber {
+    fn from(row: u32) -> Self {
+        Self { row, line: row }
+    }
+}
+
+impl fmt::Display for RowNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { row, line } = self;
+        if row == line { row.fmt(f) } else { write!(f, "{row} (line {line})") }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

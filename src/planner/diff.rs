@@ -113,7 +113,7 @@ impl Differ<'_> {
         let op = Op::new(OpId(index as u32), sync.spec.target.table.id, key, Origin::Row, change);
         let why = (op.action() == Action::Delete)
             .then(|| format!("row {} asks for it", row.number).into());
-        self.plan.changes.push(Op { row: Some(row.number), why, casts, ..op });
+        self.plan.changes.push(Op { row: Some(row.number.row), why, casts, ..op });
     }
 
     /// For each field that the plan clears, counts the matched records that have a value in it.
@@ -262,7 +262,7 @@ impl Differ<'_> {
                 (None, _) => "not in the source".into(),
             };
             let op = Op::new(id, sync.spec.target.table.id, key, Origin::Missing, change);
-            self.plan.changes.push(Op { row, why: Some(why), ..op });
+            self.plan.changes.push(Op { row: row.map(|number| number.row), why: Some(why), ..op });
         }
     }
 

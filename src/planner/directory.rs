@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::candidate::RowMatch;
 use super::draft::Draft;
-use crate::model::{FieldId, Key, Ref, Value};
+use crate::model::{FieldId, Key, Ref, RowNumber, Value};
 use crate::spec::LinkRule;
 
 /// The directories of the linked tables, by the field that holds the records' names.
@@ -21,7 +21,7 @@ pub struct Directory {
     /// The names of the rows that may yet become records.
     awaited: HashSet<Key>,
     /// The names of the rows that are left out, with their row numbers.
-    left_out: HashMap<Key, u32>,
+    left_out: HashMap<Key, RowNumber>,
     deleted: HashSet<Ref>,
 }
 
@@ -36,7 +36,7 @@ pub enum Found {
     /// A row that is not matched yet has the name, and may become a record.
     Awaited,
     /// Only the row with this number has the name, and that row is left out.
-    LeftOut(u32),
+    LeftOut(RowNumber),
     Nothing,
 }
 

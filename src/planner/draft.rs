@@ -9,8 +9,8 @@ use super::{FailedSync, Snapshot, SyncSnapshot, TableFacts};
 use crate::error::Error;
 use crate::mapping::{Desired, DesiredRow};
 use crate::model::{
-    Address, FieldId, Learned, Memory, OpId, RecordId, Ref, Severity, SyncPlan, TableId, Target,
-    Value,
+    Address, FieldId, Learned, Memory, OpId, RecordId, Ref, RowNumber, Severity, SyncPlan, TableId,
+    Target, Value,
 };
 use crate::settings::Write;
 use crate::spec::{OnMatch, OnMissing, SyncSpec};
@@ -43,7 +43,7 @@ pub struct SyncDraft {
     /// The indexes in the pool of records that no row names, but that must not count as missing.
     pub spared: HashSet<usize>,
     /// The records whose rows `where` has dropped: the row's number, by the record's index in the pool.
-    pub filtered: HashMap<usize, u32>,
+    pub filtered: HashMap<usize, RowNumber>,
 }
 
 impl SyncDraft {

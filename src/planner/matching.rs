@@ -140,7 +140,9 @@ impl Matcher {
             self.unknown_ids.push(index);
         }
         let can_be_duplicate = row.left_out.as_ref().is_none_or(|left_out| {
-            left_out.severity == Severity::Invalid && !left_out.key_in_doubt
+            let is_annotation =
+                row.open_questions.as_ref().is_some_and(|questions| questions.is_annotation);
+            left_out.severity == Severity::Invalid && !left_out.key_in_doubt && !is_annotation
         });
         if can_be_duplicate && self.identify != Identify::Content {
             match self.rows.get(&key) {

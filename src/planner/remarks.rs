@@ -6,7 +6,7 @@ use super::candidate::CandidateRecord;
 use super::draft::SyncDraft;
 use crate::error::Error;
 use crate::mapping::{DesiredRow, DropReason};
-use crate::model::{Action, NewOption, Problem, Severity, SyncPlan, Table};
+use crate::model::{Action, NewOption, Problem, RowNumber, Severity, SyncPlan, Table};
 use crate::settings::OnInvalid;
 use crate::spec::Identify;
 use crate::text::{count, list};
@@ -59,7 +59,7 @@ fn doubtful_keys(sync: &SyncDraft, plan: &SyncPlan) -> Option<Problem> {
             if left_out.severity == Severity::Invalid { removes } else { removes_missing }
         })
     };
-    let numbers: Vec<u32> =
+    let numbers: Vec<RowNumber> =
         sync.desired.rows.iter().filter(matters).map(|row| row.number).collect();
     (!numbers.is_empty()).then(|| {
         let rows = count(numbers.len(), "row");
@@ -74,7 +74,7 @@ fn unidentified_dropped_rows(sync: &SyncDraft, plan: &SyncPlan) -> Option<Proble
     let unidentified = (sync.desired.dropped.iter()).filter(|row| {
         row.reason != DropReason::Filtered && row.key.is_empty() && row.record.is_none()
     });
-    let numbers: Vec<u32> = unidentified.map(|row| row.number).collect();
+    let numbers: Vec<RowNumber> = unidentified.map(|row| row.number).collect();
     if numbers.is_empty() || !plan.removes_missing() {
         return None;
     }

@@ -81,6 +81,8 @@ fn a_response_of_a_round_size_is_held_until_paginate_says_that_it_is_all() {
 #[test]
 fn keys_that_change_their_form_are_held_until_the_check_is_allowed() {
     let env = after_pass("", catalogue(|n| format!("{n:05}")));
+    // Without this setting, keys that have only lost their zeros block the plan.
+    env.configure("key_case: sensitive");
     held(&env, catalogue(|n| n.to_string()))
         .says("200 of the 200 records to create")
         .says("`1` and `00001`");
@@ -95,7 +97,7 @@ fn keys_that_change_their_form_are_held_until_the_check_is_allowed() {
 
 #[test]
 fn keys_that_change_their_form_are_held_among_more_rows_that_are_new() {
-    let env = after_pass("", csv("SKU", 1..=60, |n| format!("{n:05}")));
+    let env = after_pass("key_case: sensitive", csv("SKU", 1..=60, |n| format!("{n:05}")));
     held(&env, csv("SKU", 1..=130, |n| n.to_string())).says("60 of the 130 records to create");
 }
 

@@ -122,12 +122,12 @@ fn a_row_that_is_not_data_is_reported_by_line_and_cause_and_never_written() {
     env.apply(csv)
         .exits(4)
         .says("row 4 (unit): column `Price` holds `USD`, which is not a number")
-        .says("row 8 (B2): column `Price` holds `#DIV/0!`")
-        .says("row 9: it has 2 cells, and the header has 3")
-        .says("row 10: it has 4 cells")
-        .says("row 11: it has 4 cells")
-        .says("row 12 (F6): column `Price` holds `9007199254740993`, which a number field cannot hold exactly")
-        .says("row 13 (Total): it is a row of totals");
+        .says("row 7 (line 8) (B2): column `Price` holds `#DIV/0!`")
+        .says("row 8 (line 9): it has 2 cells, and the header has 3")
+        .says("row 9 (line 10): it has 4 cells")
+        .says("row 10 (line 11): it has 4 cells")
+        .says("row 11 (line 12) (F6): column `Price` holds `9007199254740993`, which a number field cannot hold exactly")
+        .says("row 12 (line 13) (Total): it is a row of totals");
     assert_eq!(env.items("SKU"), "A1");
 }
 

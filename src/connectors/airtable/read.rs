@@ -42,6 +42,8 @@ struct ListRequest<'a> {
 pub struct Page {
     pub records: Vec<WireRecord>,
     pub offset: Option<String>,
+    /// Present if the response is partial, as when the token's user may not see some cells.
+    pub details: Option<serde_json::Value>,
 }
 
 /// The progress through the pages of one list request.
@@ -129,6 +131,11 @@ impl Airtable {
                 Err(fault) => return Err(fault.while_trying(&what(), "data.records:read")),
             }
         };
+        if let Some(details) = &page.details {
+            let message = self.client.redact(details["message"].as_str().unwrap_or("details"));
+            return Err(Error::new(format!("cannot {}: Airtable marked its response as partial ({}), so cells may have been withheld", what(), crate::text::clip(&message, 100)))
+        .hint("use a token whose user may see every field that the sync reads, or try again"));
+        }
         walk.pages += 1;
         if walk.pages > MAX_PAGES || (page.offset.is_some() && page.offset == request.offset) {
             return Err(Error::new(format!(

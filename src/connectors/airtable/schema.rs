@@ -67,6 +67,7 @@ impl From<WireField> for Field {
                 inverse: text("/inverseLinkFieldId").map(Into::into),
                 single: options["prefersSingleRecordLink"] == true,
             }),
+            looked_up: text("/result/options/linkedTableId").map(Into::into),
             result: match kind.as_str() {
                 "autoNumber" | "count" => Some(Kind::Number),
                 _ => text("/result/type")

@@ -95,6 +95,8 @@ async fn read(file: &Settings) -> Result<Document> {
     if layout.format.is_none() && !file.is_stdin() {
         layout.format = Some(format_of(file).map_err(|error| error.within(&name))?);
     }
+    layout.is_tsv =
+        file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tsv"));
     Ok(Document { name, bytes, layout })
 }
 

@@ -5,14 +5,14 @@ use nom_language::error::VerboseError;
 use reqwest::header::LINK;
 use serde_json::value::RawValue;
 
+use super::progress::ReadProgress;
 use super::response::ResponseHead;
 use crate::error::{Error, Result};
+use crate::formats::builder::MAX_NESTING;
+use crate::formats::json_lists::only_list;
 use crate::formats::path::Path;
 use crate::formats::raw::{documents, is_list, items, members, scalar};
 use crate::formats::{Document, Format};
-
-/// How many levels of a response's nested objects are searched for indicators.
-const MAX_DEPTH: usize = 6;
 
 /// Fails if the body reports an error. GraphQL and other APIs report errors with status 200, and
 /// may send some of the data too. The member that the `rows` path starts with is never an error.
@@ -69,7 +69,10 @@ pub fn check_output(document: &Document) -> Result<()> {
     let [(_, root)] = documents(&text)?[..] else { return Ok(()) };
     check_for_errors(root, &Path::parse("rows", document.layout.rows.as_deref().unwrap_or("$"))?)?;
     let progress = ReadProgress { rows_and_pages: None, counts_links: true, is_first: true };
-    let Some(indicator) = find_in_object(root, "$", progress, MAX_DEPTH)? else { return Ok(()) };
+    let rows = rows_in(root, document.layout.rows.as_deref())?;
+    let Some(indicator) = find_in_json(root, "$", rows, progress, MAX_NESTING)? else {
+        return Ok(());
+    };
     Err(Error::new(format!("{indicator} shows that there are more pages")).hint(
         "make the command print all the rows and nothing else, or read the API as an `http` source",
     ))
@@ -100,24 +103,20 @@ pub fn next_link(head: &ResponseHead) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// How far a read has got, to compare with the totals and links in a response.
-#[derive(Clone, Copy)]
-pub struct ReadProgress {
-    /// How many rows and pages have been read. `None` if totals in the response are to be ignored,
-    /// as when the config sets `total`.
-    pub rows_and_pages: Option<(usize, usize)>,
-    /// Whether a next link or a cursor counts as an indicator. It does not always, because an empty
-    /// last page may still point to a next page.
-    pub counts_links: bool,
-    /// Whether this is the first page. On a later page, a cursor may be that page's own and not the
-    /// next page's.
-    pub is_first: bool,
+/// A response apart from its rows.
+pub enum Envelope<'a> {
+    /// The response is only rows.
+    None,
+    /// With the path to the rows, if that is known.
+    Json(&'a RawValue, Option<&'a str>),
+    /// The name and the text of each element and attribute outside the rows.
+    Xml(&'a [(String, String)]),
 }
 
-/// Names the header or the JSON member, if any, that shows that there is more than has been read.
+/// Names the header or the member, if any, that shows that there is more than has been read.
 pub fn find_more_pages(
     head: &ResponseHead,
-    root: Option<&RawValue>,
+    envelope: Envelope<'_>,
     progress: ReadProgress,
 ) -> Result<Option<String>> {
     if progress.counts_links && next_link(head)?.is_some() {
@@ -134,83 +133,96 @@ pub fn find_more_pages(
             }
             _ => (short_name, value),
         };
-        if progress.shows_more(short_name, value) {
+        if progress.shows_more(short_name, value, "") {
             return Ok(Some(format!("its header `{name}`")));
         }
     }
-    root.map_or(Ok(None), |root| find_in_object(root, "$", progress, MAX_DEPTH))
+    match envelope {
+        Envelope::None => Ok(None),
+        Envelope::Json(root, path) => {
+            find_in_json(root, "$", rows_in(root, path)?, progress, MAX_NESTING)
+        }
+        Envelope::Xml(values) => {
+            // As in Atom's `<link rel="next" …>`.
+            let is_next_link =
+                |name: &str, text: &str| name == "rel" && text == "next" && progress.counts_links;
+            let found = values.iter().find(|(name, text)| {
+                is_next_link(name, text) || progress.shows_more(name, text, "")
+            });
+            Ok(found.map(|(name, text)| {
+                if name == "rel" { format!("`rel=\"{text}\"`") } else { format!("`{name}`") }
+            }))
+        }
+    }
 }
 
-/// The path of a member of `value` that shows that there are more pages, searching `depth` levels
-/// down.
-fn find_in_object(
+/// The value in `root` that holds the rows.
+fn rows_in<'a>(root: &'a RawValue, path: Option<&str>) -> Result<Option<&'a RawValue>> {
+    Ok(match path {
+        Some(path) => Path::parse("rows", path)?.start(root).ok(),
+        None => only_list(root).ok().map(|(_, list)| list),
+    })
+}
+
+/// The path of a member of `value` that shows that there are more pages, searching `depth` levels down,
+/// and not in the `rows`.
+fn find_in_json(
     value: &RawValue,
     path: &str,
+    rows: Option<&RawValue>,
     progress: ReadProgress,
     depth: usize,
 ) -> Result<Option<String>> {
-    for (name, member) in members(value)? {
+    let is_rows = |value: &RawValue| rows.is_some_and(|rows| std::ptr::eq(rows.get(), value.get()));
+    if depth == 0 || (is_rows(value) && (is_list(value) || path != "$")) {
+        return Ok(None);
+    }
+    if is_list(value) {
+        // Any other list holds data of its own, such as facets with their counts.
+        let holds_rows = rows.is_some_and(|rows| {
+            value.get().as_bytes().as_ptr_range().contains(&rows.get().as_ptr())
+        });
+        let is_metadata = normalize(path).contains("meta") || normalize(path).contains("pagin");
+        for (index, item) in
+            items(value)?.into_iter().enumerate().filter(|_| holds_rows || is_metadata)
+        {
+            if let Some(found) =
+                find_in_json(item, &format!("{path}[{index}]"), rows, progress, depth - 1)?
+            {
+                return Ok(Some(found));
+            }
+        }
+        return Ok(None);
+    }
+    let all = members(value)?;
+    let rows_name =
+        all.iter().find(|(_, member)| is_rows(member)).map_or("", |(name, _)| name.as_ref());
+    for (name, member) in &all {
         let name = name.as_ref();
         let inner = members(member)?;
         let path = format!("{path}.{name}");
-        // The value may be wrapped in an object, as in `"next": {"href": …}` and `"total":
-        // {"value": …}`.
-        let wrapped = inner.iter().find(|(inner, _)| name == "next" || inner.as_ref() == "value");
+        // The value may be wrapped in an object, as in `"next": {"href": …}` and `"total": {"value": …}`.
+        let wrapped = inner
+            .iter()
+            .find(|(inner, _)| normalize(name).starts_with("next") || inner.as_ref() == "value");
         let has_next = match name {
-            "link" | "links" if is_list(member) => {
+            "link" | "links" if is_list(member) && !is_rows(member) => {
                 items(member)?.iter().any(|link| link.get().contains("\"next\""))
             }
             "LastEvaluatedKey" => !inner.is_empty(),
             _ => false,
         };
+        let text = scalar(wrapped.map_or(member, |(_, value)| value));
         if (has_next && progress.counts_links)
-            || scalar(wrapped.map_or(member, |(_, value)| value))
-                .is_some_and(|text| progress.shows_more(name, &text))
+            || text.is_some_and(|text| progress.shows_more(name, &text, rows_name))
         {
             return Ok(Some(format!("`{path}`")));
         }
-        if depth > 0
-            && let Some(found) = find_in_object(member, &path, progress, depth - 1)?
-        {
+        if let Some(found) = find_in_json(member, &path, rows, progress, depth - 1)? {
             return Ok(Some(found));
         }
     }
     Ok(None)
-}
-
-impl ReadProgress {
-    /// Whether a header or a member with this name and value shows that there is more to read.
-    fn shows_more(self, name: &str, value: &str) -> bool {
-        let is_link = self.counts_links && !matches!(value, "" | "0" | "-1" | "false" | "null");
-        let (rows, pages) = self.rows_and_pages.unzip();
-        let is_above = |so_far: Option<usize>| {
-            so_far.zip(value.parse::<usize>().ok()).is_some_and(|(so_far, total)| total > so_far)
-        };
-        match normalize(name).as_str() {
-            "hasmore"
-            | "hasnext"
-            | "hasnextpage"
-            | "more"
-            | "morerecords"
-            | "moreresults"
-            | "istruncated"
-            | "exceededtransferlimit"
-            | "moreitemsincollection" => value == "true",
-            // Elasticsearch's total is only a lower bound.
-            "relation" => value == "gte",
-            "islast" | "islastpage" | "done" | "endofstream" => value == "false",
-            "next" | "nexturl" | "nexturi" | "nextlink" | "nextpage" | "nextpageurl"
-            | "nextpageuri" | "nextcursor" | "nextoffset" | "nexttoken" | "nextpagetoken"
-            | "odatanextlink" | "nextrecordsurl" | "continuationtoken" | "sforcelocator" => is_link,
-            "offset" | "after" | "cursor" => {
-                is_link && self.is_first && value.parse::<f64>().is_err()
-            }
-            "totalpages" | "lastpage" | "pagecount" | "pages" => is_above(pages),
-            "total" | "count" | "totalcount" | "totalitems" | "totalrecords" | "totalresults"
-            | "totalsize" | "odatacount" | "numfound" => is_above(rows),
-            _ => false,
-        }
-    }
 }
 
 /// The name in lower case without punctuation, so that `has_more` and `hasMore` compare equal.

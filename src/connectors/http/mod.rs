@@ -6,6 +6,7 @@ pub mod indicators;
 mod location;
 mod page;
 mod paging;
+mod progress;
 mod request;
 mod response;
 mod settings;

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::{Settings, indicators};
 use crate::error::{Error, Result};
 use crate::formats::path::Path;
-use crate::formats::{Document, Format, json, raw};
+use crate::formats::{Document, Format, json_lists, raw};
 
 pub struct Page {
     /// The number of rows as the server counts them, so before any filter in the `rows` setting.
@@ -13,6 +13,14 @@ pub struct Page {
     pub rows: Option<usize>,
     /// A hash of the rows, by which a repeated page is recognised.
     pub hash: blake3::Hash,
+    /// See [`Document::xml_envelope`].
+    pub xml_envelope: Vec<(String, String)>,
+}
+
+impl Page {
+    pub fn new(rows: Option<usize>, content: &[u8]) -> Self {
+        Self { rows, hash: blake3::hash(content), xml_envelope: Vec::new() }
+    }
 }
 
 /// The shape of the first page, which every later page must have too.
@@ -53,15 +61,27 @@ impl<'a> PageShape<'a> {
                 (path, start)
             }
             (None, true) => {
-                let (text, start) = json::only_list(root)?;
+                let (text, start) = json_lists::only_list(root)?;
                 (Path::parse("rows", self.rows.insert(text))?, start)
             }
             (None, false) => {
-                let rows =
-                    json::only_list(root).ok().map(|(_, list)| raw::items(list)).transpose()?;
-                return Ok(Page { rows: rows.map(|rows| rows.len()), hash: blake3::hash(&[]) });
+                let rows = json_lists::only_list(root)
+                    .ok()
+                    .map(|(_, list)| raw::items(list))
+                    .transpose()?;
+                return Ok(Page::new(rows.map(|rows| rows.len()), &[]));
             }
         };
+        if self.is_paged
+            && json_lists::first_of(start) == Some('[')
+            && !path.has_selector()
+            && json_lists::column_names(root)?.is_none()
+        {
+            return Err(Error::new(
+                "its rows are lists below a header, which cannot be read page by page",
+            )
+            .hint("request the rows as objects or as CSV, or all in one response"));
+        }
         let rows = match start.get() {
             "null" if !is_first => 0,
             object if object.starts_with('{') && path.has_filter && self.is_paged => {
@@ -71,7 +91,7 @@ impl<'a> PageShape<'a> {
             object if object.starts_with('{') && path.has_selector() => path.rows(start)?.len(),
             _ => raw::items(start)?.len(),
         };
-        Ok(Page { rows: Some(rows), hash: blake3::hash(start.get().as_bytes()) })
+        Ok(Page::new(Some(rows), start.get().as_bytes()))
     }
 
     /// Counts the rows of any other page. Fails if its columns or its root element differ from the
@@ -90,6 +110,9 @@ impl<'a> PageShape<'a> {
             return Err(Error::new("it does not have the columns of the first page")
                 .hint("try again later"));
         }
-        Ok(Page { rows: Some(sheet.rows.len()), hash: blake3::hash(&document.bytes) })
+        Ok(Page {
+            xml_envelope: document.xml_envelope(self.wanted)?,
+            ..Page::new(Some(sheet.rows.len()), &document.bytes)
+        })
     }
 }

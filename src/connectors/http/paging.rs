@@ -5,12 +5,14 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::Settings;
+use super::indicators::{self, Envelope};
 use super::location::ResponseLocation;
 use super::page::{Page, PageShape};
+use super::progress::ReadProgress;
 use super::request::Request;
 use super::response::ResponseHead;
 use super::settings::Paginate;
-use super::{Settings, indicators};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::builder::SheetBuilder;
 use crate::formats::{Document, Format, raw};
@@ -40,6 +42,8 @@ pub struct Pager<'a> {
     /// that total may really be a cap or the page size, so one more page is requested. That request
     /// is allowed to fail.
     pub is_probing: bool,
+    /// Whether `has_more` has been true on any page.
+    has_seen_flag: bool,
     /// Whether the last page had as many rows as any before it.
     was_full: bool,
     largest_page: usize,
@@ -73,6 +77,7 @@ impl<'a> Pager<'a> {
             pages: 0,
             rows: 0,
             is_probing: false,
+            has_seen_flag: false,
             was_full: false,
             largest_page: 0,
             empty_in_a_row: 0,
@@ -131,7 +136,7 @@ impl<'a> Pager<'a> {
         let page = match root {
             Some(root) => self.shape.inspect_json(root, is_first)?,
             None if is_blank && (format != Format::Json || head.is_without_content) => {
-                Page { rows: Some(0), hash: blake3::hash(&[]) }
+                Page::new(Some(0), &[])
             }
             None => self.shape.inspect_other(&document)?,
         };
@@ -182,11 +187,16 @@ impl<'a> Pager<'a> {
     ) -> Result<Option<Request>> {
         let is_empty = self.empty_in_a_row > 0;
         let mut has_more = None;
+        let mut lacks_flag = false;
         if let Some(location) = &self.has_more {
             has_more = match location.read(head, root)?.to_string().trim_matches('"') {
                 "true" | "1" => Some(true),
                 "false" | "0" => Some(false),
                 _ if is_empty => None,
+                "null" => {
+                    lacks_flag = true;
+                    None
+                }
                 _ => return Err(not_found("`has_more` finds no true or false")),
             };
         }
@@ -201,12 +211,22 @@ impl<'a> Pager<'a> {
         if has_more == Some(false) {
             return Ok(None);
         }
+        // Some APIs, such as ArcGIS, leave the flag out of their last page.
+        if lacks_flag {
+            self.check_end(head, root, page, false)?;
+            if self.has_seen_flag {
+                return Ok(None);
+            }
+        }
         let has_more = has_more.is_some();
+        self.has_seen_flag |= has_more;
         let Some(next) = self.apply_paginate(request, head, root, has_more)? else {
             self.check_end(head, root, page, has_more)?;
             return Ok(None);
         };
-        self.is_probing = !has_more && self.is_at_total() && self.is_paged_by_number();
+        // If no page has had the flag, its path may be misspelt.
+        self.is_probing = (lacks_flag && self.pages == 1)
+            || (!has_more && self.is_at_total() && self.is_paged_by_number());
         if self.is_probing {
             self.check_end(head, root, page, false)?;
         }
@@ -276,7 +296,7 @@ impl<'a> Pager<'a> {
         page: &Page,
         has_more: bool,
     ) -> Result<()> {
-        let progress = indicators::ReadProgress {
+        let progress = ReadProgress {
             rows_and_pages: self.settings.total.is_none().then_some((self.rows, self.pages)),
             counts_links: !self.is_paged_by_number()
                 && self.expected_rows == 0
@@ -288,8 +308,17 @@ impl<'a> Pager<'a> {
             Some(Paginate::None) => None,
             // A response with no list of rows is itself a row, so its members say nothing about
             // paging.
-            _ if page.rows.is_none() => indicators::find_more_pages(head, None, progress)?,
-            _ => indicators::find_more_pages(head, root, progress)?,
+            _ if page.rows.is_none() => {
+                indicators::find_more_pages(head, Envelope::None, progress)?
+            }
+            _ => {
+                let json = root.map(|root| Envelope::Json(root, self.shape.rows.as_deref()));
+                indicators::find_more_pages(
+                    head,
+                    json.unwrap_or(Envelope::Xml(&page.xml_envelope)),
+                    progress,
+                )?
+            }
         };
         let Some(indicator) = indicator else { return Ok(()) };
         let hint = match self.settings.paginate {

@@ -42,6 +42,7 @@ impl Response {
         layout.encoding =
             layout.encoding.or_else(|| Encoding::for_label_no_replacement(charset?.as_bytes()));
         layout.format = layout.format.or(format_of(&content_type));
+        layout.is_tsv = content_type.contains("tab-separated");
         let document = Document { name: name.to_owned(), bytes: self.body.into(), layout };
         if is_web_page(document.content(), &content_type) {
             return Err(Error::new("the response is a web page, not data")

@@ -23,6 +23,9 @@ use crate::settings::{ConfigPath, SourceInfo};
 pub struct Settings {
     path: PathBuf,
     query: String,
+    #[serde(default, deserialize_with = "crate::formats::layout::null_values")]
+    #[schemars(with = "serde_json::Value")]
+    null_values: Option<Vec<String>>,
     #[serde(default, deserialize_with = "some_deadline")]
     #[schemars(with = "String")]
     deadline: Option<Duration>,
@@ -65,7 +68,12 @@ async fn read(settings: &Settings) -> Result<SourceData> {
         })?;
     let _interrupt = InterruptOnDrop(db.get_interrupt_handle());
     let json_rows = run_blocking(move || rows(&db, &query)).await;
-    Ok(json_rows.map_err(|error| error.within(&name))?.into_document(&name).into())
+    // A database has a real null, so by default no text stands for it.
+    let null_values = settings.null_values.clone().unwrap_or_default();
+    Ok(json_rows
+        .map_err(|error| error.within(&name))?
+        .into_document(&name, Some(null_values))
+        .into())
 }
 
 struct InterruptOnDrop(InterruptHandle);

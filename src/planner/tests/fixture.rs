@@ -237,7 +237,7 @@ pub fn records(table: &str, text: &str) -> Vec<Record> {
 fn desired(spec: &SyncSpec, text: &str) -> Desired {
     let (header, lines) = split(text);
     let row = |(cells, number): (Vec<&str>, u32)| Row {
-        number,
+        number: number.into(),
         data: cells.into_iter().map(|text| Datum::Text(text.into())).collect(),
         defect: None,
     };

@@ -105,7 +105,7 @@ pub async fn look_up(
     let mut desired =
         map_rows(workspace, connection, spec, |map| map(&mut std::iter::once(Ok(sheet)))).await?;
     desired.problems.extend(note_on_absent_fields(spec, &desired));
-    let with_data: HashSet<u32> = desired.rows.iter().map(|row| row.number).collect();
+    let with_data: HashSet<u32> = desired.rows.iter().map(|row| row.number.row).collect();
     let without_data = records.len() - with_data.len() - failures.len();
     desired
         .problems
@@ -122,7 +122,7 @@ pub async fn look_up(
         })
         .collect();
     for row in &mut desired.rows {
-        let Lookup { record, empty_request } = &mut lookups[row.number as usize - 1];
+        let Lookup { record, empty_request } = &mut lookups[row.number.row as usize - 1];
         row.record = Some(record.id.clone());
         if !row.is_valid() {
             // So that the plan can name the record.
@@ -137,7 +137,7 @@ pub async fn look_up(
 
 fn failed_row((number, error): (u32, Error)) -> DesiredRow {
     let mut row = DesiredRow {
-        number,
+        number: number.into(),
         intent: Intent::UPDATE,
         record: None,
         cells: Cells::default(),
