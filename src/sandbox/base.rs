@@ -192,12 +192,15 @@ impl Table {
         self.fields.iter().find(is_named).ok_or_else(|| Failure::unknown_field(id_or_name))
     }
 
-    /// A stored or computed cell. Of the computed types, only the simplest are worked out.
+    /// A stored or computed cell. Of the computed types, only the simplest are worked out, and the others
+    /// hold what the seed gave them.
     pub fn cell(&self, record: &Record, field: &Field) -> Option<Json> {
         match field.kind.as_str() {
             "autoNumber" => Some(record.number.into()),
             "createdTime" => Some(record.created.as_str().into()),
-            "formula" => field.formula.as_ref()?.cell(&RecordInputs { table: self, record }),
+            "formula" if !record.cells.contains_key(&field.id) => {
+                field.formula.as_ref()?.cell(&RecordInputs { table: self, record })
+            }
             "count" => {
                 let links =
                     field.options["recordLinkFieldId"].as_str().and_then(|id| record.cells.get(id));

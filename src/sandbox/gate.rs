@@ -43,7 +43,26 @@ pub enum Operation {
     Webhook,
 }
 
+/// A user's permission level in a base.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Read,
+    Comment,
+    Edit,
+    Create,
+}
+
 impl Operation {
+    /// The lowest role that may do this.
+    pub(super) fn role(self) -> Role {
+        match self {
+            Self::Schema | Self::Read | Self::ReadComments | Self::ReadFeed => Role::Read,
+            Self::Comment => Role::Comment,
+            Self::Create | Self::Update | Self::Delete | Self::Upload => Role::Edit,
+            Self::Define | Self::Webhook => Role::Create,
+        }
+    }
     /// The scope that an Airtable token needs for this operation.
     pub(super) fn scope(self) -> &'static str {
         match self {

@@ -30,7 +30,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-pub use gate::{Call, Effect, Fault, Operation};
+pub use gate::{Call, Effect, Fault, Operation, Role};
 pub use seed::Seed;
 pub use webhooks::FeedFault;
 
@@ -49,6 +49,8 @@ pub struct Options {
     pub token: Option<String>,
     /// The scopes of Airtable that the token lacks.
     pub lacks: Vec<&'static str>,
+    /// What the token's user may do in the base.
+    pub role: Role,
     /// The only Socrata app token that is accepted. `None` accepts any.
     pub app_token: Option<String>,
     /// How many reads of a dataset after each write still return the rows as they were before the write.
@@ -78,6 +80,7 @@ impl Default for Options {
             port: 0,
             token: None,
             lacks: Vec::new(),
+            role: Role::Create,
             app_token: None,
             stale_reads: 0,
             has_lag_headers: true,

@@ -91,6 +91,11 @@ async fn api(
             (false, ..) if shared.options.lacks.contains(&operation.scope()) => {
                 Err(Failure::no_model())
             }
+            (false, ..) if shared.options.role < operation.role() => Err(Failure::new(
+                403,
+                "INVALID_PERMISSIONS",
+                "You are not permitted to perform this operation",
+            )),
             (false, ..) => admit(&headers, &shared.options)
                 .and_then(|()| gate.admit(operation, Some(&shared.options))),
         };
@@ -213,7 +218,7 @@ impl Shared {
             if socrata::serves(request) {
                 return socrata::route(&mut base.documents, request, &self.options);
             }
-            let outcome = route(base, request, self.options.max_creates);
+            let outcome = route(base, request, &self.options);
             webhooks::publish(base);
             outcome
         })
@@ -229,13 +234,18 @@ impl Shared {
     }
 }
 
-fn route(base: &mut Base, request: &Request, max_creates: usize) -> Outcome {
+fn route(base: &mut Base, request: &Request, options: &Options) -> Outcome {
     let segments: Vec<&str> = request.segments.iter().map(String::as_str).collect();
     let (method, table, rest) = match (request.method.as_str(), segments.as_slice()) {
         (_, ["v0", "meta", "bases", id, ..] | ["v0", id, _, ..])
             if id.starts_with("app") && *id != base.id =>
         {
             return Err(Failure::no_model());
+        }
+        ("GET", ["v0", "meta", "bases"]) => {
+            return Ok(
+                json!({ "bases": [{ "id": base.id, "name": "Sandbox", "permissionLevel": options.role }] }),
+            );
         }
         (_, ["v0", "meta", "bases", id, "tables", rest @ ..]) if *id == base.id => {
             return meta::route(base, rest, request);
@@ -258,7 +268,7 @@ fn route(base: &mut Base, request: &Request, max_creates: usize) -> Outcome {
             request.body()?;
             list::list(&base.tables[table], request)
         }
-        ("POST", []) => write::create(base, table, request, max_creates),
+        ("POST", []) => write::create(base, table, request, options.max_creates),
         ("PATCH" | "PUT", []) => write::update(base, table, request),
         ("DELETE", []) => write::delete(base, table, request),
         ("GET", [id, "comments"]) => comments::list(base, table, id, request),

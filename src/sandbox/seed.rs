@@ -101,8 +101,19 @@ impl Seed {
             }
         }
         for (index, id, fields) in rows {
-            let cells = cells::check(base, index, Some(&id), fields, false)
+            // A computed cell is stored as the seed gives it, so that it can have any shape that Airtable's can.
+            let (mut written, mut computed) = (Map::new(), Vec::new());
+            for (name, value) in fields {
+                match base.tables[index].field(name) {
+                    Ok(field) if !cells::WRITABLE.contains(&field.kind.as_str()) => {
+                        computed.push((field.id.clone(), value.clone()))
+                    }
+                    _ => drop(written.insert(name.clone(), value.clone())),
+                }
+            }
+            let mut cells = cells::check(base, index, Some(&id), &written, false)
                 .map_err(|failure| invalid(&failure.body["error"]["message"]))?;
+            cells.append(&mut computed);
             write::store(base, index, &id, cells);
             files::fetch(base, index, &id);
         }
@@ -182,7 +193,13 @@ fn resolve_links(base: &mut Base) -> Result<()> {
     for table in 0..base.tables.len() {
         for field in 0..base.tables[table].fields.len() {
             let Field { name, options, .. } = &base.tables[table].fields[field];
-            let Some(linked) = options["linkedTableId"].as_str() else { continue };
+            // A lookup of a link field names the table in its result.
+            let path = if options["result"].is_object() { "/result/options" } else { "" };
+            let Some(linked) =
+                options.pointer(path).and_then(|link| link["linkedTableId"].as_str())
+            else {
+                continue;
+            };
             let dangling = |_| {
                 invalid(&format!("the link field {name} names a table or field that is not there"))
             };
@@ -192,7 +209,9 @@ fn resolve_links(base: &mut Base) -> Result<()> {
                 options["inverseLinkFieldId"] =
                     linked.field(inverse).map_err(dangling)?.id.as_str().into();
             }
-            options["linkedTableId"] = linked.id.as_str().into();
+            if let Some(link) = options.pointer_mut(path) {
+                link["linkedTableId"] = linked.id.as_str().into();
+            }
             base.tables[table].fields[field].options = options;
         }
     }

@@ -30,6 +30,8 @@ pub enum Cause {
     /// The token has no access, or the thing does not exist. Airtable responds the same way to both.
     Forbidden,
     NotFound,
+    /// The token's user lacks the role, or the table is synced or restricted.
+    NotPermitted,
     /// Anything else that the server turned down before it did any work.
     Refused,
     /// The response, or the lack of one, does not show whether the call took effect.
@@ -73,7 +75,7 @@ fn of_response(response: &Response, client: &Client) -> Fault {
             "the token is wrong or revoked: check AIRTABLE_TOKEN, or `token` in the config. It is the long text that Airtable shows once, not the token's id",
         ),
         (403, "INVALID_PERMISSIONS") => (
-            Cause::Refused,
+            Cause::NotPermitted,
             "the table is synced from elsewhere, or the token's user may not edit it or one of its fields",
         ),
         (403, _) => (Cause::Forbidden, ""),

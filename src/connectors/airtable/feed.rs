@@ -125,7 +125,12 @@ impl Airtable {
             let poll = || self.hook_request(Method::GET, &[&hook.id, "payloads"]).query(&query);
             let response: Payloads = match self.fetch(poll).await {
                 // It is not known how Airtable responds to a cursor whose payloads it has dropped, so a refusal counts as a gap.
-                Err(fault) if matches!(fault.cause, Cause::BadData | Cause::Refused) => {
+                Err(fault)
+                    if matches!(
+                        fault.cause,
+                        Cause::BadData | Cause::Refused | Cause::NotPermitted
+                    ) =>
+                {
                     return Ok(Delta::Unknown(GAP, position_at(head)));
                 }
                 other => other?,
@@ -176,7 +181,7 @@ impl Feed for Airtable {
 
     async fn since(&self, position: &Position, max_calls: usize) -> Result<Delta> {
         self.delta(position, max_calls).await.or_else(|fault| match fault.cause {
-            Cause::Forbidden | Cause::NotFound | Cause::Refused => {
+            Cause::Forbidden | Cause::NotFound | Cause::Refused | Cause::NotPermitted => {
                 Ok(Delta::Ended("the token may not read the change feed"))
             }
             _ => Err(fault.while_trying("read the change feed", SCOPE)),
@@ -190,7 +195,10 @@ impl Feed for Airtable {
         {
             // A refusal is not an error: the webhook is already gone, or the token cannot reach it and it will expire.
             Err(fault)
-                if !matches!(fault.cause, Cause::Forbidden | Cause::NotFound | Cause::Refused) =>
+                if !matches!(
+                    fault.cause,
+                    Cause::Forbidden | Cause::NotFound | Cause::Refused | Cause::NotPermitted
+                ) =>
             {
                 Err(fault.while_trying("remove the change feed's webhook", SCOPE))
             }

@@ -1,4 +1,4 @@
-//! Finds the scopes that a token lacks. Airtable does not list a token's scopes, so each one is tried.
+//! Finds what a token may not do. Airtable does not list a token's scopes, so each one is tried.
 
 use reqwest::Method;
 use serde::de::IgnoredAny;
@@ -8,36 +8,54 @@ use super::Airtable;
 use super::fault::Cause;
 use crate::error::Error;
 use crate::model::{Problem, Severity};
+use crate::text::find_named;
 
 const TOKENS_PAGE: &str = "https://airtable.com/create/tokens";
 
+/// Why a call is not allowed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusal {
+    /// The token lacks the scope or the base.
+    Scope,
+    /// The token's user lacks the role.
+    Role,
+}
+
 impl Airtable {
-    /// A write scope is tested with an empty write. Airtable always refuses that, but with a 403 only if the
-    /// scope is missing.
+    /// A write is tested with an empty one. Airtable always refuses that, but with a 403 only if it is not allowed.
     pub(super) async fn missing_scopes(&self) -> Vec<Problem> {
-        let base = self.address.base.as_str();
-        let settings = &self.settings;
+        let (base, settings) = (self.address.base.as_str(), &self.settings);
         let tables = ["v0", "meta", "bases", base, "tables"];
         let schema = self.fetch::<Json>(|| self.client.request(Method::GET, &tables)).await;
-        // Scopes apply to the whole base, so the first table is used. That works even if `table` is misspelt.
+        // Scopes apply to the whole base, so any table will do if `table` is misspelt or yet to be created.
         let table = match &schema {
-            Ok(schema) => schema["tables"][0]["id"].as_str().unwrap_or(&settings.table),
+            Ok(schema) => {
+                let all = schema["tables"].as_array().map_or(&[][..], Vec::as_slice);
+                let by = |key| {
+                    find_named(all, &settings.table, |table| {
+                        table[key].as_str().unwrap_or_default()
+                    })
+                };
+                by("id").or(by("name")).or(all.first()).and_then(|table| table["id"].as_str())
+            }
             Err(fault) if matches!(fault.cause, Cause::Forbidden | Cause::NotFound) => {
-                &settings.table
+                Some(settings.table.as_str())
             }
             Err(_) => return Vec::new(),
         };
-        let lacks_read = self
-            .is_forbidden(
-                Method::POST,
-                &["v0", base, table, "listRecords"],
-                Some(json!({ "maxRecords": 1 })),
-            )
-            .await;
-        let lacks_write = self
-            .is_forbidden(Method::PATCH, &["v0", base, table], Some(json!({ "records": [] })))
-            .await;
-        if schema.is_err() && lacks_read && lacks_write {
+        let (mut read, mut write, mut define, mut feed) = (None, None, None, None);
+        if let Some(table) = table {
+            read = self
+                .refusal(
+                    Method::POST,
+                    &["v0", base, table, "listRecords"],
+                    json!({ "maxRecords": 1 }),
+                )
+                .await;
+            write =
+                self.refusal(Method::PATCH, &["v0", base, table], json!({ "records": [] })).await;
+        }
+        if schema.is_err() && read.is_some() && write.is_some() {
             let hint = format!(
                 "check `base_id`; at {TOKENS_PAGE}, add the base under Access, with the scopes data.records:read, data.records:write and schema.bases:read"
             );
@@ -45,45 +63,88 @@ impl Airtable {
                 Error::new(format!("the token cannot reach base {base}")).hint(hint).into(),
             ];
         }
-        let lacks_schema_write =
-            settings.create && self.is_forbidden(Method::POST, &tables, Some(json!({}))).await;
-        let lacks_feed = settings.change_feed
-            && self.is_forbidden(Method::GET, &["v0", "bases", base, "webhooks"], None).await;
-        let scopes = [
-            (schema.is_err(), Severity::Error, "schema.bases:read", ""),
-            (lacks_read, Severity::Error, "data.records:read", ""),
+
+        // Airtable may refuse an empty write for being empty before it looks at the role, so the role is read too.
+        let role = self.role().await;
+        let lacks_role = |enough: &[&str]| {
+            role.as_deref().filter(|role| !enough.contains(role)).map(|_| Refusal::Role)
+        };
+        write = write.or(lacks_role(&["edit", "create", "owner"]));
+        if settings.create {
+            define = self
+                .refusal(Method::POST, &tables, json!({}))
+                .await
+                .or(lacks_role(&["create", "owner"]));
+        }
+        if settings.change_feed {
+            feed = self
+                .refusal(Method::POST, &["v0", "bases", base, "webhooks"], json!({}))
+                .await
+                .or(lacks_role(&["create", "owner"]));
+        }
+
+        let rights = [
             (
-                lacks_write,
+                schema.is_err().then_some(Refusal::Scope),
                 Severity::Error,
-                "data.records:write",
-                ", or its user may not edit the base",
+                "schema.bases:read",
+                "read the base",
+                "a reader",
+                "",
             ),
-            (lacks_schema_write, Severity::Error, "schema.bases:write", ", which `create` needs"),
+            (read, Severity::Error, "data.records:read", "read the table", "a reader", ""),
+            (write, Severity::Error, "data.records:write", "edit the table", "an editor", ""),
             (
-                lacks_feed,
+                define,
+                Severity::Error,
+                "schema.bases:write",
+                "create tables and fields",
+                "a creator",
+                ", which `create` needs",
+            ),
+            (
+                feed,
                 Severity::Note,
                 "webhook:manage",
+                "create webhooks",
+                "a creator",
                 ", so unattended runs read whole tables",
             ),
         ];
-        let problem = |(_, severity, scope, explanation)| Problem {
-            severity,
-            detail: Error::new(format!("the token lacks the scope {scope}{explanation}"))
-                .hint(format!("add it to the token at {TOKENS_PAGE}")),
+        let problem = |(refusal, severity, scope, action, role, effect): (
+            Option<Refusal>,
+            _,
+            _,
+            _,
+            _,
+            _,
+        )| {
+            let detail = match refusal? {
+                Refusal::Scope => Error::new(format!("the token lacks the scope {scope}{effect}"))
+                    .hint(format!("add it to the token at {TOKENS_PAGE}; the token's user also has to be {role} of the base")),
+                Refusal::Role => Error::new(format!("the token's user may not {action}{effect}"))
+                    .hint(format!("use the token of {role} of the base; a table's own permissions apply too, and a synced table cannot be written")),
+            };
+            Some(Problem { severity, detail })
         };
-        scopes.into_iter().filter(|(is_missing, ..)| *is_missing).map(problem).collect()
+        rights.into_iter().filter_map(problem).collect()
     }
 
-    async fn is_forbidden(&self, method: Method, path: &[&str], body: Option<Json>) -> bool {
-        let request = || {
-            let request = self.client.request(method.clone(), path);
-            match &body {
-                Some(body) => request.json(body),
-                None => request,
-            }
-        };
-        self.fetch::<IgnoredAny>(request)
-            .await
-            .is_err_and(|fault| matches!(fault.cause, Cause::Forbidden | Cause::NotFound))
+    /// The permission level of the token's user in the base. `None` if the first page of bases does not give it.
+    async fn role(&self) -> Option<String> {
+        let list: Json =
+            self.fetch(|| self.client.request(Method::GET, &["v0", "meta", "bases"])).await.ok()?;
+        let base =
+            list["bases"].as_array()?.iter().find(|base| base["id"] == *self.address.base)?;
+        base["permissionLevel"].as_str().map(str::to_owned)
+    }
+
+    async fn refusal(&self, method: Method, path: &[&str], body: Json) -> Option<Refusal> {
+        let request = || self.client.request(method.clone(), path).json(&body);
+        match self.fetch::<IgnoredAny>(request).await.err()?.cause {
+            Cause::Forbidden | Cause::NotFound => Some(Refusal::Scope),
+            Cause::NotPermitted => Some(Refusal::Role),
+            _ => None,
+        }
     }
 }

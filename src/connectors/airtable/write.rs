@@ -161,6 +161,7 @@ fn outcome_of_fault(fault: Fault, table: &Table, action: Action, ops: &[Op]) -> 
         | Cause::Forbidden
         | Cause::NotFound
         | Cause::Refused
+        | Cause::NotPermitted
         | Cause::OffsetExpired => WriteOutcome::Refused(error),
     }
 }
