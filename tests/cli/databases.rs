@@ -140,16 +140,60 @@ fn a_postgres_query_that_writes_or_fails_midway_changes_nothing() {
 
 #[test]
 #[ignore = "needs ROWPLAN_POSTGRES"]
-fn postgres_over_tls_verifies_the_certificate_and_its_name() {
+fn postgres_over_tls_verifies_as_much_as_sslmode_says() {
     let (env, root) = (Env::new(), std::env::var("ROWPLAN_POSTGRES_ROOT").unwrap());
-    let is_encrypted = "SELECT 'TLS' AS sku FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl;";
-    let trusting = format!("{}?sslmode=verify-full&sslrootcert={root}", postgres());
-    for url in
-        [format!("{}?sslmode=require", postgres()), trusting.replace("localhost", "127.0.0.1")]
-    {
-        query(&env, &url, is_encrypted);
-        env.run("plan").fails("invalid peer certificate");
+    let stranger = root.replace("root.pem", "client.pem");
+    let plan = |host: &str, parameters: &str| {
+        let url = format!("{}?{parameters}", postgres().replace("localhost", host));
+        query(
+            &env,
+            &url,
+            "SELECT 'TLS' AS sku FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl;",
+        );
+        env.run("plan")
+    };
+    // The certificate is for the name `localhost` alone.
+    let accepted = [
+        ("localhost", format!("sslmode=verify-full&sslrootcert={root}")),
+        ("127.0.0.1", format!("sslmode=verify-ca&sslrootcert={root}")),
+        ("127.0.0.1", "sslmode=require&channel_binding=require&gssencmode=disable".to_owned()),
+        ("127.0.0.1", "sslmode=allow".to_owned()),
+    ];
+    for (host, parameters) in accepted {
+        plan(host, &parameters).exits(0).says("1 to create");
     }
-    query(&env, &trusting, is_encrypted);
-    env.run("plan").exits(0).says("1 to create");
+    let refused = [
+        ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={root}")),
+        ("127.0.0.1", format!("sslrootcert={root}")),
+        ("localhost", format!("sslmode=verify-ca&sslrootcert={stranger}")),
+        ("localhost", format!("sslmode=require&sslrootcert={stranger}")),
+        ("localhost", "sslmode=verify-full".to_owned()),
+        ("localhost", "sslmode=verify-ca".to_owned()),
+    ];
+    for (host, parameters) in refused {
+        plan(host, &parameters).fails("invalid peer certificate");
+    }
+}
+
+#[test]
+#[ignore = "needs ROWPLAN_POSTGRES"]
+fn postgres_takes_a_client_certificate_or_a_password_file() {
+    let (env, root) = (Env::new(), std::env::var("ROWPLAN_POSTGRES_ROOT").unwrap());
+    with_schema(&env, "logins", "DROP ROLE IF EXISTS certified; CREATE ROLE certified LOGIN");
+    let plan = |url: &str| {
+        query(&env, url, "SELECT current_user AS sku");
+        env.run("plan")
+    };
+    let certified = postgres().replace("rowplan:a-test-password", "certified");
+    let [certificate, key] =
+        ["client.pem", "client.key"].map(|file| root.replace("root.pem", file));
+    plan(&format!("{certified}?sslmode=require")).fails("certificate");
+    plan(&format!("{certified}?sslmode=require&sslcert={certificate}&sslkey={key}"))
+        .exits(0)
+        .says("certified");
+
+    let url = postgres().replace(":a-test-password", "");
+    plan(&url).fails("password");
+    env.write(".pgpass", "other:*:*:*:wrong\nlocalhost:*:postgres:rowplan:a-test-password\n");
+    plan(&url).exits(0).says("1 to create");
 }
