@@ -7,7 +7,6 @@ use super::Layout;
 use super::builder::SheetBuilder;
 use super::grid::{Grid, Placement};
 use super::header::{self, Candidate, MAX_TITLE_ROWS};
-use super::layout::Quote;
 use super::quotes::Quoting;
 use crate::error::{Error, Result};
 use crate::model::{Ending, RowNumber, Sheet};
@@ -20,31 +19,22 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
             text = text.replace(line_end, "\n").into();
         }
     }
-    let quote = match layout.quote {
-        Some(Quote::None) => None,
-        Some(Quote::Character(quote)) => Some(quote),
-        None => Some(b'"'),
-    };
-    let Some(Candidate { row: line, cells: width, found: (offset, delimiter), .. }) =
-        find_header(&text, layout, quote, &sheet)?
+    let Some(Candidate {
+        cells: width, found: HeaderStart { offset, number, delimiter, .. }, ..
+    }) = find_header(&text, layout, &sheet)?
     else {
         return Ok(sheet.finish());
     };
-    let body = match quote {
-        Some(quote) => {
-            let quoting = Quoting {
-                delimiter: delimiter.into(),
-                quote: quote.into(),
-                escape: layout.escape.map(char::from),
-                is_stated: layout.quote.is_some(),
-            };
-            quoting.check(&text[offset..], line, width)?
-        }
-        None => text[offset..].into(),
-    };
+    let line = number.line as usize;
+    let quoting = Quoting::of(layout, delimiter);
+    let body = quoting
+        .map_or(Ok(text[offset..].into()), |quoting| quoting.check(&text[offset..], line, width))?;
     let open = || {
         let mut reader = csv::ReaderBuilder::new();
-        reader.delimiter(delimiter).quoting(quote.is_some()).quote(quote.unwrap_or_default());
+        reader
+            .delimiter(delimiter)
+            .quoting(quoting.is_some())
+            .quote(quoting.map_or(0, |quoting| quoting.quote as u8));
         reader.flexible(true).from_reader(body.as_bytes())
     };
     let broken = |cause: csv::Error| Error::new(format!("the CSV is broken: {cause}"));
@@ -64,7 +54,8 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
     let names: Vec<String> =
         names.map(|name| text_in_formula(name).unwrap_or(name).to_owned()).collect();
     // How many lines so far do not start a row, because they continue a cell.
-    let mut extra_lines: usize = names.iter().map(|name| name.matches('\n').count()).sum();
+    let mut extra_lines =
+        names.concat().matches('\n').count() + (number.line - number.row) as usize;
     // A file that separates cells with commas is taken to use a decimal point, not a decimal comma.
     let mut grid =
         Grid::new(names, sheet.with_decimal_point(delimiter == b','), Placement::Counted, layout);
@@ -98,14 +89,20 @@ pub fn ending(text: &str) -> Ending {
     if text.ends_with(['\n', '\r']) { Ending::LineEnd } else { Ending::Open }
 }
 
-/// Finds the header's byte offset and the delimiter, by trying each of the first lines with each
-/// possible delimiter.
+struct HeaderStart {
+    offset: usize,
+    number: RowNumber,
+    delimiter: u8,
+    /// Whether this delimiter leaves a cell with a lone quote, which suggests that it has cut a quoted value.
+    cuts_quotes: bool,
+}
+
+/// Finds the header and the delimiter, by trying each of the first rows with each possible delimiter.
 fn find_header(
     text: &str,
     layout: &Layout,
-    quote: Option<u8>,
     sheet: &SheetBuilder,
-) -> Result<Option<Candidate<(usize, u8)>>> {
+) -> Result<Option<Candidate<HeaderStart>>> {
     let declared = match text.lines().next().map(|line| line.trim_matches('"').as_bytes()) {
         Some([b's', b'e', b'p', b'=', byte]) => Some(*byte),
         _ => None,
@@ -113,36 +110,11 @@ fn find_header(
     // If several fit as well, the first is taken.
     let usual = if layout.is_tsv { b"\t,;|" } else { b",;\t|" };
     let delimiters = layout.delimiter.or(declared).map_or(usual.to_vec(), |byte| vec![byte]);
-    let lines = text.split_inclusive('\n').scan(0, |end, line| {
-        *end += line.len();
-        Some((*end - line.len(), line))
-    });
-    let lines: Vec<((usize, &str), usize)> = lines
-        .zip(1..)
-        .skip(usize::from(declared.is_some()))
-        .filter(|(_, row)| layout.header_row.is_none_or(|header| header <= *row))
-        .filter(|((_, line), _)| {
-            line.contains(|character: char| {
-                !character.is_whitespace() && !",;|\"".contains(character)
-            })
-        })
-        .take(MAX_TITLE_ROWS + 1)
-        .collect();
-    let quote = quote.map(char::from);
-    let candidates_with = |delimiter: u8| -> Vec<Candidate<(usize, u8)>> {
-        let candidate = |((offset, line), row): &((usize, &str), usize)| {
-            Candidate::new(
-                *row,
-                split_line(line, delimiter.into(), quote).into_iter(),
-                sheet,
-                (*offset, delimiter),
-            )
-        };
-        lines.iter().map(candidate).collect()
-    };
-    let mut by_delimiter: Vec<Vec<Candidate<(usize, u8)>>> =
+    let candidates_with =
+        |delimiter| candidates(text, delimiter, usize::from(declared.is_some()), layout, sheet);
+    let mut by_delimiter: Vec<Vec<Candidate<HeaderStart>>> =
         delimiters.into_iter().map(candidates_with).collect();
-    let is_eligible = |candidate: &Candidate<(usize, u8)>| {
+    let is_eligible = |candidate: &Candidate<HeaderStart>| {
         layout.header_row.is_none_or(|header| header == candidate.row)
     };
     if by_delimiter
@@ -153,9 +125,14 @@ fn find_header(
     {
         // The delimiter is the one that gives the most lines the same number of cells. Text has commas
         // more often than the others, so a comma loses a tie.
-        let consistency = |rows: &Vec<Candidate<(usize, u8)>>| {
+        let consistency = |rows: &Vec<Candidate<HeaderStart>>| {
             let (_, lines) = header::most_common_length(rows)?;
-            Some((lines, b",|;\t".iter().position(|delimiter| *delimiter == rows[0].found.1)))
+            let lines =
+                lines.saturating_sub(rows.iter().filter(|row| row.found.cuts_quotes).count());
+            Some((
+                lines,
+                b",|;\t".iter().position(|delimiter| *delimiter == rows[0].found.delimiter),
+            ))
         };
         let best =
             (0..by_delimiter.len()).min_by_key(|index| Reverse(consistency(&by_delimiter[*index])));
@@ -167,20 +144,52 @@ fn find_header(
     )
 }
 
-/// The cells of one line, without their quotes.
-fn split_line(line: &str, delimiter: char, quote: Option<char>) -> Vec<&str> {
-    let (mut is_quoted, mut starts_cell, mut previous) = (false, true, delimiter);
-    let cells = line.split(|character: char| {
-        if Some(character) == quote && (is_quoted || starts_cell || previous == character) {
-            is_quoted = !is_quoted;
+/// The first rows that are not blank, from `header_row` on if that is set. A row goes by its line, as `header_row` does.
+fn candidates(
+    text: &str,
+    delimiter: u8,
+    skipped_rows: usize,
+    layout: &Layout,
+    sheet: &SheetBuilder,
+) -> Vec<Candidate<HeaderStart>> {
+    let quoting = Quoting::of(layout, delimiter);
+    let mut candidates = Vec::new();
+    let (mut offset, mut number) = (0, RowNumber::from(1));
+    while offset < text.len() && candidates.len() <= MAX_TITLE_ROWS {
+        let (cells, length) = first_row(&text[offset..], delimiter.into(), quoting);
+        let row = &text[offset..offset + length];
+        let has_content = row
+            .contains(|character: char| !character.is_whitespace() && !",;|\"".contains(character));
+        let line = number.line as usize;
+        if has_content
+            && line > skipped_rows
+            && layout.header_row.is_none_or(|header| header <= line)
+        {
+            let cuts_quotes =
+                cells.iter().filter(|cell| cell.matches('"').count() % 2 == 1).count() > 1;
+            let start = HeaderStart { offset, number, delimiter, cuts_quotes };
+            candidates.push(Candidate::new(line, cells.into_iter(), sheet, start));
         }
-        let ends_cell = character == delimiter && !is_quoted;
-        starts_cell = ends_cell || (starts_cell && character == ' ');
-        previous = character;
-        ends_cell
-    });
-    cells
-        .map(|cell| cell.trim().trim_matches(|character| Some(character) == quote))
-        .map(|cell| cell.strip_prefix("=\"").unwrap_or(cell))
-        .collect()
+        offset += length;
+        number =
+            RowNumber { row: number.row + 1, line: number.line + row.matches('\n').count() as u32 };
+    }
+    candidates
+}
+
+/// The cells of the first row of `text`, and that row's length. A title may have a stray quote, so a quote
+/// that is not closed at the end of its cell counts as an ordinary character.
+fn first_row(text: &str, delimiter: char, quoting: Option<Quoting>) -> (Vec<&str>, usize) {
+    let (mut cells, mut rest) = (Vec::new(), text);
+    loop {
+        let quoted =
+            quoting.and_then(|quoting| quoting.leading_value(rest.trim_start_matches(' ')));
+        let (cell, after) = quoted
+            .unwrap_or_else(|| rest.split_at(rest.find([delimiter, '\n']).unwrap_or(rest.len())));
+        cells.push(text_in_formula(cell).unwrap_or(cell));
+        match after.strip_prefix(delimiter) {
+            Some(next) => rest = next,
+            None => return (cells, text.len() - after.len().saturating_sub(1)),
+        }
+    }
 }

@@ -3,18 +3,34 @@
 
 use std::borrow::Cow;
 
+use super::Layout;
+use super::layout::Quote;
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub struct Quoting {
-    pub delimiter: char,
+    delimiter: char,
     pub quote: char,
-    pub escape: Option<char>,
+    escape: Option<char>,
     /// Whether the config names the quote, and so vouches for it.
-    pub is_stated: bool,
+    is_stated: bool,
 }
 
 impl Quoting {
+    /// `None` if the layout turns quotes off.
+    pub fn of(layout: &Layout, delimiter: u8) -> Option<Self> {
+        let quote = match layout.quote {
+            Some(Quote::None) => return None,
+            Some(Quote::Character(quote)) => quote,
+            None => b'"',
+        };
+        Some(Self {
+            delimiter: delimiter.into(),
+            quote: quote.into(),
+            escape: layout.escape.map(char::from),
+            is_stated: layout.quote.is_some(),
+        })
+    }
     /// Fails if a quote is not closed at the end of its cell. Returns the text as the CSV reader needs it:
     /// with no spaces before an opening quote, and with each escaped quote doubled instead.
     ///
@@ -65,6 +81,15 @@ impl Quoting {
                 .hint("if quotes are ordinary characters in this source, set `quote: none`; if the cell is right, set `quote: '\"'`"));
         }
         Ok(if copied_to == 0 { text.into() } else { (tidied + &text[copied_to..]).into() })
+    }
+
+    /// If `text` starts with a quoted value that is closed at the end of its cell, that value and the text after it.
+    pub fn leading_value(self, text: &str) -> Option<(&str, &str)> {
+        let inner = text.strip_prefix(self.quote)?;
+        let end = self.closing_quote(inner, 0, &mut |_, _| {})?;
+        let rest = inner[end..].trim_start_matches(|space| space == ' ' && space != self.delimiter);
+        (rest.is_empty() || rest.starts_with([self.delimiter, '\n']))
+            .then(|| (&inner[..end - 1], rest))
     }
 
     /// The offset just after the quote that closes a value, searching from `offset`. Calls `on_escape` with
