@@ -124,9 +124,14 @@ pub(super) fn remove_secrets(sheet: &mut Sheet, secrets: &Secrets) {
                     visit(member, secrets);
                 }
             }
+            Datum::Dual(dual) => {
+                visit(&mut dual.usual, secrets);
+                visit(&mut dual.other, secrets);
+            }
             _ => {}
         }
     }
+
     if !secrets.has_credentials() {
         return;
     }

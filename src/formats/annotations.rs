@@ -89,7 +89,8 @@ impl Annotations {
     pub fn push(&mut self, index: usize, cells: &[&str], is_after_blank_row: bool) -> bool {
         let mut filled = cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
         let verdict = match (filled.next(), filled.next()) {
-            (Some((column, text)), None) => {
+            // A lone figure outside the first column may be a total with no label.
+            (Some((column, text)), None) if column == 0 || text.contains(char::is_alphabetic) => {
                 if self.columns.len() > 1 {
                     self.lone_cells.insert(words(text), index);
                 }

@@ -248,6 +248,7 @@ fn clear_null_values(datum: &mut Datum, null_values: &[String]) {
                 *datum = Datum::Null;
             }
         }
+        Datum::Dual(dual) => clear_null_values(&mut dual.usual, null_values),
         Datum::List(items) => {
             items.iter_mut().for_each(|item| clear_null_values(item, null_values))
         }

@@ -33,6 +33,7 @@ impl Cell for Datum {
             Self::Text(text) | Self::Number(text) | Self::Error(text) => text,
             Self::Bool(true) => "true",
             Self::Bool(false) => "false",
+            Self::Dual(dual) => dual.usual.text(),
             Self::List(_) => "[…]",
             Self::Object(_) => "{…}",
             Self::Absent | Self::Null => "",

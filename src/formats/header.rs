@@ -29,6 +29,9 @@ pub struct Candidate<T> {
 }
 
 impl<T> Candidate<T> {
+    pub fn has_several_cells(&self) -> bool {
+        self.filled > 1
+    }
     pub fn new<'a>(
         row: usize,
         cells: impl Iterator<Item = &'a str>,

@@ -41,7 +41,9 @@ pub enum Format {
     Json,
     #[serde(alias = "ndjson")]
     Jsonl,
-    Xlsx,
+    /// Any kind of workbook. Its bytes tell which.
+    #[serde(rename = "xlsx", alias = "xls", alias = "xlsb", alias = "ods")]
+    Workbook,
     Xml,
 }
 

@@ -36,17 +36,12 @@ pub struct Document {
 impl Document {
     /// The layout's format. If the layout names none, the format is guessed from the first bytes.
     pub fn format(&self) -> Format {
-        self.layout.format.unwrap_or(match self.content() {
-            [b'P', b'K', 3, 4, ..] => Format::Xlsx,
-            [b'[' | b'{', ..] => Format::Json,
-            [b'<', ..] => Format::Xml,
-            _ => Format::Csv,
-        })
+        self.layout.format.unwrap_or_else(|| Format::guess(&self.bytes))
     }
 
     /// The bytes after any byte order mark and leading whitespace.
     pub fn content(&self) -> &[u8] {
-        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_start()
+        content(&self.bytes)
     }
 
     pub fn text(&self) -> Result<Cow<'_, str>> {
@@ -75,15 +70,32 @@ impl Document {
     }
 }
 
+impl Format {
+    /// The format that the first bytes suggest.
+    pub fn guess(bytes: &[u8]) -> Self {
+        match content(bytes) {
+            [b'P', b'K', 3, 4, ..] => Self::Workbook,
+            bytes if bytes.starts_with(workbook::XLS_SIGNATURE) => Self::Workbook,
+            [b'[' | b'{', ..] => Self::Json,
+            [b'<', ..] => Self::Xml,
+            _ => Self::Csv,
+        }
+    }
+}
+
+fn content(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+}
+
 /// Parses the document's rows into `sheet`. Fails if the layout has a setting that the format does
 /// not use.
 pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
     let Document { bytes, layout, .. } = document;
     let sheet = sheet.with_layout(layout);
     let format = document.format();
-    let is_grid = matches!(format, Format::Csv | Format::Xlsx);
+    let is_grid = matches!(format, Format::Csv | Format::Workbook);
     let settings = [
-        ("sheet", layout.sheet.is_some(), format == Format::Xlsx),
+        ("sheet", layout.sheet.is_some(), format == Format::Workbook),
         ("header_row", layout.header_row.is_some(), is_grid),
         ("delimiter", layout.delimiter.is_some(), format == Format::Csv),
         ("quote", layout.quote.is_some(), format == Format::Csv),
@@ -98,7 +110,7 @@ pub fn parse(document: &Document, sheet: SheetBuilder) -> Result<Sheet> {
     }
     let mut ending = Ending::Closed;
     let sheet = match format {
-        Format::Xlsx => workbook::parse(bytes, layout, sheet),
+        Format::Workbook => workbook::parse(bytes, layout, sheet),
         Format::Csv => {
             let text = decode(bytes, layout.encoding)?;
             ending = delimited::ending(&text);

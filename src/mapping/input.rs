@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::template::{Engine, Engines, Template};
 use super::truth::{Census, TextKind};
 use crate::error::{Error, Result};
-use crate::model::{Datum, Row, Sheet};
+use crate::model::{Datum, Facet, Kind, Row, Sheet};
 use crate::settings::ConfigPath;
 use crate::spec::{Identify, Input, Policy, Rule, SyncSpec};
 use crate::text::{fold, path_steps};
@@ -83,6 +83,8 @@ pub struct Path {
     /// The index of the column, or `None` for the element of the exploded list.
     column: Option<usize>,
     steps: Vec<CompactString>,
+    /// What the field that reads this path wants of a workbook's cell.
+    facet: Option<Facet>,
     /// The name for messages. If the path is just a column, this is the source's spelling of it.
     pub name: String,
 }
@@ -169,6 +171,7 @@ impl<'a> Columns<'a> {
             Some(Path {
                 column,
                 steps: path_steps(rest).map(Into::into).collect(),
+                facet: None,
                 name: spelled.to_owned(),
             })
         })
@@ -194,6 +197,13 @@ impl<'a> Columns<'a> {
 
     /// The getter by which `rule` reads `path`.
     fn getter<'g>(&self, path: Path, rule: &Rule) -> Result<Getter<'g>> {
+        let facet = match rule.field.holds() {
+            kind if kind.is_decimal() => Some(Facet::Number),
+            Kind::Date => Some(Facet::Date),
+            Kind::Url | Kind::Attachments => Some(Facet::Url),
+            _ => rule.field.details.is_url.then_some(Facet::Url),
+        };
+        let path = Path { facet, ..path };
         // A field that is yet to be created becomes a list field if its column holds lists.
         let takes_lists = rule.field.kind.is_set()
             || (rule.field.id.is_planned() && !rule.is_key && rule.settings.kind.is_none());
@@ -224,7 +234,14 @@ impl Path {
     }
 
     pub fn read<'a>(&self, view: RowView<'a>) -> Cow<'a, Datum> {
-        follow(self.column.map_or(view.element, |column| view.row.datum(column)), &self.steps)
+        let datum = self.column.map_or(view.element, |column| view.row.datum(column));
+        if self.steps.is_empty() {
+            return datum.seen_as(self.facet);
+        }
+        match follow(datum, &self.steps) {
+            Cow::Borrowed(found) => found.seen_as(self.facet),
+            built => built,
+        }
     }
 }
 

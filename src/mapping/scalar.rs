@@ -11,6 +11,7 @@ pub fn scalar(datum: &Datum) -> Result<Cow<'_, str>, String> {
         Datum::Absent | Datum::Null => Ok("".into()),
         Datum::Bool(truth) => Ok(if *truth { "true" } else { "false" }.into()),
         Datum::Number(text) | Datum::Text(text) => Ok(tidy(text)),
+        Datum::Dual(dual) => scalar(&dual.usual),
         Datum::Error(_) => Err("which is an error, not a value".to_owned()),
         Datum::List(items) if items.len() <= 1 => items.first().map_or(Ok("".into()), scalar),
         // An XML element with attributes.

@@ -320,6 +320,7 @@ fn to_template_value(datum: &Datum) -> Value {
             ErrorKind::InvalidOperation,
             format!("a cell holds {text}"),
         )),
+        Datum::Dual(dual) => to_template_value(&dual.usual),
         Datum::List(items) => items.iter().map(to_template_value).collect(),
         Datum::Object(members) => Value::from_pairs(
             members.iter().map(|(name, member)| (name.as_str(), to_template_value(member))),

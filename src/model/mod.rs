@@ -48,7 +48,7 @@ pub use plan::{
 pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Field, Kind, Table, View};
 pub(crate) use schema::{Details, Linked, Schema};
-pub(crate) use sheet::{Datum, Defect, DefectKind, Ending, Row, RowNumber, Sheet};
+pub(crate) use sheet::{Datum, Defect, DefectKind, Ending, Facet, Row, RowNumber, Sheet};
 pub use step::{NewField, Step};
 pub(crate) use step::{Sample, TableCreation};
 pub(crate) use sync_id::{SyncId, TableAddress};

@@ -94,6 +94,9 @@ pub struct Details {
     /// Whether a duration is shown in hours and minutes only.
     #[serde(skip)]
     pub in_minutes: bool,
+    /// Whether a text field is meant for URLs.
+    #[serde(skip)]
+    pub is_url: bool,
     /// The field's name in the API, if that differs from `name`. A source's column may have either name.
     #[serde(skip)]
     pub api_name: Option<String>,

@@ -1,5 +1,6 @@
 //! A source's rows, before any field has given them a type.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -102,6 +103,24 @@ pub enum Datum {
     Error(CompactString),
     List(Box<[Datum]>),
     Object(Box<[(CompactString, Datum)]>),
+    Dual(Box<Dual>),
+}
+
+/// A workbook's cell that means something else to one kind of field, as a link does to a URL field.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Dual {
+    pub usual: Datum,
+    pub facet: Facet,
+    /// The value for a field that wants `facet`.
+    pub other: Datum,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Facet {
+    Number,
+    /// A date with no time.
+    Date,
+    Url,
 }
 
 impl Sheet {
@@ -109,6 +128,23 @@ impl Sheet {
 }
 
 impl Datum {
+    pub fn with_facet(self, facet: Facet, other: Datum) -> Self {
+        Self::Dual(Box::new(Dual { usual: self, facet, other }))
+    }
+
+    /// The value for a field that wants `facet`. It is never [`Self::Dual`].
+    pub fn seen_as(&self, facet: Option<Facet>) -> Cow<'_, Datum> {
+        match self {
+            Self::Dual(dual) if Some(dual.facet) == facet => Cow::Borrowed(&dual.other),
+            Self::Dual(dual) => dual.usual.seen_as(facet),
+            Self::List(items) if items.iter().any(|item| matches!(item, Self::Dual(_))) => {
+                Cow::Owned(Self::List(
+                    items.iter().map(|item| item.seen_as(facet).into_owned()).collect(),
+                ))
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
     /// The member of an object with this name, or else with one that differs in case or spacing.
     pub fn member(&self, name: &str) -> Option<&Datum> {
         let Self::Object(members) = self else { return None };
@@ -130,6 +166,7 @@ impl fmt::Display for Datum {
             Self::Number(text) | Self::Text(text) | Self::Error(text) => f.write_str(text),
             Self::List(_) => f.write_str("[…]"),
             Self::Object(_) => f.write_str("{…}"),
+            Self::Dual(dual) => dual.usual.fmt(f),
         }
     }
 }

@@ -77,6 +77,7 @@ impl From<WireField> for Field {
             zone: text("/timeZone")
                 .filter(|zone| !matches!(*zone, "utc" | "client"))
                 .map(str::to_owned),
+            is_url: kind == "url",
             max_rating: options["max"].as_u64().and_then(|max| max.try_into().ok()),
             in_minutes: text("/durationFormat").is_none_or(|format| format == "h:mm"),
             ..Details::default()

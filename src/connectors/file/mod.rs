@@ -93,7 +93,7 @@ async fn read(file: &Settings) -> Result<Document> {
         })?;
     let mut layout = file.layout();
     if layout.format.is_none() && !file.is_stdin() {
-        layout.format = Some(format_of(file).map_err(|error| error.within(&name))?);
+        layout.format = Some(format_of(file, &bytes).map_err(|error| error.within(&name))?);
     }
     layout.is_tsv =
         file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tsv"));
@@ -134,14 +134,16 @@ fn read_capped(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn format_of(file: &Settings) -> Result<Format> {
+fn format_of(file: &Settings, bytes: &[u8]) -> Result<Format> {
     match file.path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "csv" | "tsv" | "tab" | "txt" => Ok(Format::Csv),
         "json" | "geojson" => Ok(Format::Json),
         "jsonl" | "ndjson" => Ok(Format::Jsonl),
-        "xlsx" | "xlsm" => Ok(Format::Xlsx),
+        // Many programs give that name to tab-separated text, so that a spreadsheet opens it.
+        "xls" if is_delimited_text(bytes) => Ok(Format::Csv),
+        "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Ok(Format::Workbook),
         "xml" | "rss" | "atom" => Ok(Format::Xml),
-        "xls" | "ods" | "numbers" => {
+        "numbers" => {
             Err(Error::new("this kind of workbook is not supported")
                 .hint("save it as .xlsx or .csv"))
         }
@@ -149,4 +151,9 @@ fn format_of(file: &Settings) -> Result<Format> {
             .of_kind(ErrorKind::NeedsSourceSetting)
             .hint("name it: `file: {path: …, format: csv}`, or `json`, `jsonl`, `xlsx` or `xml`")),
     }
+}
+
+/// Whether the bytes are neither a workbook nor markup.
+fn is_delimited_text(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && Format::guess(bytes) == Format::Csv
 }
