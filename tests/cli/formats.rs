@@ -15,7 +15,7 @@ const FORMATS: [&str; 6] = ["csv", "tsv", "json", "jsonl", "xml", "xlsx"];
 type Rows<'a> = [Vec<&'a str>];
 
 /// `rows` under `header`, with every value as text.
-fn saved(format: &str, header: &[&str], rows: &Rows<'_>) -> Vec<u8> {
+pub fn saved(format: &str, header: &[&str], rows: &Rows<'_>) -> Vec<u8> {
     let objects = || {
         rows.iter().map(|row| {
             header.iter().copied().zip(row.iter().copied()).collect::<serde_json::Value>()
@@ -55,7 +55,7 @@ fn saved(format: &str, header: &[&str], rows: &Rows<'_>) -> Vec<u8> {
     }
 }
 
-fn workbook(fill: impl FnOnce(&mut Workbook)) -> Vec<u8> {
+pub fn workbook(fill: impl FnOnce(&mut Workbook)) -> Vec<u8> {
     let mut workbook = Workbook::new();
     fill(&mut workbook);
     workbook.save_to_buffer().unwrap()

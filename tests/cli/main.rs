@@ -26,6 +26,7 @@ mod formats;
 mod guardrails;
 mod health;
 mod init;
+mod inputs;
 mod journal;
 mod layers;
 mod library;
