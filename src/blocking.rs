@@ -11,8 +11,10 @@ pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, receiver) = oneshot::channel();
+    // Boxed, so that the code that starts a thread is compiled only once.
+    let work: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
     std::thread::Builder::new()
-        .spawn(move || sender.send(work()).is_ok())
+        .spawn(work)
         .map_err(|cause| Error::new(format!("cannot start a thread: {cause}")).hint("try again"))?;
     receiver.await.map_err(|_| ended_early())?
 }
@@ -27,7 +29,7 @@ pub async fn run_off_workers<T: Send + 'static>(work: BoxFuture<'static, Result<
         return work.await;
     }
     let (mut sender, receiver) = oneshot::channel();
-    let until_dropped = async move {
+    let until_dropped: BoxFuture<'static, ()> = Box::pin(async move {
         let result = tokio::select! {
             biased;
             () = sender.closed() => return,
@@ -35,9 +37,13 @@ pub async fn run_off_workers<T: Send + 'static>(work: BoxFuture<'static, Result<
         };
         // The caller may have gone just now.
         _ = sender.send(result);
-    };
-    tokio::task::spawn_blocking(move || runtime.block_on(until_dropped));
+    });
+    spawn_off_workers(runtime, until_dropped);
     receiver.await.map_err(|_| ended_early())?
+}
+
+fn spawn_off_workers(runtime: tokio::runtime::Handle, work: BoxFuture<'static, ()>) {
+    tokio::task::spawn_blocking(move || runtime.block_on(work));
 }
 
 fn ended_early() -> Error {

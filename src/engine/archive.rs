@@ -1,7 +1,7 @@
 //! Looking up and saving plans and runs.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -70,9 +70,7 @@ impl Engine {
             return Err(Error::new(format!("{} exists, and is not a plan", path.display()))
                 .hint("name another file with `--out`"));
         }
-        let mut file = BufWriter::new(private::replace(path)?);
-        crate::render::json(&mut file, plan)
-            .and_then(|()| file.flush())
+        crate::render::json(&mut private::replace(path)?, plan)
             .map_err(|cause| Error::file("write", path, &cause))
     }
 

@@ -45,6 +45,7 @@ pub use op::{Action, Belongings, Change, Comment, Inbound, Op, Origin};
 pub use plan::{
     Cost, NewOption, Plan, Problem, Severity, Status, Summary, SyncPlan, Target, TargetTable,
 };
+pub(crate) use plan_file::buffered;
 pub use run::{Entry, Run, RunSync, State, Tally};
 pub use schema::{Address, Field, Kind, Table, View};
 pub(crate) use schema::{Details, Linked, Schema};

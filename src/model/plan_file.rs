@@ -16,12 +16,17 @@ impl Plan {
     /// Reads a plan document. One that was edited is refused: nobody reviewed those changes, and no
     /// guardrail saw those counts.
     pub fn read(mut json: impl Read) -> Result<Self> {
+        Self::read_from(&mut json)
+    }
+
+    /// Not generic, so that the code that parses a plan is compiled only once.
+    fn read_from(json: &mut dyn Read) -> Result<Self> {
         let unreadable = |cause: &dyn std::fmt::Display| {
             Error::new(format!("this cannot be read as a plan document: {cause}"))
                 .hint("write one with `plan --out FILE`")
         };
         let mut start = Vec::new();
-        json.by_ref().take(64).read_to_end(&mut start).map_err(|cause| unreadable(&cause))?;
+        json.take(64).read_to_end(&mut start).map_err(|cause| unreadable(&cause))?;
         if let Some(version) = stated_version(&start)
             && version != FORMAT_VERSION
         {
@@ -63,7 +68,7 @@ fn checksum_of(syncs: &[SyncPlan]) -> Result<String> {
         let doubts = sync.problems_of(Severity::Doubt).count();
         let verdict =
             (&sync.basis, sync.cost, &sync.new_options, &sync.learned, doubts, sync.shortfall());
-        serde_json::to_writer(&mut hasher, &verdict)
+        serde_json::to_writer(&mut buffered(&mut hasher), &verdict)
             .map_err(|cause| Error::new(format!("cannot hash the plan: {cause}")))?;
     }
     Ok(hasher.finalize().to_hex()[..16].to_owned())
@@ -72,7 +77,8 @@ fn checksum_of(syncs: &[SyncPlan]) -> Result<String> {
 /// Hashes the changes. Field names and row numbers are left out, because they can change while the changes do not.
 fn id_of(syncs: &[SyncPlan], reverts: Option<&RunId>) -> Result<PlanId> {
     let hash = || -> io::Result<blake3::Hash> {
-        let mut out = BufWriter::with_capacity(1 << 16, blake3::Hasher::new());
+        let mut hasher = blake3::Hasher::new();
+        let mut out = buffered(&mut hasher);
         serde_json::to_writer(&mut out, &reverts)?;
         for sync in syncs {
             serde_json::to_writer(&mut out, &(&sync.name, &sync.follows, &sync.steps))?;
@@ -90,9 +96,14 @@ fn id_of(syncs: &[SyncPlan], reverts: Option<&RunId>) -> Result<PlanId> {
                 )?;
             }
         }
-        out.flush()?;
-        Ok(out.get_ref().finalize())
+        out.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(hasher.finalize())
     };
     let hash = hash().map_err(|cause| Error::new(format!("cannot hash the plan: {cause}")))?;
     Ok(hash.to_hex()[..10].into())
+}
+
+/// The one type of writer that plans are serialised to, so that the code that does so is compiled only once.
+pub fn buffered(out: &mut dyn Write) -> BufWriter<&mut dyn Write> {
+    BufWriter::with_capacity(1 << 16, out)
 }

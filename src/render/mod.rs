@@ -74,9 +74,11 @@ impl Layout {
     }
 }
 
-pub fn json(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, document)?;
-    writeln!(out)
+pub fn json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
+    let mut out = crate::model::buffered(out);
+    serde_json::to_writer_pretty(&mut out, document)?;
+    writeln!(out)?;
+    out.flush()
 }
 
 /// Formats an error of one sync, or of the whole command if `sync` is `None`.

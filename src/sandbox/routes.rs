@@ -9,7 +9,9 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use serde_json::{Value as Json, json};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep_until};
@@ -27,7 +29,8 @@ const MAX_URL: usize = 16_000;
 const MAX_BODY: usize = 8 << 20;
 const MAX_SOCRATA_BODY: usize = 100 << 20;
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+/// Ends only when its task is dropped.
+pub async fn serve(mut listener: TcpListener, shared: Arc<Shared>) {
     let calls =
         async |State(shared): State<Arc<Shared>>| axum::Json(lock(&shared.gate).calls.clone());
     let inject = async |State(shared): State<Arc<Shared>>, axum::Json(fault)| {
@@ -51,10 +54,18 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .fallback(api)
         .layer(DefaultBodyLimit::max(MAX_SOCRATA_BODY))
         .with_state(shared);
-    // Without this, small responses wait for an acknowledgement and skew every timing.
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    // Serving ends only when its task is dropped: after an error of the listener, axum waits and tries again.
-    let _ = axum::serve(listener, router).await;
+    // `axum::serve` would also compile an HTTP/2 server, which no client reaches without TLS.
+    loop {
+        // After an error, axum waits and tries again.
+        let (stream, _) = Listener::accept(&mut listener).await;
+        // Without this, small responses wait for an acknowledgement and skew every timing.
+        _ = stream.set_nodelay(true);
+        let service = TowerToHyperService::new(router.clone());
+        tokio::spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service),
+        );
+    }
 }
 
 /// Handles every call to Airtable's or Socrata's API.

@@ -154,6 +154,15 @@ impl Database {
 
     /// Runs `change` in one transaction, and commits it.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.check_before_write()?;
+        self.read(|db| {
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let result = change(&transaction)?;
+            transaction.commit().map(|()| result)
+        })
+    }
+
+    fn check_before_write(&self) -> Result<()> {
         // If the file was replaced or removed, later runs would not see this write and could never revert it.
         if self.file.is_some() && file_id(&self.path) != self.file {
             let message = format!(
@@ -162,12 +171,7 @@ impl Database {
             );
             return Err(Error::new(message).hint("run again").of_kind(ErrorKind::Journal));
         }
-        self.check()?;
-        self.read(|db| {
-            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            let result = change(&transaction)?;
-            transaction.commit().map(|()| result)
-        })
+        self.check()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Stored plans.
 
-use std::io::{self, BufWriter};
+use std::io;
 use std::sync::Arc;
 
 use rusqlite::{OptionalExtension, params};
@@ -8,7 +8,7 @@ use rusqlite::{OptionalExtension, params};
 use super::columns::Text;
 use super::database::{Database, failure};
 use crate::error::Result;
-use crate::model::Plan;
+use crate::model::{Plan, buffered};
 
 /// A condition on a row of `plans`: a held sync, or its last alert, refers to the plan.
 pub(super) const AWAITS_APPROVAL: &str =
@@ -54,7 +54,9 @@ impl Plans {
 }
 
 fn compressed(plan: &Plan) -> io::Result<Vec<u8>> {
-    let mut out = BufWriter::with_capacity(1 << 16, zstd::Encoder::new(Vec::new(), 1)?);
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+    let mut out = buffered(&mut encoder);
     serde_json::to_writer(&mut out, plan)?;
-    out.into_inner()?.finish()
+    out.into_inner().map_err(io::IntoInnerError::into_error)?;
+    encoder.finish()
 }
