@@ -8,6 +8,7 @@ use crate::text::words;
 
 const TOTALS: &str = "it is a row of totals";
 const HEADING: &str = "it is a heading that a row of totals names";
+const UNITS: &str = "it gives the units of the numbers below it";
 const REMARK: &str = "it is a remark below the totals";
 const FOOTNOTE: &str = "it is a note below the last row";
 
@@ -33,6 +34,8 @@ pub struct Annotations {
     lone_cells: HashMap<Vec<String>, usize>,
     /// A first row with a total's label, which may be the total of the rows below it.
     opening_total: Option<(usize, Vec<Option<Figure>>)>,
+    /// A first row with no number and no name of its own, which may give units, with the columns that it fills.
+    opening_units: Option<(usize, Vec<usize>)>,
     /// The rows that are annotations only if no data follows them, each with its cells.
     closing: Vec<(usize, &'static str, Vec<String>)>,
     is_below_total: bool,
@@ -71,6 +74,7 @@ impl Annotations {
             section_starts: vec![vec![Sum::default(); width]],
             lone_cells: HashMap::new(),
             opening_total: None,
+            opening_units: None,
             closing: Vec::new(),
             is_below_total: false,
             found: Vec::new(),
@@ -79,15 +83,27 @@ impl Annotations {
 
     /// Whether [`Self::finish`] may name any of the rows so far.
     pub fn has_candidates(&self) -> bool {
-        !(self.found.is_empty()
-            && self.closing.is_empty()
-            && self.lone_cells.is_empty()
-            && self.opening_total.is_none())
+        let has_opening_row = self.opening_total.is_some() || self.opening_units.is_some();
+        has_opening_row
+            || !self.found.is_empty()
+            || !self.closing.is_empty()
+            || !self.lone_cells.is_empty()
     }
 
     /// `cells` are trimmed, and at least one is not blank. Returns whether the row seems to be an annotation so far.
     pub fn push(&mut self, index: usize, cells: &[&str], is_after_blank_row: bool) -> bool {
         let mut filled = cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+        let is_unnamed =
+            |cell: &str| ["", "unit", "units"].iter().any(|word| word.eq_ignore_ascii_case(cell));
+        if self.rows == 0
+            && is_unnamed(cells[0])
+            && cells.iter().all(|cell| Figure::of(cell).is_none())
+        {
+            self.opening_units = Some((
+                index,
+                filled.clone().map(|(column, _)| column).filter(|column| *column > 0).collect(),
+            ));
+        }
         let verdict = match (filled.next(), filled.next()) {
             // A lone figure outside the first column may be a total with no label.
             (Some((column, text)), None) if column == 0 || text.contains(char::is_alphabetic) => {
@@ -143,6 +159,18 @@ impl Annotations {
             };
             if figures.into_iter().zip(&self.columns).any(is_sum_of_rest) {
                 self.found.push((index, TOTALS));
+            }
+        }
+        if let Some((index, columns)) = self.opening_units {
+            let has_only_numbers_below = |column: &usize| {
+                self.columns.get(*column).is_some_and(|column| {
+                    column.sum.count >= 2 && column.sum.count + 1 == column.filled
+                })
+            };
+            if columns.iter().filter(|column| has_only_numbers_below(column)).count() * 2
+                > columns.len()
+            {
+                self.found.push((index, UNITS));
             }
         }
         self.found.extend(self.closing.into_iter().map(|(index, reason, _)| (index, reason)));

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::{Datum, Kind, Sample, Sheet};
 use crate::settings::{DecimalMark, FieldSettings};
 use crate::spec::Rule;
-use crate::text::{tidy, words};
+use crate::text::{clip, tidy, words};
 
 const MAX_NAMES: usize = 500;
 /// A longer run of digits is a code, such as a barcode or a phone number.
@@ -38,6 +38,7 @@ pub fn infer(
     let sample = |rule: &Rule| {
         let mut sample = Sample::default();
         let mut seen = None;
+        let mut tally = Tally::default();
         if !sheet.rows.is_empty()
             && let Some(getter) = Getter::bind(rule, &columns, &engines)?
         {
@@ -54,6 +55,7 @@ pub fn infer(
                         rule.settings.map.get(datum.to_string().trim()).map_or(&*datum, |to| &to.0);
                     if let Some(kind) = observe(datum, &rule.settings, &mut sample) {
                         seen = Some(seen.map_or(kind, |seen| widen(seen, kind)));
+                        tally.add(kind, datum);
                     }
                 }
             }
@@ -71,9 +73,53 @@ pub fn infer(
             }
             kind => kind.or(Some(Kind::Text)),
         };
+        if rule.settings.kind.is_none() && !rule.is_key && !names_a_code(&rule.field.name) {
+            sample.caveat = tally.caveat(sample.kind);
+        }
         Ok(sample)
     };
     rules.iter().map(sample).collect()
+}
+
+/// Counts a column's values, to notice a type that a few of them have decided.
+#[derive(Default)]
+struct Tally {
+    values: usize,
+    /// Numbers and dates.
+    figures: usize,
+    /// The numbers that a spreadsheet uses for the days from 1982 to 2064.
+    serials: usize,
+    first_text: Option<String>,
+}
+
+impl Tally {
+    fn add(&mut self, kind: Kind, datum: &Datum) {
+        self.values += 1;
+        self.figures += usize::from(kind.is_decimal() || kind.has_date());
+        match datum {
+            Datum::Text(text) | Datum::Number(text) if kind == Kind::Number => {
+                self.serials += usize::from(matches!(text.trim().parse(), Ok(30_000..60_000)));
+            }
+            _ if kind == Kind::Text && self.first_text.is_none() => {
+                self.first_text = Some(datum.to_string())
+            }
+            _ => {}
+        }
+    }
+
+    /// A field's type is hard to change later, so the plan says if it may be an accident.
+    fn caveat(&self, kind: Option<Kind>) -> Option<String> {
+        match (kind?, &self.first_text) {
+            (Kind::Text, Some(text)) if self.figures * 2 > self.values => Some(format!(
+                "becomes a text field because of values such as `{}`; if that means blank, list it under the source's `null_values`, or else set the field's `type`",
+                clip(text.trim(), 60)
+            )),
+            (Kind::Number, _) if self.serials == self.values => {
+                Some("becomes a number field; if its numbers are a spreadsheet's dates, set `date_format: excel`".to_owned())
+            }
+            _ => None,
+        }
+    }
 }
 
 fn names_a_code(name: &str) -> bool {

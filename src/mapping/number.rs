@@ -1,5 +1,7 @@
 //! Numbers as people write them: grouped, with either decimal mark, with a currency sign.
 
+use std::borrow::Cow;
+
 use super::format::{PERCENT, ParsedValue};
 use crate::model::{Kind, Value};
 use crate::settings::{DecimalMark, FieldSettings, Percent};
@@ -67,6 +69,7 @@ pub fn read(
     kind: Kind,
     settings: &FieldSettings,
 ) -> Result<ParsedValue, String> {
+    let text = &*with_ascii_digits(text);
     let exact = |literal: &str| match kind {
         Kind::Decimal => exact_decimal(literal)
             .map(|digits| Value::text(&digits))
@@ -106,6 +109,15 @@ pub fn read(
     Ok(parsed)
 }
 
+/// Converts the full-width digits and signs that East Asian keyboards type.
+fn with_ascii_digits(text: &str) -> Cow<'_, str> {
+    let narrow = |character: char| match character {
+        '！'..='～' => char::from_u32(u32::from(character) - 0xFEE0).unwrap_or(character),
+        other => other,
+    };
+    if text.is_ascii() { text.into() } else { text.chars().map(narrow).collect() }
+}
+
 /// Why a text gives no number. It prints as the end of "the column holds `x`, …".
 pub enum LiteralError {
     NotANumber,
@@ -133,6 +145,7 @@ pub fn literal_of(
     decimal: Option<DecimalMark>,
     has_decimal_point: bool,
 ) -> Result<String, LiteralError> {
+    let text = &*with_ascii_digits(text);
     let figure = Figure::of(text).ok_or(LiteralError::NotANumber)?;
     let literal = match decimal {
         Some(mark) => figure.literal(mark),

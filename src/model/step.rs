@@ -50,6 +50,8 @@ pub struct Sample {
     pub currency: Option<&'static str>,
     /// The first few hundred different values, or members of lists.
     pub names: IndexSet<String>,
+    /// Why the inferred type may not be the one that was meant. It follows the field's name in a message.
+    pub caveat: Option<String>,
 }
 
 impl Step {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::mapping;
-use crate::model::{Dialect, NewField, Sample, Sheet, Table};
+use crate::model::{Dialect, NewField, Problem, Sample, Severity, Sheet, Table};
 use crate::settings::{ConfigPath, FieldSettings, Mode, SyncSettings};
 use crate::spec::{Policy, Rule};
 use crate::text::fold;
@@ -129,6 +129,13 @@ impl MissingFields {
 }
 
 impl MissingField {
+    pub fn note(&self) -> Option<Problem> {
+        Some(Severity::Note.problem(format!(
+            "{} {}",
+            self.rule.field.name,
+            self.sample.caveat.as_ref()?
+        )))
+    }
     /// `designed` is what the destination makes of this field: `None` if it has no type for the values.
     pub fn check(&self, designed: Result<Option<NewField>>) -> Result<Option<NewField>> {
         let Rule { field, config_path, .. } = &self.rule;

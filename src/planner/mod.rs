@@ -48,7 +48,7 @@ pub use inverse::{
     CurrentState, InverseSnapshot, PastSync, add_inbound_links, convert_entries, current_target,
     follow_restored, mentioned_records, plan_inverse,
 };
-pub use missing_fields::MissingFields;
+pub use missing_fields::{MissingField, MissingFields};
 pub use overlap::{copy_overlap_errors, may_undo};
 pub use reconcile::{CellStates, rebase, reconcile};
 pub use recount::{recount_changes, recount_table};

@@ -6,8 +6,8 @@ use crate::config::{Config, ParsedSync};
 use crate::connectors::FieldSpec;
 use crate::error::Result;
 use crate::model::{FieldId, NewField, Problem, Sheet, Step, Table};
-use crate::planner::MissingFields;
 use crate::planner::setup::{refuse_renamed_fields, refuse_renamed_table, steps_still_due};
+use crate::planner::{MissingField, MissingFields};
 use crate::session::{Connection, Session};
 use crate::spec::SyncSpec;
 use crate::store::Store;
@@ -55,7 +55,8 @@ pub async fn read_setup(
         });
     }
 
-    let (fields, has_rows) = design_fields(session, connection, source, name, table).await?;
+    let NewFields { fields, has_rows, notes } =
+        design_fields(session, connection, source, name, table).await?;
     refuse_renamed(&session.workspace.store, connection, name, table, &fields).await?;
     let mut steps = Vec::new();
     if table.is_none() {
@@ -79,25 +80,34 @@ pub async fn read_setup(
         steps.clear();
     }
     let creates_unattended = is_unattended && steps.iter().any(Step::is_table);
-    let problems = lifecycle
+    let mut problems = lifecycle
         .map(|lifecycle| lifecycle.reasons_to_hold(creation.as_ref(), creates_unattended))
         .unwrap_or_default();
+    problems.extend(notes);
     Ok(Setup { spec, steps, problems, extensible_table: table.cloned() })
 }
 
-/// The fields that `table` lacks, and whether the source has rows.
+#[derive(Default)]
+struct NewFields {
+    fields: Vec<NewField>,
+    /// Whether the source has rows.
+    has_rows: bool,
+    notes: Vec<Problem>,
+}
+
+/// The fields that `table` lacks.
 async fn design_fields(
     session: &Session,
     connection: &Connection,
     source: &SourceHandle,
     table_name: &str,
     table: Option<&Table>,
-) -> Result<(Vec<NewField>, bool)> {
+) -> Result<NewFields> {
     let ParsedSync { settings, destination, config_path, .. } = &*connection.sync;
     let missing =
         MissingFields::new(settings, table, destination.capabilities().dialect, config_path)?;
     let Some((wanted, every_column)) = missing.columns_to_read() else {
-        return Ok((Vec::new(), true));
+        return Ok(NewFields { has_rows: true, ..NewFields::default() });
     };
     // The responses of `for_each` come only with the plan, so its fields are text unless they have a `type`.
     let mut sheet = match settings.for_each {
@@ -123,7 +133,11 @@ async fn design_fields(
     {
         fields.extend(field.check(designed)?);
     }
-    Ok((fields, has_rows))
+    Ok(NewFields {
+        fields,
+        has_rows,
+        notes: missing.iter().filter_map(MissingField::note).collect(),
+    })
 }
 
 /// The store finds a created table by its name, so two syncs that create one name would fill one table.

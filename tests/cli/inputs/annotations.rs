@@ -41,6 +41,7 @@ fn totals_and_the_headings_that_they_name_are_left_out() {
         "Total,,3\nA,a,1\nB,b,2",
         "A,a,\"1,000.50\"\nB,b,2\nSumme,,\"1,002.50\"",
         "A,a,1\nB,b,2\n,,3",
+        ",,pcs\nA,a,1\nB,b,2",
     ];
     for lines in cases {
         assert_eq!(records_of(lines), "A; B", "{lines}");

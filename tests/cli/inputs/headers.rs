@@ -167,3 +167,14 @@ fn a_row_is_numbered_as_a_spreadsheet_numbers_it_and_its_line_is_given_too() {
         .plan("\"Stock\nreport\"\nSKU,\"Long\nname\",Stock\n\nA,,x\n")
         .says("row 4 (line 6) (A)");
 }
+
+#[test]
+fn a_new_fields_type_that_may_be_an_accident_is_noted() {
+    let csv = "SKU,Price,Day,Stock,Name\nA,1.5,46053,1,a\nB,n/a,46054,2,b\nC,2,46055,46055,7\n";
+    let output = create_from("a.csv", "key: [SKU]", csv).0.exits(0);
+    output
+        .says("Price becomes a text field because of values such as `n/a`")
+        .says("Day becomes a number field")
+        .lacks("Stock becomes")
+        .lacks("Name becomes");
+}
