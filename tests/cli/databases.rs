@@ -195,5 +195,8 @@ fn postgres_takes_a_client_certificate_or_a_password_file() {
     let url = postgres().replace(":a-test-password", "");
     plan(&url).fails("password");
     env.write(".pgpass", "other:*:*:*:wrong\nlocalhost:*:postgres:rowplan:a-test-password\n");
+    env.command_of("chmod").args(["644", ".pgpass"]).status().unwrap();
+    plan(&url).fails("password");
+    env.command_of("chmod").args(["600", ".pgpass"]).status().unwrap();
     plan(&url).exits(0).says("1 to create");
 }

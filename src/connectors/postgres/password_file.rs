@@ -5,12 +5,25 @@ use std::path::Path;
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
+/// Where a server on this machine usually has its socket.
+pub const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/run/postgresql", "/tmp"];
+
 /// The password of the first line that matches the connection. A line is `host:port:database:user:password`.
 pub fn find(file: &Path, config: &Config) -> Option<String> {
+    // As in `psql`, a file that others can read is not used.
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::mode(&file.metadata().ok()?) & 0o077 != 0 {
+        return None;
+    }
     // Every host would get the password, though the file may give it for only one of them.
     let host = match config.get_hosts() {
         [Host::Tcp(name)] => name,
-        [_] => "localhost",
+        #[cfg(unix)]
+        [Host::Unix(folder)] if SOCKET_FOLDERS.iter().any(|usual| folder == Path::new(usual)) => {
+            "localhost"
+        }
+        #[cfg(unix)]
+        [Host::Unix(folder)] => folder.to_str()?,
         _ => return None,
     };
     let port = config.get_ports().first().unwrap_or(&5432).to_string();

@@ -17,15 +17,22 @@ type Parameters = BTreeMap<String, String>;
 
 /// The parameters that `psql` takes from the environment if the URL leaves them out. `PGSSLMODE` is not
 /// among them, so that only the URL can turn verification off.
-const VARIABLES: [(&str, &str); 6] = [
+const VARIABLES: [(&str, &str); 13] = [
     ("host", "PGHOST"),
     ("port", "PGPORT"),
     ("user", "PGUSER"),
     ("dbname", "PGDATABASE"),
     ("password", "PGPASSWORD"),
     ("passfile", "PGPASSFILE"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("require_auth", "PGREQUIREAUTH"),
+    ("sslcrl", "PGSSLCRL"),
+    ("requirepeer", "PGREQUIREPEER"),
 ];
-/// The parameters that make no difference to this client.
+/// The parameters that this client does not obey, and that it is safe to ignore.
 const IGNORED: [&str; 9] = [
     "client_encoding",
     "fallback_application_name",
@@ -47,6 +54,7 @@ pub fn parse(url: &str, folder: &Path) -> Result<(Config, Tls)> {
     parameters.retain(|_, value| !value.is_empty());
     for (name, variable) in VARIABLES {
         if let Ok(value) = std::env::var(variable)
+            && !value.is_empty()
             && !(name == "host" && parameters.contains_key("hostaddr"))
         {
             parameters.entry(name.to_owned()).or_insert(value);
@@ -58,8 +66,10 @@ pub fn parse(url: &str, folder: &Path) -> Result<(Config, Tls)> {
         .find(|name| parameters.contains_key(*name))
         .or(needs_gss.then_some("gssencmode=require"))
     {
-        return Err(Error::new(format!("`{name}` in `url` is not supported"))
-            .hint("remove it, or run `psql` as a `command` source"));
+        return Err(Error::new(format!("the connection's parameter `{name}` is not supported"))
+            .hint(
+                "remove it from `url` or from the environment, or run `psql` as a `command` source",
+            ));
     }
     parameters.retain(|name, _| !IGNORED.contains(&name.as_str()));
     if !parameters.contains_key("hostaddr") && !parameters.contains_key("host") {
@@ -105,17 +115,22 @@ fn unreadable() -> Error {
 /// `rest` follows the URL's scheme.
 fn parameters_of_url(rest: &str) -> Option<Parameters> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (login, rest) = rest
-        .split_once('@')
-        .filter(|(login, _)| !(login.contains('?') && login.contains('=')))
-        .unwrap_or(("", rest));
+    // A password may hold a `/` or a `?`, so an `@` ends the login unless it follows a server's whole address.
+    let is_login = |login: &str| match login.split_once(['/', '?']) {
+        Some((server, _)) => server
+            .split_once(':')
+            .is_some_and(|(_, port)| !port.bytes().all(|byte| byte.is_ascii_digit())),
+        None => true,
+    };
+    let (login, rest) =
+        rest.split_once('@').filter(|(login, _)| is_login(login)).unwrap_or(("", rest));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (servers, database) = address.split_once('/').unwrap_or((address, ""));
     let (hosts, ports): (Vec<&str>, Vec<&str>) = servers
         .split(',')
         .map(|server| {
-            server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""))
+            server.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((server, ""))
         })
         .map(|(host, port)| (host.trim_matches(['[', ']']), port))
         .unzip();
@@ -135,7 +150,7 @@ fn parameters_of_url(rest: &str) -> Option<Parameters> {
 
 /// Reads `host=example.com password='a b'`.
 fn parameters_of_pairs(text: &str) -> Option<Parameters> {
-    let pair = Regex::new(r"([a-z_]+) *= *(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^ \n\\])*))").ok()?;
+    let pair = Regex::new(r"([a-z_]+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])*))").ok()?;
     let escape = Regex::new(r"\\(.)").ok()?;
     if text.is_empty() || !pair.replace_all(text, "").trim().is_empty() {
         return None;
@@ -152,11 +167,7 @@ fn parameters_of_pairs(text: &str) -> Option<Parameters> {
 /// The folder of the server's socket on this machine.
 fn default_host(port: &str) -> String {
     let has_socket = |folder: &&str| Path::new(folder).join(format!(".s.PGSQL.{port}")).exists();
-    ["/var/run/postgresql", "/run/postgresql", "/tmp"]
-        .into_iter()
-        .find(has_socket)
-        .unwrap_or("localhost")
-        .to_owned()
+    password_file::SOCKET_FOLDERS.into_iter().find(has_socket).unwrap_or("localhost").to_owned()
 }
 
 /// Removes the parameters that are about TLS. With no `sslmode`, a server on another machine is verified.
@@ -166,7 +177,7 @@ fn take_tls(parameters: &mut Parameters, folder: &Path) -> Result<(SslMode, Tls)
         .iter()
         .flatten()
         .any(|value| value == "true" || value == "1");
-    let mode = take("sslmode").or(is_required.then(|| "require".to_owned()));
+    let mode = take("sslmode");
     let roots = take("sslrootcert");
     let only_tls_1_3 = take("ssl_min_protocol_version").is_some_and(|version| version == "TLSv1.3");
     let sends_certificate = take("sslcertmode").is_none_or(|mode| mode != "disable");
@@ -184,38 +195,43 @@ fn take_tls(parameters: &mut Parameters, folder: &Path) -> Result<(SslMode, Tls)
             .flat_map(|hosts| hosts.split(','))
     };
     let is_local = hosts().all(|host| host.starts_with('/') || crate::http::is_loopback_name(host));
-    let trusts_system = roots.as_deref() == Some("system");
-    let named_roots = roots.filter(|_| !trusts_system).map(|path| folder.join(path));
-    let has_own_roots =
-        named_roots.is_some() || (!trusts_system && in_home(".postgresql/root.crt").is_some());
-    let if_named = if named_roots.is_some() { Verification::Issuer } else { Verification::None };
-    let (mode, verification) = match mode.as_deref() {
+    let names_system = roots.as_deref() == Some("system");
+    let names_file = roots.is_some() && !names_system;
+    let own_roots = match roots {
+        _ if names_system => None,
+        Some(path) => Some(folder.join(path)),
+        None => in_home(".postgresql/root.crt"),
+    };
+    let issuer_if_known =
+        if own_roots.is_some() { Verification::Issuer } else { Verification::None };
+    let (ssl_mode, verification) = match mode.as_deref() {
         _ if hosts().all(|host| host.starts_with('/')) => (SslMode::Disable, Verification::None),
         Some("disable") => (SslMode::Disable, Verification::None),
-        _ if trusts_system => (SslMode::Require, Verification::IssuerAndName),
-        None if is_local && named_roots.is_none() => (SslMode::Prefer, Verification::None),
-        Some("allow" | "prefer") => (SslMode::Prefer, if_named),
-        Some("require") => (SslMode::Require, if_named),
+        _ if names_system => (SslMode::Require, Verification::IssuerAndName),
+        None if is_local && !names_file => {
+            (if is_required { SslMode::Require } else { SslMode::Prefer }, Verification::None)
+        }
+        Some("allow" | "prefer") => (SslMode::Prefer, issuer_if_known),
+        Some("require") => (SslMode::Require, issuer_if_known),
         // Anyone can get a certificate from a public issuer, so with only those the name has to be checked.
-        Some("verify-ca") if has_own_roots => (SslMode::Require, Verification::Issuer),
+        Some("verify-ca") if own_roots.is_some() => (SslMode::Require, Verification::Issuer),
         None | Some("verify-ca" | "verify-full") => (SslMode::Require, Verification::IssuerAndName),
         Some(_) => {
             return Err(Error::new("`sslmode` in `url` is not known")
                 .hint("choose from disable, allow, prefer, require, verify-ca and verify-full"));
         }
     };
-    let tls = Tls {
-        verification,
-        trusts_system: named_roots.is_none() && verification == Verification::IssuerAndName,
-        roots: named_roots
-            .or_else(|| in_home(".postgresql/root.crt"))
-            .filter(|_| verification != Verification::None),
-        client: certificate
-            .filter(|_| sends_certificate && mode != SslMode::Disable)
-            .map(|certificate| (certificate.clone(), key.unwrap_or(certificate))),
-        only_tls_1_3,
+    let is_verified = verification != Verification::None;
+    // Unless the URL asks for verification, the home folder's roots may be meant for another server.
+    let trusts_system = is_verified && (own_roots.is_none() || (mode.is_none() && !names_file));
+    let client = match certificate {
+        Some(certificate) if sends_certificate && ssl_mode != SslMode::Disable => {
+            Some((certificate.clone(), key.unwrap_or(certificate)))
+        }
+        _ => None,
     };
-    Ok((mode, tls))
+    let roots = if is_verified { own_roots } else { None };
+    Ok((ssl_mode, Tls { verification, trusts_system, roots, client, only_tls_1_3 }))
 }
 
 /// The file in the user's home folder, if it exists.
@@ -254,6 +270,7 @@ mod tests {
         use Verification::{Issuer, IssuerAndName};
         let cases = [
             ("", SslMode::Require, IssuerAndName),
+            ("ssl=true", SslMode::Require, IssuerAndName),
             ("sslrootcert=a.pem", SslMode::Require, IssuerAndName),
             ("sslmode=verify-full", SslMode::Require, IssuerAndName),
             ("sslmode=verify-ca&sslrootcert=a.pem", SslMode::Require, Issuer),
