@@ -21,6 +21,59 @@ enum Refusal {
     Role,
 }
 
+/// Something that a token may be allowed to do.
+struct Right {
+    scope: &'static str,
+    action: &'static str,
+    /// The role that the token's user needs.
+    role: &'static str,
+    /// What follows from lacking it, as the end of a sentence.
+    effect: &'static str,
+    severity: Severity,
+}
+
+const READ_SCHEMA: Right = Right {
+    scope: "schema.bases:read",
+    action: "read the base",
+    role: "a reader",
+    effect: "",
+    severity: Severity::Error,
+};
+const READ: Right = Right { scope: "data.records:read", action: "read the table", ..READ_SCHEMA };
+const WRITE: Right = Right {
+    scope: "data.records:write",
+    action: "edit the table",
+    role: "an editor",
+    ..READ_SCHEMA
+};
+const DEFINE: Right = Right {
+    scope: "schema.bases:write",
+    action: "create tables and fields",
+    role: "a creator",
+    effect: ", which `create` needs",
+    severity: Severity::Error,
+};
+const FEED: Right = Right {
+    scope: "webhook:manage",
+    action: "create webhooks",
+    role: "a creator",
+    effect: ", so unattended runs read whole tables",
+    severity: Severity::Note,
+};
+
+impl Right {
+    fn lacking(self, refusal: Refusal) -> Problem {
+        let Self { scope, action, role, effect, severity } = self;
+        let detail = match refusal {
+            Refusal::Scope => Error::new(format!("the token lacks the scope {scope}{effect}"))
+                .hint(format!("add it to the token at {TOKENS_PAGE}; the token's user also has to be {role} of the base")),
+            Refusal::Role => Error::new(format!("the token's user may not {action}{effect}"))
+                .hint(format!("use the token of {role} of the base; a table's own permissions apply too, and a synced table cannot be written")),
+        };
+        Problem { severity, detail }
+    }
+}
+
 impl Airtable {
     /// A write is tested with an empty one. Airtable always refuses that, but with a 403 only if it is not allowed.
     pub(super) async fn missing_scopes(&self) -> Vec<Problem> {
@@ -83,51 +136,10 @@ impl Airtable {
                 .or(lacks_role(&["create", "owner"]));
         }
 
-        let rights = [
-            (
-                schema.is_err().then_some(Refusal::Scope),
-                Severity::Error,
-                "schema.bases:read",
-                "read the base",
-                "a reader",
-                "",
-            ),
-            (read, Severity::Error, "data.records:read", "read the table", "a reader", ""),
-            (write, Severity::Error, "data.records:write", "edit the table", "an editor", ""),
-            (
-                define,
-                Severity::Error,
-                "schema.bases:write",
-                "create tables and fields",
-                "a creator",
-                ", which `create` needs",
-            ),
-            (
-                feed,
-                Severity::Note,
-                "webhook:manage",
-                "create webhooks",
-                "a creator",
-                ", so unattended runs read whole tables",
-            ),
-        ];
-        let problem = |(refusal, severity, scope, action, role, effect): (
-            Option<Refusal>,
-            _,
-            _,
-            _,
-            _,
-            _,
-        )| {
-            let detail = match refusal? {
-                Refusal::Scope => Error::new(format!("the token lacks the scope {scope}{effect}"))
-                    .hint(format!("add it to the token at {TOKENS_PAGE}; the token's user also has to be {role} of the base")),
-                Refusal::Role => Error::new(format!("the token's user may not {action}{effect}"))
-                    .hint(format!("use the token of {role} of the base; a table's own permissions apply too, and a synced table cannot be written")),
-            };
-            Some(Problem { severity, detail })
-        };
-        rights.into_iter().filter_map(problem).collect()
+        let schema = schema.is_err().then_some(Refusal::Scope);
+        let rights =
+            [(READ_SCHEMA, schema), (READ, read), (WRITE, write), (DEFINE, define), (FEED, feed)];
+        rights.into_iter().filter_map(|(right, refusal)| Some(right.lacking(refusal?))).collect()
     }
 
     /// The permission level of the token's user in the base. `None` if the first page of bases does not give it.
