@@ -183,9 +183,10 @@ fn find_in_json(
             value.get().as_bytes().as_ptr_range().contains(&rows.get().as_ptr())
         });
         let is_metadata = normalize(path).contains("meta") || normalize(path).contains("pagin");
-        for (index, item) in
-            items(value)?.into_iter().enumerate().filter(|_| holds_rows || is_metadata)
-        {
+        if !holds_rows && !is_metadata {
+            return Ok(None);
+        }
+        for (index, item) in items(value)?.into_iter().enumerate() {
             if let Some(found) =
                 find_in_json(item, &format!("{path}[{index}]"), rows, progress, depth - 1)?
             {
@@ -218,7 +219,10 @@ fn find_in_json(
         {
             return Ok(Some(format!("`{path}`")));
         }
-        if let Some(found) = find_in_json(member, &path, rows, progress, depth - 1)? {
+        // With `rows: $.*`, the objects at the top are the rows.
+        if !is_rows(value)
+            && let Some(found) = find_in_json(member, &path, rows, progress, depth - 1)?
+        {
             return Ok(Some(found));
         }
     }

@@ -142,6 +142,10 @@ impl<'a> Pager<'a> {
         };
         let is_empty = page.rows == Some(0);
         if !is_empty && !self.page_hashes.insert(page.hash) {
+            if self.has_more.is_some() && !self.has_seen_flag && self.pages == 1 {
+                // The first page had no flag, so this API repeats its last page.
+                return Ok((None, None));
+            }
             return Err(Error::new("it has the same rows as an earlier page").hint(
                 "check `paginate`; if the API repeats its last page, set `has_more` or `total`",
             ));
@@ -211,7 +215,8 @@ impl<'a> Pager<'a> {
         if has_more == Some(false) {
             return Ok(None);
         }
-        // Some APIs, such as ArcGIS, leave the flag out of their last page.
+        // Some APIs, such as ArcGIS, leave the flag out of their last page. If no page has had it, its path may be
+        // misspelt, so the read goes on as it would without `has_more`.
         if lacks_flag {
             self.check_end(head, root, page, false)?;
             if self.has_seen_flag {
@@ -224,9 +229,7 @@ impl<'a> Pager<'a> {
             self.check_end(head, root, page, has_more)?;
             return Ok(None);
         };
-        // If no page has had the flag, its path may be misspelt.
-        self.is_probing = (lacks_flag && self.pages == 1)
-            || (!has_more && self.is_at_total() && self.is_paged_by_number());
+        self.is_probing = !has_more && self.is_at_total() && self.is_paged_by_number();
         if self.is_probing {
             self.check_end(head, root, page, false)?;
         }

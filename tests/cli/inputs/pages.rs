@@ -70,6 +70,7 @@ fn what_rows_and_other_lists_hold_is_no_sign() {
     let row = |sku| json!({ "sku": sku, "count": 90, "has_more": true });
     let body = json!({ "items": [row("A"), row("B")], "facets": [{ "count": 900 }], "total_amount": 900, "next_update": "soon", "nhits": 2 });
     plan_json(", rows: $.items", body).exits(0).says("2 to create");
+    plan_json(", rows: $.*", json!({ "a": row("A") })).exits(0).says("1 to create");
     plan_json(", rows: $.items.*", json!({ "items": { "a": row("A") } }))
         .exits(0)
         .says("1 to create");
@@ -103,4 +104,17 @@ fn paging_ends_at_a_page_that_leaves_out_its_flag() {
 fn lists_below_a_header_are_not_paged_since_the_header_would_count_as_a_row() {
     plan_json(", paginate: {offset: {param: from}}", json!([["SKU"], ["A"]]))
         .fails("cannot be read page by page");
+}
+
+#[test]
+fn a_page_that_fails_after_one_with_no_flag_is_not_the_end() {
+    let env = Env::new();
+    let api = Api::start(&env, |asked| {
+        if asked.after == 0 { ok(json!({ "items": rows(0) })) } else { reply(403, &[], "no") }
+    });
+    api.configure(
+        &env,
+        "source: {http: {url: API/, has_more: $.misspelt, paginate: {page: {param: page}}}}",
+    );
+    env.run_dry("apply --yes").fails("403");
 }
