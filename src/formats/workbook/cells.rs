@@ -1,6 +1,7 @@
 //! What every kind of workbook gives: its sheets, and their cells in order.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use calamine::{DataRef, Dimensions, ExcelDateTime, SheetType, SheetVisible};
 use compact_str::{CompactString, ToCompactString, format_compact};
@@ -12,6 +13,8 @@ use crate::model::{Datum, Facet};
 use crate::text::{clock, significant_digits};
 
 pub const MAX_COLUMNS: u32 = 16_384;
+/// What each of a row's cells counts against the limit on size, apart from its text, even if it is blank.
+pub const BYTES_PER_CELL: u64 = 16;
 pub const NEVER_CALCULATED: &str = "a formula that was never calculated";
 
 /// A row and a column, from 0.
@@ -47,7 +50,9 @@ pub struct PlacedCell {
 pub struct Overlay {
     /// The end of each merged range, by its start.
     merges: HashMap<Position, Position>,
-    links: HashMap<Position, String>,
+    /// The links of single cells and of small ranges.
+    links: HashMap<Position, Rc<str>>,
+    wide_links: Vec<(Dimensions, Rc<str>)>,
 }
 
 impl Tab {
@@ -66,18 +71,30 @@ impl Overlay {
 
     /// `fragment` is the part of the URL after `#`, which workbooks store on its own.
     pub fn add_link(&mut self, range: Dimensions, url: &str, fragment: &str) {
-        /// A link that was dragged over a whole column has more cells than this, and says nothing about them.
-        const MAX_CELLS: usize = 100;
-        let url = if fragment.is_empty() { url.to_owned() } else { format!("{url}#{fragment}") };
+        const SMALL_RANGE: usize = 16;
+        /// Every cell is compared with each of them. Beyond this many, a link covers only its first cells.
+        const MAX_WIDE_LINKS: usize = 200;
+        let url: Rc<str> =
+            if fragment.is_empty() { url.into() } else { format!("{url}#{fragment}").into() };
         let columns =
             |row| (range.start.1..=range.end.1.max(range.start.1)).map(move |column| (row, column));
-        for position in (range.start.0..=range.end.0).flat_map(columns).take(MAX_CELLS) {
-            self.links.insert(position, url.clone());
+        let mut positions = (range.start.0..=range.end.0).flat_map(columns);
+        self.links.extend(
+            positions.by_ref().take(SMALL_RANGE).map(|position| (position, Rc::clone(&url))),
+        );
+        if positions.next().is_some() && self.wide_links.len() < MAX_WIDE_LINKS {
+            self.wide_links.push((range, url));
         }
     }
 
     pub fn place(&self, position: Position, mut datum: Datum) -> PlacedCell {
-        if let Some(url) = self.links.get(&position) {
+        let wide = || {
+            self.wide_links
+                .iter()
+                .find(|(range, _)| range.contains(position.0, position.1))
+                .map(|(_, url)| url)
+        };
+        if let Some(url) = self.links.get(&position).or_else(wide) {
             datum = with_link(datum, url);
         }
         PlacedCell { position, end: self.merges.get(&position).copied().unwrap_or(position), datum }
@@ -86,12 +103,18 @@ impl Overlay {
 
 /// Gives the datum its link's address. A cell that shows a URL means that URL, wherever an old link leads.
 pub fn with_link(datum: Datum, url: &str) -> Datum {
-    if url.contains("://") { with_url(datum, Datum::Text(url.into())) } else { datum }
+    if url.contains("://") || url.starts_with("mailto:") {
+        with_url(datum, Datum::Text(url.into()))
+    } else {
+        datum
+    }
 }
 
 /// Gives the datum the address in its formula, if that calls `HYPERLINK`.
 pub fn with_link_of_formula(datum: Datum, formula: &str) -> Datum {
-    let Some((before, arguments)) = formula.split_once("HYPERLINK(") else { return datum };
+    const CALL: &str = "HYPERLINK(";
+    let Some(start) = formula.to_ascii_uppercase().find(CALL) else { return datum };
+    let (before, arguments) = (&formula[..start], &formula[start + CALL.len()..]);
     let literal = arguments.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
     match literal {
         Some((url, after))
@@ -150,6 +173,14 @@ fn format_time(time: &ExcelDateTime) -> CompactString {
         (0, 0, 0, 0) => date,
         (.., 0) => format_compact!("{date} {hour:02}:{minute:02}:{second:02}"),
         _ => format_compact!("{date} {hour:02}:{minute:02}:{second:02}.{milli:03}"),
+    }
+}
+
+/// Roughly how many bytes a copy of the datum takes up.
+pub fn size_of_datum(datum: &Datum) -> u64 {
+    match datum {
+        Datum::Dual(dual) => size_of_datum(&dual.usual) + size_of_datum(&dual.other),
+        other => other.text().len() as u64,
     }
 }
 

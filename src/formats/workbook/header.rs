@@ -7,7 +7,7 @@ use super::rows::{self, SheetRow};
 use crate::error::Result;
 use crate::formats::builder::SheetBuilder;
 use crate::formats::grid::Cell;
-use crate::formats::header::{Candidate, MAX_TITLE_ROWS};
+use crate::formats::header::{Candidate, MAX_TITLE_ROWS, is_year};
 use crate::model::Datum;
 use crate::text::fold;
 
@@ -37,9 +37,8 @@ pub fn candidates(
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let blocks =
         rows.chunk_by(|upper, lower| lower.continues_above || names_parts_of(lower, upper));
-    let blocks = blocks.flat_map(|block| {
-        block.chunks(if block.len() > MAX_HEADER_ROWS { 1 } else { block.len() })
-    });
+    let blocks = blocks
+        .flat_map(|block| block.chunks(if could_be_one_header(block) { block.len() } else { 1 }));
     let candidate = |block: &[SheetRow]| {
         let (first, last) = (block.first()?.number, block.last()?.number);
         let mut names = names(block, sheet);
@@ -53,6 +52,13 @@ pub fn candidates(
     Ok(blocks.filter_map(candidate).collect())
 }
 
+/// If the first column has two texts of its own, the second is a row's key, whatever is merged beside it.
+fn could_be_one_header(block: &[SheetRow]) -> bool {
+    let first = block[0].cells.iter().position(|cell| *cell != Datum::Null).unwrap_or(0);
+    let is_group = block[0].spans.iter().any(|span| span.start == first);
+    block.len() <= MAX_HEADER_ROWS && (is_group || labels(block, first).len() == 1)
+}
+
 /// Whether `lower` names the columns under a cell of `upper` that is merged sideways, and is blank
 /// under the other cells, where a row of data would have values.
 fn names_parts_of(lower: &SheetRow, upper: &SheetRow) -> bool {
@@ -61,8 +67,10 @@ fn names_parts_of(lower: &SheetRow, upper: &SheetRow) -> bool {
     lower.number == upper.number + 1
         && !upper.is_lone()
         && upper.spans.iter().any(|span| is_filled(lower, span.start + 1))
-        && (0..upper.cells.len()).all(|column| !is_filled(upper, column) || is_merged(column) || !is_filled(lower, column))
-        && lower.cells.iter().all(|cell| !matches!(cell, Datum::Number(number) if !matches!(number.parse(), Ok(1900..2200))))
+        && (0..upper.cells.len()).all(|column| {
+            !is_filled(upper, column) || is_merged(column) || !is_filled(lower, column)
+        })
+        && lower.cells.iter().all(|cell| !matches!(cell, Datum::Number(_)) || is_year(cell.text()))
 }
 
 /// The name of each column under the rows of `block`. Under `Price`, the column `Net` is called `Price Net`

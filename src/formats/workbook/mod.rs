@@ -11,13 +11,13 @@ mod xls;
 mod xlsb;
 mod xlsx;
 
-use super::builder::{MAX_BYTES, SheetBuilder};
-use super::grid::{Cell, Grid, Placement};
+use super::builder::SheetBuilder;
+use super::grid::{Grid, Placement};
 use super::{Format, Layout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Sheet;
 use crate::text::{find_named, list, suggest};
-use cells::{Workbook, broken, too_large};
+use cells::{Workbook, broken};
 use header::Header;
 use package::Package;
 
@@ -30,14 +30,8 @@ pub fn parse(bytes: &[u8], layout: &Layout, sheet: SheetBuilder) -> Result<Sheet
         return Ok(sheet.finish());
     };
     let mut grid = Grid::new(header.found.clone(), sheet, Placement::Fixed, layout);
-    // The cells' text is measured too, because any number of cells can refer to one long shared string.
-    let mut unpacked = 0;
     rows::for_each(&mut *workbook, &name, &mut |row| {
         row.spread_merged_cells(&header.found);
-        unpacked += row.cells.iter().map(|cell| cell.text().len() as u64 + 1).sum::<u64>();
-        if unpacked > MAX_BYTES {
-            return Err(too_large());
-        }
         if row.number > header.row {
             grid.push((row.number as u32).into(), &mut row.cells)?;
         }

@@ -6,10 +6,10 @@ use crate::model::{Datum, Facet};
 use crate::text::significant_digits;
 
 pub enum NumberFormat {
-    /// Shows the number times this factor, with a `%` sign. The factor is 1 if the sign is only a label.
-    Percent(f64),
-    /// Shows the number in thousands or millions, with no label that says so.
-    Divided(f64),
+    /// Shows a fraction as a percentage.
+    Percent,
+    /// Shows the number as it is, with a `%` sign after it.
+    PercentLabel,
     /// Pads the number with zeros, as for a postal code.
     Padded(ssfmt::NumberFormat),
     /// Hides the time of day.
@@ -32,22 +32,14 @@ impl NumberFormat {
             };
             return (!parts.iter().any(is_time)).then_some(Self::DateOnly);
         }
-        let has_label = |is_sought: fn(char) -> bool| {
-            parts.iter().any(|part| matches!(part, FormatPart::Literal(text) | FormatPart::EscapedLiteral(text) if text.contains(is_sought)))
-        };
-        let after_digits = parts.iter().rposition(|part| matches!(part, FormatPart::Digit(_)))? + 1;
-        let thousands = parts[after_digits..]
-            .iter()
-            .take_while(|part| **part == FormatPart::ThousandsSeparator)
-            .count();
-        if parts.contains(&FormatPart::Percent) {
-            Some(Self::Percent(100.0))
-        } else if has_label(|character| character == '%') {
-            Some(Self::Percent(1.0))
-        } else if thousands > 0 {
-            // `1.5M` is the stored number, while a bare `1,500` stands under a heading such as "in thousands".
-            (!has_label(char::is_alphabetic))
-                .then(|| Self::Divided(1000_f64.powi(thousands as i32)))
+        let is_percent_sign = |part: &FormatPart| matches!(part, FormatPart::Literal(text) | FormatPart::EscapedLiteral(text) if text.contains('%'));
+        // With conditions, other numbers may have another unit.
+        let has_one_unit =
+            !format.has_condition() || format.sections().iter().all(ssfmt::Section::has_percent);
+        if parts.contains(&FormatPart::Percent) && has_one_unit {
+            Some(Self::Percent)
+        } else if parts.iter().any(is_percent_sign) && has_one_unit {
+            Some(Self::PercentLabel)
         } else {
             format
                 .sections()
@@ -65,9 +57,10 @@ impl NumberFormat {
     pub fn apply(&self, number: f64) -> Datum {
         let stored = Datum::Number(significant_digits(number));
         match self {
-            Self::Percent(factor) => Datum::Number(significant_digits(number * factor) + "%"),
-            Self::Divided(divisor) => stored
-                .with_facet(Facet::Number, Datum::Number(significant_digits(number / divisor))),
+            Self::Percent => Datum::Number(significant_digits(number * 100.0) + "%"),
+            Self::PercentLabel => {
+                stored.with_facet(Facet::Number, Datum::Number(significant_digits(number) + "%"))
+            }
             // The format would round a fraction away.
             Self::Padded(format) if number.fract() == 0.0 && (0.0..1e15).contains(&number) => {
                 let shown = format.format(number, &ssfmt::FormatOptions::default());

@@ -8,13 +8,13 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::cells::{
-    MAX_COLUMNS, NEVER_CALCULATED, PlacedCell, Tab, Visit, Workbook, broken, too_large,
-    with_date_only, with_link, with_link_of_formula,
+    BYTES_PER_CELL, MAX_COLUMNS, NEVER_CALCULATED, PlacedCell, Tab, Visit, Workbook, broken,
+    size_of_datum, too_large, with_date_only, with_link, with_link_of_formula,
 };
+use super::number_format::NumberFormat;
 use super::package::{Package, attribute};
 use crate::error::Result;
 use crate::formats::builder::{MAX_BYTES, SheetBuilder};
-use crate::formats::grid::Cell;
 use crate::model::{Datum, Facet};
 use crate::text::{clock, significant_digits};
 
@@ -81,11 +81,11 @@ impl<'a> Ods<'a> {
 fn check_repeats(xml: &mut Xml<'_>) -> Result<()> {
     let (mut rows, mut bytes) = (0_usize, 0_u64);
     xml.read_rows(&mut |_, repeats, cells| {
-        let size = |run: &CellRun| {
-            u64::from(run.repeats) * (size_of::<Datum>() + run.datum.text().len()) as u64
-        };
-        bytes = bytes
-            .saturating_add(cells.iter().map(size).sum::<u64>().saturating_mul(repeats.into()));
+        let texts: u64 =
+            cells.iter().map(|run| u64::from(run.repeats) * size_of_datum(&run.datum)).sum();
+        let width = cells.last().map_or(0, |last| u64::from(last.column + last.repeats));
+        bytes =
+            bytes.saturating_add((texts + width * BYTES_PER_CELL).saturating_mul(repeats.into()));
         rows = rows.saturating_add(repeats as usize);
         SheetBuilder::check_row_count(rows.saturating_sub(1))?;
         if bytes > MAX_BYTES { Err(too_large()) } else { Ok(true) }
@@ -189,12 +189,14 @@ impl<'a> Xml<'a> {
                 Event::Start(tag) => {
                     let name = tag.local_name().into_inner();
                     if depth == 0 {
-                        is_in_paragraph = name == "p";
+                        is_in_paragraph = matches!(name, "p" | "h");
                     }
                     match name {
                         _ if !is_in_paragraph => {}
-                        "p" => {
-                            text.extend((paragraphs > 0).then_some('\n'));
+                        "p" | "h" => {
+                            if paragraphs > 0 {
+                                text.push('\n');
+                            }
                             paragraphs += 1;
                         }
                         "line-break" => text.push('\n'),
@@ -217,6 +219,7 @@ impl<'a> Xml<'a> {
                     is_in_paragraph &= depth > 0;
                 }
                 Event::Text(piece) if is_in_paragraph => text.push_str(&piece.xml10_content()),
+                Event::CData(piece) if is_in_paragraph => text.push_str(&piece.xml10_content()),
                 Event::GeneralRef(name) if is_in_paragraph => {
                     text.push_str(
                         &quick_xml::escape::unescape(&format!("&{};", &*name)).map_err(broken)?,
@@ -252,7 +255,9 @@ impl CellAttributes {
                 "number-columns-spanned" => cell.merged.1 = count(value()) - 1,
                 // LibreOffice gives a second type, which is the only one that can say `error`.
                 "value-type" if cell.kind != "error" => cell.kind = value().unwrap_or_default(),
-                "value" | "date-value" | "time-value" | "boolean-value" => cell.value = value(),
+                "value" | "string-value" | "date-value" | "time-value" | "boolean-value" => {
+                    cell.value = value()
+                }
                 "formula" => cell.formula = value(),
                 _ => {}
             }
@@ -265,9 +270,7 @@ impl CellAttributes {
         let number = self.value.as_ref().and_then(|value| value.parse::<f64>().ok());
         let datum = match (self.kind.as_str(), &self.value, number) {
             ("error", ..) => Datum::Error(shown.into()),
-            ("percentage", _, Some(number)) => {
-                Datum::Number(significant_digits(number * 100.0) + "%")
-            }
+            ("percentage", _, Some(number)) => NumberFormat::Percent.apply(number),
             ("float" | "currency", _, Some(number)) => shown_number(number, &shown),
             ("boolean", Some(value), _) => Datum::Bool(value.eq_ignore_ascii_case("true")),
             ("date", Some(value), _) => {
@@ -283,6 +286,7 @@ impl CellAttributes {
                 Err(_) => value.into(),
             }),
             _ if !shown.is_empty() => Datum::Text(shown.into()),
+            ("string", Some(value), _) if !value.is_empty() => Datum::Text(value.into()),
             _ => Datum::Null,
         };
         match (link, self.formula) {
@@ -299,8 +303,11 @@ impl CellAttributes {
 /// A cell stores its text as it is shown, which tells what its number format does.
 fn shown_number(number: f64, shown: &str) -> Datum {
     let literal = significant_digits(number);
-    if shown.trim_end().ends_with('%') {
-        return Datum::Number(literal + "%");
+    if let Some(points) = shown.trim_end().strip_suffix('%') {
+        let points: f64 = points.trim().replace(',', ".").parse().unwrap_or(number);
+        let is_fraction = (points - number * 100.0).abs() < (points - number).abs();
+        return if is_fraction { NumberFormat::Percent } else { NumberFormat::PercentLabel }
+            .apply(number);
     }
     let digits: String = shown.chars().filter(char::is_ascii_digit).collect();
     // In a column of codes such as `02134-0001`, only some need a zero in front.

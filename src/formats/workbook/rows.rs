@@ -1,9 +1,11 @@
 //! Puts a sheet's cells into rows, in which a merged cell stands for each cell that it covers.
 
+use std::cell::Cell;
 use std::ops::Range;
 
-use super::cells::{MAX_COLUMNS, PlacedCell, Workbook};
+use super::cells::{BYTES_PER_CELL, MAX_COLUMNS, PlacedCell, Workbook, size_of_datum, too_large};
 use crate::error::Result;
+use crate::formats::builder::MAX_BYTES;
 use crate::model::Datum;
 
 /// A row that has a value of its own.
@@ -58,6 +60,16 @@ pub fn for_each(
     let mut row = SheetRow::default();
     // The cells that are merged down from this row or an earlier one.
     let mut tall: Vec<PlacedCell> = Vec::new();
+    // The cells are measured too, because any number of them can refer to one long string, or be covered by one merged cell.
+    let unpacked = Cell::new(0_u64);
+    let count = |bytes: u64| {
+        unpacked.set(unpacked.get().saturating_add(bytes));
+        if unpacked.get() > MAX_BYTES { Err(too_large()) } else { Ok(()) }
+    };
+    let size = |cell: &PlacedCell| {
+        size_of_datum(&cell.datum)
+            * u64::from(cell.end.1.min(MAX_COLUMNS).saturating_sub(cell.position.1) + 1)
+    };
     let mut finish = |row: &mut SheetRow, tall: &mut Vec<PlacedCell>| {
         if row.cells.is_empty() {
             return Ok(true);
@@ -65,9 +77,11 @@ pub fn for_each(
         tall.retain(|cell| cell.end.0 as usize + 1 >= row.number);
         let number = row.number;
         for cell in tall.iter().filter(|cell| cell.position.0 as usize + 1 < number) {
+            count(size(cell))?;
             row.add(cell.clone());
             row.continues_above = true;
         }
+        count(row.cells.len() as u64 * BYTES_PER_CELL)?;
         let goes_on = visit(row);
         row.cells.clear();
         row.spans.clear();
@@ -94,6 +108,7 @@ pub fn for_each(
         {
             return Ok(true);
         }
+        count(size(&cell))?;
         if cell.end.0 > index {
             tall.push(cell.clone());
         }

@@ -13,20 +13,20 @@ use super::cells::{
 use crate::error::{Error, Result};
 use crate::formats::builder::MAX_BYTES;
 
-// The types of record, as [MS-XLS] numbers them.
-const FORMULA: u16 = 0x0006;
-const END: u16 = 0x000A;
-const CONTINUE: u16 = 0x003C;
-const SHEET: u16 = 0x0085;
-const NUMBERS: u16 = 0x00BD;
-const STYLE: u16 = 0x00E0;
-const SHARED_STRINGS: u16 = 0x00FC;
-const SHARED_STRING_CELL: u16 = 0x00FD;
-const LINK: u16 = 0x01B8;
-const NUMBER: u16 = 0x0203;
-const SHORT_NUMBER: u16 = 0x027E;
-const FORMAT: u16 = 0x041E;
-const BEGIN: u16 = 0x0809;
+// The types of record, as [MS-XLS] numbers and names them.
+const FORMULA: u16 = 0x0006; // Formula
+const END: u16 = 0x000A; // EOF
+const CONTINUE: u16 = 0x003C; // Continue
+const SHEET: u16 = 0x0085; // BoundSheet8
+const NUMBERS: u16 = 0x00BD; // MulRk
+const STYLE: u16 = 0x00E0; // XF
+const SHARED_STRINGS: u16 = 0x00FC; // SST
+const SHARED_STRING_CELL: u16 = 0x00FD; // LabelSst
+const LINK: u16 = 0x01B8; // HLink
+const NUMBER: u16 = 0x0203; // Number
+const PACKED_NUMBER: u16 = 0x027E; // RK
+const FORMAT: u16 = 0x041E; // Format
+const BEGIN: u16 = 0x0809; // BOF
 
 /// The id that comes before a link's URL.
 const URL_MONIKER: &[u8] = b"\xE0\xC9\xEA\x79\xF9\xBA\xCE\x11\x8C\x82\x00\xAA\x00\x4B\xA9\x0B";
@@ -249,7 +249,7 @@ fn read_sheet(
                 *unpacked +=
                     u64::from(string_lengths.get(index as usize).copied().unwrap_or(u16::MAX));
             }
-            NUMBER | SHORT_NUMBER | FORMULA | NUMBERS => {
+            NUMBER | PACKED_NUMBER | FORMULA | NUMBERS => {
                 let (row, first_column) = (content.u16()?, content.u16()?);
                 let cells = if kind == NUMBERS { content.0.len() / 6 } else { 1 };
                 for column in (u32::from(first_column)..).take(cells) {

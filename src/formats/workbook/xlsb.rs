@@ -14,18 +14,18 @@ use crate::error::Result;
 pub const WORKBOOK: &str = "xl/workbook.bin";
 const STYLES: &str = "xl/styles.bin";
 
-// The types of record, as [MS-XLSB] numbers them.
-const ROW: u32 = 0;
-const SHORT_NUMBER: u32 = 2;
-const NUMBER: u32 = 5;
-const NUMBER_FORMULA: u32 = 9;
-const FORMAT: u32 = 44;
-const STYLE: u32 = 47;
-const SHEET: u32 = 156;
-const MERGE: u32 = 176;
-const LINK: u32 = 494;
-const BEGIN_CELL_STYLES: u32 = 617;
-const END_CELL_STYLES: u32 = 618;
+// The types of record, as [MS-XLSB] numbers and names them.
+const ROW: u32 = 0; // BrtRowHdr
+const PACKED_NUMBER: u32 = 2; // BrtCellRk
+const NUMBER: u32 = 5; // BrtCellReal
+const NUMBER_FORMULA: u32 = 9; // BrtFmlaNum
+const FORMAT: u32 = 44; // BrtFmt
+const STYLE: u32 = 47; // BrtXF
+const SHEET: u32 = 156; // BrtBundleSh
+const MERGE: u32 = 176; // BrtMergeCell
+const LINK: u32 = 494; // BrtHLink
+const BEGIN_CELL_STYLES: u32 = 617; // BrtBeginCellXFs
+const END_CELL_STYLES: u32 = 618; // BrtEndCellXFs
 
 pub struct Xlsb<'a> {
     package: Package<'a>,
@@ -81,7 +81,7 @@ impl<'a> Xlsb<'a> {
         for_each_record(&mut self.package.part(part)?, &mut |kind, mut content| {
             match kind {
                 ROW => row = content.u32()?,
-                SHORT_NUMBER | NUMBER | NUMBER_FORMULA => {
+                PACKED_NUMBER | NUMBER | NUMBER_FORMULA => {
                     let (column, style) = (content.u32()?, content.u32()? as usize & 0xFF_FFFF);
                     cell_styles.extend(self.styles.format(style).map(|_| ((row, column), style)));
                 }

@@ -32,6 +32,8 @@ struct Survey {
     has_formulas: bool,
     /// What the outline needs of each part: all of it, or what follows a sheet's cells.
     kept: IndexMap<String, Vec<u8>>,
+    /// The name of the part that is being unpacked.
+    part: String,
     /// The last bytes of the part so far, in case a tag is split between two pieces.
     recent: Vec<u8>,
 }
@@ -48,6 +50,10 @@ impl Survey {
         {
             self.kept.insert(name.to_owned(), piece.to_vec());
             return;
+        }
+        if self.part != name {
+            name.clone_into(&mut self.part);
+            self.recent.clear();
         }
         let bytes = &mut self.recent;
         bytes.extend(piece);
@@ -134,7 +140,7 @@ impl Workbook for Xlsx<'_> {
         let mut styles = std::iter::from_fn(|| styles.next_style_id().ok()?).peekable();
         let has_number_formats =
             formats.iter().flatten().any(|format| !matches!(format, NumberFormat::DateOnly));
-        let mut link_formulas = std::collections::HashMap::new();
+        let mut shared_formulas = std::collections::HashMap::new();
         while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(broken)? {
             let format_matters = match &cell.value {
                 DataRef::Int(_) | DataRef::Float(_) => has_number_formats,
@@ -146,7 +152,7 @@ impl Workbook for Xlsx<'_> {
                 && let Some((row, column, style)) =
                     styles.next_if(|(row, column, _)| (*row, *column) <= cell.pos)
             {
-                format = format_of(style).filter(|_| (row, column) == cell.pos);
+                format = if (row, column) == cell.pos { format_of(style) } else { None };
             }
             let datum = match (cell.value, &cell.formula) {
                 (DataRef::Empty, Some(_)) => Datum::Error(NEVER_CALCULATED.into()),
@@ -154,14 +160,12 @@ impl Workbook for Xlsx<'_> {
                     with_link_of_formula(datum(value, format), formula)
                 }
                 (value, Some(XlsxFormulaMetadata::Shared { shared_index, formula, .. })) => {
-                    link_formulas.extend(
-                        formula.contains("HYPERLINK(").then(|| (*shared_index, formula.clone())),
-                    );
+                    shared_formulas.insert(*shared_index, formula.clone());
                     with_link_of_formula(datum(value, format), formula)
                 }
                 (value, Some(derived)) => {
                     let formula =
-                        derived.shared_index().and_then(|index| link_formulas.get(&index));
+                        derived.shared_index().and_then(|index| shared_formulas.get(&index));
                     with_link_of_formula(datum(value, format), formula.map_or("", String::as_str))
                 }
                 (value, None) => datum(value, format),

@@ -51,7 +51,7 @@ fn text_with_a_workbooks_name_is_read_and_a_web_page_is_named() {
         .fails("it is a web page or XML");
 }
 
-fn zip_of(parts: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn zip_of(parts: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in parts {
         archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();

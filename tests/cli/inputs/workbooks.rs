@@ -81,7 +81,7 @@ fn a_number_field_gets_the_stored_value_in_the_unit_that_is_shown() {
                 (1500000.0, "0.0,,\"M\"")
             ]
         ),
-        "21340001 1.23456 1500.4 1500000"
+        "21340001 1.23456 1500400 1500000"
     );
     assert_eq!(
         read_as(
@@ -218,4 +218,47 @@ fn a_header_cell_that_is_merged_only_for_width_is_one_column() {
     let (output, table) = create_from("a.xlsx", "key: [SKU]", bytes);
     output.exits(0).lacks("no name");
     assert_eq!(table, "SKU|Name|Notes: A|Lamp|n");
+}
+
+#[test]
+fn a_formula_is_found_late_in_a_sheet_that_follows_another() {
+    let sheet = |rows: &str| format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+    let text = |text: &str| format!("<c t='inlineStr'><is><t>{text}</t></is></c>");
+    let rows: String = (0..3000)
+        .map(|n| format!("<row>{}<c><v>1</v></c></row>", text(&format!("A{n}"))))
+        .collect();
+    let data = sheet(&format!(
+        "<row>{}{}</row>{rows}<row>{}<c><f>1+1</f></c></row>",
+        text("SKU"),
+        text("Stock"),
+        text("B")
+    ));
+    let relationship = |id, kind, target| {
+        format!(
+            "<Relationship Id='{id}' Type='http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}' Target='{target}'/>"
+        )
+    };
+    let sheets = relationship("a", "worksheet", "worksheets/a.xml")
+        + &relationship("b", "worksheet", "worksheets/b.xml");
+    let bytes = super::legacy_workbooks::zip_of(&[
+        ("_rels/.rels", format!("<Relationships>{}</Relationships>", relationship("w", "officeDocument", "xl/workbook.xml")).as_bytes()),
+        ("xl/workbook.xml", b"<workbook><sheets><sheet name='Cover' r:id='a'/><sheet name='Data' r:id='b'/></sheets></workbook>"),
+        ("xl/_rels/workbook.xml.rels", format!("<Relationships>{sheets}</Relationships>").as_bytes()),
+        ("xl/worksheets/a.xml", sheet("").as_bytes()),
+        ("xl/worksheets/b.xml", data.as_bytes()),
+    ]);
+    apply_file(&Env::new(), "a.xlsx", "", bytes)
+        .exits(4)
+        .says("a formula that was never calculated");
+}
+
+#[test]
+fn a_row_that_is_merged_with_the_header_by_mistake_is_still_a_row() {
+    let env = Env::new();
+    let bytes = one_sheet(|sheet| {
+        sheet.write_row_matrix(0, 0, [["SKU", "Name"], ["A", "a"], ["B", "b"]]).unwrap();
+        merge(sheet, (0, 2), (1, 2), "Remarks");
+    });
+    apply_file(&env, "a.xlsx", "", bytes).exits(0);
+    assert_eq!(env.items("SKU,Name"), "A|a; B|b");
 }
