@@ -72,8 +72,8 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
             (reader.position().line() as usize).saturating_sub(line_in_body + blank_lines + 1);
 
         let mut cells: Vec<&str> = record.iter().collect();
-        for cell in cells.iter_mut().filter(|_| has_formulas) {
-            if let Some(text) = text_in_formula(cell.trim()) {
+        for cell in &mut cells {
+            if has_formulas && let Some(text) = text_in_formula(cell.trim()) {
                 *cell = text;
                 grid.note(
                     "a value that is written as =\"…\" is read as the text between the quotes",

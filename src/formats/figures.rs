@@ -66,10 +66,11 @@ impl Sum {
         Self { total: Figure(self.total.0.map(|total| total / self.count as f64)), ..self }
     }
 
-    /// Whether `figure` is this sum, but for rounding. Zero is the sum of too much to show anything.
+    /// Whether `figure` is this sum, but for rounding. A zero is ignored, since it would match by chance.
     pub fn is(self, figure: Figure) -> bool {
         let is_near = |(total, figure): (f64, f64)| {
-            figure != 0.0 && (total - figure).abs() <= 0.011 + figure.abs() * 1e-4
+            figure != 0.0
+                && (total - figure).abs() <= (figure.abs() * 1e-2).min(0.011) + figure.abs() * 1e-4
         };
         self.count > 0 && self.total.0.into_iter().zip(figure.0).any(is_near)
     }

@@ -138,7 +138,9 @@ impl Grid {
         let Some(last_filled) = texts.iter().rposition(|text| !text.is_empty()) else {
             return Ok(());
         };
-        if self.annotations.is_some() && self.repeats_header(number, &texts)? {
+        let is_after_blank_row = self.last_row > 0 && number.row > self.last_row + 1;
+        self.last_row = number.row;
+        if self.annotations.is_some() && self.repeats_header(number, &texts, is_after_blank_row)? {
             return Ok(());
         }
         // Rows are judged in `finish`, so no batch is sent while any of them may get a defect there.
@@ -148,8 +150,6 @@ impl Grid {
             self.sheet.send_full_batch();
         }
         let index = self.sheet.rows_mut().len();
-        let is_after_blank_row = self.last_row > 0 && number.row > self.last_row + 1;
-        self.last_row = number.row;
         let is_annotation = self
             .annotations
             .as_mut()
@@ -198,15 +198,27 @@ impl Grid {
         for (index, what) in self.annotations.map(Annotations::finish).unwrap_or_default() {
             let reason =
                 format!("{what}; if it is data, set `all_rows_are_data: true` on the source");
-            self.sheet.rows_mut()[index].defect =
-                Some(Box::new(Defect { reason, kind: DefectKind::Annotation }));
+            let defect = &mut self.sheet.rows_mut()[index].defect;
+            let is_misaligned =
+                defect.as_ref().is_some_and(|defect| defect.kind != DefectKind::Annotation);
+            let kind = if is_misaligned {
+                DefectKind::MisalignedAnnotation
+            } else {
+                DefectKind::Annotation
+            };
+            *defect = Some(Box::new(Defect { reason, kind }));
         }
         self.sheet.finish()
     }
 
     /// Whether the row repeats the header, as happens when two exports are joined. Fails if the row
     /// is a header with different columns, because no row below it could be trusted.
-    fn repeats_header(&self, number: RowNumber, cells: &[&str]) -> Result<bool> {
+    fn repeats_header(
+        &self,
+        number: RowNumber,
+        cells: &[&str],
+        is_after_blank_row: bool,
+    ) -> Result<bool> {
         let width = self.header.len();
         let is_name = |cell: &str| {
             self.header.iter().any(|name| !name.is_empty() && name.eq_ignore_ascii_case(cell))
@@ -220,7 +232,13 @@ impl Grid {
             cells.iter().map(|cell| fold(tidy(cell).trim_matches('"'))).collect();
         names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         let known = names.iter().filter(|name| is_name(name)).collect::<HashSet<_>>().len();
-        if names != self.header && known >= 2 && known * 2 > names.len().min(width) {
+        let starts_second_table = is_after_blank_row
+            && names.len() > 1
+            && names.first() == self.header.first()
+            && !cells.concat().contains(char::is_numeric);
+        if names != self.header
+            && (starts_second_table || (known >= 2 && known * 2 > names.len().min(width)))
+        {
             return Err(Error::new(format!(
                 "row {number} is a second header, with other columns than the first"
             ))

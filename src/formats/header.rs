@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use super::builder::SheetBuilder;
 use super::figures::Figure;
 use crate::error::{Error, ErrorKind, Result};
+use crate::text::clip;
 
 /// How many rows may come before the header.
 pub const MAX_TITLE_ROWS: usize = 100;
@@ -20,8 +21,8 @@ pub struct Candidate<T> {
     pub cells: usize,
     /// How many of its cells are not blank.
     filled: usize,
-    /// Whether its first cell is blank, as the corner above the labels of a table's rows often is.
-    has_blank_corner: bool,
+
+    first_cell: String,
     /// Whether any cell is a number or a date. A year does not count, since it often names a column.
     has_figures: bool,
     /// What the format's parser needs in order to use this row as the header.
@@ -29,6 +30,10 @@ pub struct Candidate<T> {
 }
 
 impl<T> Candidate<T> {
+    pub fn has_figures(&self) -> bool {
+        self.has_figures
+    }
+
     pub fn has_several_cells(&self) -> bool {
         self.filled > 1
     }
@@ -40,19 +45,17 @@ impl<T> Candidate<T> {
     ) -> Self {
         let cells: Vec<&str> = cells.map(str::trim).collect();
         let filled = || cells.iter().copied().filter(|cell| !cell.is_empty());
-        let is_figure = |cell: &str| match cell.parse::<u16>() {
-            Ok(1900..2200) => false,
-            _ => {
-                !cell.contains(char::is_alphabetic)
-                    && (Figure::of(cell).is_some() || cell.starts_with(char::is_numeric))
-            }
+        let is_figure = |cell: &str| {
+            !is_year(cell)
+                && !cell.contains(char::is_alphabetic)
+                && (Figure::of(cell).is_some() || cell.starts_with(char::is_numeric))
         };
         Self {
             row,
             wanted: filled().filter(|cell| sheet.wants(cell)).count(),
             cells: cells.len(),
             filled: filled().count(),
-            has_blank_corner: cells.first().is_some_and(|cell| cell.is_empty()),
+            first_cell: cells.first().map_or_else(String::new, |cell| clip(cell, 100).into_owned()),
             has_figures: filled().any(is_figure),
             found,
         }
@@ -74,7 +77,11 @@ pub fn choose<T>(
         return header_row.map_or(Ok(None), |row| Err(blank(row)));
     };
     if candidates[best].wanted == 0 {
+        if header_row.is_none() && candidates.iter().any(|row| !row.first_cell.starts_with("# ")) {
+            candidates.retain(|row| !row.first_cell.starts_with("# "));
+        }
         let index = choose_by_shape(&candidates)?;
+        refuse_second_table(&candidates[index..])?;
         return Ok(Some(candidates.remove(index)));
     }
     let best = candidates.remove(best);
@@ -92,13 +99,40 @@ pub fn choose<T>(
     }
 }
 
+/// Fails if another table starts below a blank row, since the first may be only a summary of it. `rows` start with the header.
+fn refuse_second_table<T>(rows: &[Candidate<T>]) -> Result<()> {
+    let header = &rows[0];
+    let starts_table = |window: &&[Candidate<T>]| {
+        let [above, row, below] = window else { return false };
+        let is_other_header = !row.has_figures
+            && row.filled >= header.filled.max(2)
+            && row.first_cell != header.first_cell;
+        row.row > above.row + 1
+            && is_other_header
+            && above.has_figures
+            && below.has_figures
+            && below.row == row.row + 1
+    };
+    match rows.windows(3).find(starts_table) {
+        Some(window) => Err(name_the_header(header.row, window[1].row, window[1].row)),
+        None => Ok(()),
+    }
+}
+
+fn name_the_header(first: usize, second: usize, likelier: usize) -> Error {
+    two_headers(first, second)
+        .of_kind(ErrorKind::NeedsSourceSetting)
+        .hint(format!("name the header, as in `header_row: {likelier}`"))
+}
+
 /// The index of the first row that has a name for each column. `rows` is not empty.
 fn choose_by_shape<T>(rows: &[Candidate<T>]) -> Result<usize> {
     // A row with more cells than most has a stray delimiter, or a note beside the table.
     let usual_cells = most_common_length(rows).map_or(1, |(cells, _)| cells);
     let width =
         rows.iter().filter(|row| row.cells <= usual_cells).map(|row| row.filled).max().unwrap_or(0);
-    let is_full = |row: &Candidate<T>| row.filled + usize::from(row.has_blank_corner) >= width;
+    // The corner above the labels of a table's rows is often blank.
+    let is_full = |row: &Candidate<T>| row.filled + usize::from(row.first_cell.is_empty()) >= width;
     let mut full = rows.iter().position(is_full).unwrap_or(0);
     // Lines such as `Date,2026-01-31` are as wide as a table of two columns, and have a blank row below them.
     if let Some(gap) =
@@ -124,10 +158,12 @@ fn choose_by_shape<T>(rows: &[Candidate<T>]) -> Result<usize> {
     } else if !is_mostly_filled || has_figures_below {
         Ok(full)
     } else {
-        let error =
-            two_headers(rows[partial].row, rows[full].row).of_kind(ErrorKind::NeedsSourceSetting);
-        Err(error.hint(format!("name the header, as in `header_row: {}`", rows[partial].row)))
+        Err(name_the_header(rows[partial].row, rows[full].row, rows[partial].row))
     }
+}
+
+pub fn is_year(text: &str) -> bool {
+    matches!(text.parse(), Ok(1900..2200))
 }
 
 /// The number of cells that most rows of several cells have, and how many rows have it.

@@ -48,6 +48,13 @@ pub fn parse(
     if let (Some(root), Some((_, first))) = (root, items.first())
         && is_list(first)
     {
+        if members(root)?
+            .iter()
+            .any(|(name, value)| name.as_ref() == "majorDimension" && value.get() == "\"COLUMNS\"")
+        {
+            return Err(Error::new("its lists are columns, not rows")
+                .hint("request it with `majorDimension=ROWS`"));
+        }
         return parse_lists(column_names(root)?, &items, layout, sheet);
     }
     for (number, item) in items {
@@ -81,6 +88,8 @@ fn parse_lists(
             .hint("write all rows in one form")),
         Err(error) => Err(error.within(format_args!("row {number}"))),
     };
+    // Below a header, a list may leave out its last blanks. Beside `names`, each list has all its cells.
+    let placement = if names.is_some() { Placement::Counted } else { Placement::Fixed };
     let names = match names {
         Some(names) => names,
         None => {
@@ -95,11 +104,14 @@ fn parse_lists(
                 ));
             }
             let Some(header) = header::choose(candidates, None)? else { return Ok(sheet.finish()) };
+            if header.wanted == 0 && header.has_figures() {
+                return Err(Error::new("the rows are lists with no header").hint("write each row as {\"column\": value, …}, or make the first list the columns' names"));
+            }
             rows = &rows[header.row..];
             header.found
         }
     };
-    let mut grid = Grid::new(names, sheet, Placement::Fixed, layout);
+    let mut grid = Grid::new(names, sheet, placement, layout);
     for row in rows {
         grid.push(row.0.into(), &mut cells(row)?)?;
     }

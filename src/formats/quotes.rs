@@ -74,7 +74,8 @@ impl Quoting {
             }
         }
         // Tab-separated files are often written with no quoting, and a value rarely has a tab in it.
-        if let Some(open) = first_suspect.filter(|_| self.delimiter == '\t' || !has_ordinary_quotes)
+        if let Some(open) = first_suspect
+            && (self.delimiter == '\t' || !has_ordinary_quotes)
         {
             return Err(Error::new(format!("line {} opens a quote that would make one cell of several rows", line_of(open)))
                 .of_kind(ErrorKind::NeedsSourceSetting)

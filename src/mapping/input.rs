@@ -195,6 +195,25 @@ impl<'a> Columns<'a> {
         }
     }
 
+    /// Whether `path` is a column that the header has more than once, and whose values are short texts.
+    fn repeats_labels(&self, path: &Path) -> bool {
+        let is_label = |item: &Datum| {
+            let text = item.to_string();
+            text.len() <= 50 && text.contains(char::is_alphabetic)
+        };
+        let holds_labels = |column: usize| {
+            self.sheet.rows.iter().all(|row| {
+                elements(row.datum(column))
+                    .iter()
+                    .all(|item| *item == Datum::Null || is_label(item))
+            })
+        };
+        self.sheet
+            .repeated_columns
+            .iter()
+            .any(|(column, _)| Some(*column) == path.column && holds_labels(*column))
+    }
+
     /// The getter by which `rule` reads `path`.
     fn getter<'g>(&self, path: Path, rule: &Rule) -> Result<Getter<'g>> {
         let facet = match rule.field.holds() {
@@ -204,9 +223,15 @@ impl<'a> Columns<'a> {
             _ => rule.field.details.is_url.then_some(Facet::Url),
         };
         let path = Path { facet, ..path };
-        // A field that is yet to be created becomes a list field if its column holds lists.
+        // A field that is yet to be created becomes a list field if its column holds lists of labels.
+        let is_new = rule.field.id.is_planned() && !rule.is_key;
         let takes_lists = rule.field.kind.is_set()
-            || (rule.field.id.is_planned() && !rule.is_key && rule.settings.kind.is_none());
+            || (is_new
+                && rule
+                    .settings
+                    .kind
+                    .as_ref()
+                    .map_or_else(|| self.repeats_labels(&path), |kind| kind.starts_with("multi")));
         Ok(Getter::Path(if takes_lists { path } else { self.single(path)? }))
     }
 

@@ -36,6 +36,9 @@ impl Calendar {
 
     /// `text` with its month in English, and without its weekday and its filler words.
     pub fn to_english(&self, text: &str, in_full: bool) -> String {
+        if text.len() > 100 {
+            return text.to_owned();
+        }
         let words = words(text);
         // The weekday comes first, and can be abbreviated like a month, as `mar` is in Spanish.
         let month =
@@ -47,6 +50,8 @@ impl Calendar {
             let name = plain(word);
             let replacement = if start == month_start {
                 if in_full { ENGLISH_MONTHS[month] } else { &ENGLISH_MONTHS[month][..3] }
+            } else if text[start..].replace(' ', "").to_lowercase().starts_with("a.m") {
+                continue;
             } else if FILLERS.contains(&name.as_str())
                 || self.weekdays.contains(&name)
                 || name == "feira"

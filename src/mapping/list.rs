@@ -17,16 +17,22 @@ pub fn split(text: &str, separator: Option<&str>, is_known: impl Fn(&str) -> boo
             .filter(|name| !name.is_empty())
             .collect();
     }
+    if is_known(&tidy(text)) {
+        return vec![tidy(text).into_owned()];
+    }
     let separators = separator.as_ref().map_or(&USUAL_SEPARATORS[..], std::slice::from_ref);
     // Each place where the first name could end, with the offset at which the next name would start.
     let cuts = |text: &str| {
-        let found =
-            separators.iter().flat_map(|separator| text.match_indices(separator).take(MAX_PIECES));
+        let cut_at = |(offset, _): (usize, char)| {
+            let separator =
+                separators.iter().find(|separator| text[offset..].starts_with(**separator))?;
+            Some((offset, offset + separator.len()))
+        };
         let mut cuts: Vec<(usize, usize)> =
-            found.map(|(offset, separator)| (offset, offset + separator.len())).collect();
-        cuts.sort_unstable();
-        cuts.truncate(MAX_PIECES);
-        cuts.push((text.len(), text.len()));
+            text.char_indices().filter_map(cut_at).take(MAX_PIECES).collect();
+        if cuts.len() < MAX_PIECES {
+            cuts.push((text.len(), text.len()));
+        }
         cuts
     };
     let mut names = Vec::new();
@@ -60,8 +66,10 @@ pub fn is_literal_list(text: &str) -> bool {
     literal_list(text, &|_| false).is_some()
 }
 
-/// The members of a list in the syntax of JSON, Python or PostgreSQL. `None` for any other text.
+/// The members of a list in the syntax of JSON, Python, R or PostgreSQL. `None` for any other text.
 fn literal_list(text: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
+    // As R prints it.
+    let text = text.strip_prefix('c').filter(|rest| rest.starts_with("(\"")).unwrap_or(text);
     let (open, close) = [('[', ']'), ('{', '}'), ('(', ')')]
         .into_iter()
         .find(|(open, _)| text.starts_with(*open))?;
@@ -83,12 +91,15 @@ fn literal_list(text: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<Strin
                 if name.contains([open, close]) {
                     return None;
                 }
-                if !matches!(name.trim(), "NULL" | "null" | "None" | "nan") {
+                let nulls: &[&str] = if open == '{' { &["NULL"] } else { &["null", "None", "nan"] };
+                if !nulls.contains(&name.trim()) || is_known(name.trim()) {
                     names.push(name.to_owned());
                 }
                 after
             };
-        rest = if after.is_empty() { after } else { after.strip_prefix(',')?.trim_start() };
+        // NumPy puts no commas between quoted members.
+        let needs_no_comma = after.is_empty() || after.starts_with('\'');
+        rest = if needs_no_comma { after } else { after.strip_prefix(',')?.trim_start() };
     }
     // People also put brackets around one name, as in `[Urgent]` or `(old, unused)`.
     let is_list = match (open, &names[..]) {

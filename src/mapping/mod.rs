@@ -41,7 +41,7 @@ pub use format::PERCENT;
 pub use infer::infer;
 pub use input::{columns_of, wanted_columns};
 pub use list::{is_literal_list, split};
-pub use lost_digits::is_remnant_of;
+pub use lost_digits::{is_abbreviated, is_remnant_of};
 pub use template::{as_template, check_source_template};
 
 /// What the source wants the table to hold, in the form that the table stores. Links are still
@@ -126,6 +126,10 @@ impl DesiredRow {
             .left_out
             .get_or_insert_with(|| Box::new(LeftOut { severity, reason, key_in_doubt }));
         left_out.key_in_doubt |= key_in_doubt;
+    }
+
+    pub fn is_annotation(&self) -> bool {
+        self.open_questions.as_ref().is_some_and(|questions| questions.is_annotation)
     }
 
     pub fn is_valid(&self) -> bool {

@@ -264,7 +264,11 @@ impl<'a> Figure<'a> {
                     || sign.bytes().next_back() == digits.bytes().next_back()
             };
             if let Some((rest, name)) = CURRENCIES.iter().filter(may_match).find_map(strip) {
-                digits = strip_sign(rest.trim());
+                let rest = rest.trim();
+                // A spreadsheet's accounting format puts the sign first, as in `$ (12.50)`.
+                let inner = rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+                digits = strip_sign(inner.unwrap_or(rest));
+                minuses += usize::from(inner.is_some());
                 currency = Some(name);
             }
         }

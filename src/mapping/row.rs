@@ -8,6 +8,7 @@ use super::format::{Evidence, FileFormat, ParsedValue};
 use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView, elements};
 use super::lost_digits::{is_abbreviated, may_have_lost_digits};
 use super::number::currency_of;
+use super::scalar::is_usual_null;
 use super::template::{Engines, Template};
 use super::truth::TextKind;
 use super::units::Units;
@@ -203,7 +204,7 @@ impl<'a> Mapper<'a> {
                 row.leave_out(Severity::Invalid, format!("`where` fails on it: {why}"), false)
             }
         }
-        if let Some(defect) = view.row.defect.as_ref().filter(|_| !is_aligned) {
+        if !is_aligned && let Some(defect) = &view.row.defect {
             row.leave_out(Severity::Invalid, defect.reason.clone(), true);
         }
         self.read_intent(view, &mut row);
@@ -213,9 +214,9 @@ impl<'a> Mapper<'a> {
             // The row keeps the reason that it already has.
             row.leave_out(Severity::Invalid, String::new(), true);
         }
-        if let Some(defect) = view.row.defect.as_ref().filter(|_| is_aligned) {
+        if is_aligned && let Some(defect) = &view.row.defect {
             let questions = row.open_questions.get_or_insert_default();
-            questions.is_annotation = true;
+            questions.is_annotation = defect.kind == DefectKind::Annotation;
             questions.left_out_as_data = row.left_out.take();
             row.leave_out(Severity::Invalid, defect.reason.clone(), false);
         }
@@ -515,14 +516,6 @@ impl<'a> Column<'a> {
 
 fn defect_of(row: &Row) -> Option<DefectKind> {
     row.defect.as_ref().map(|defect| defect.kind)
-}
-
-/// Whether programs or people often write `text` for a missing value.
-fn is_usual_null(text: &str) -> bool {
-    const WORDS: [&str; 11] =
-        ["null", "(null)", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "undefined"];
-    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
-        || text.chars().all(|mark| "-–—.?".contains(mark))
 }
 
 /// Whether a checkbox's datum is an explicit "no", rather than a blank.

@@ -21,3 +21,11 @@ pub fn scalar(datum: &Datum) -> Result<Cow<'_, str>, String> {
         Datum::List(_) | Datum::Object(_) => Err("which is not a single value".to_owned()),
     }
 }
+
+/// Whether programs or people often write `text` for a missing value.
+pub fn is_usual_null(text: &str) -> bool {
+    const WORDS: [&str; 11] =
+        ["null", "(null)", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "undefined"];
+    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+        || text.chars().all(|mark| "-–—.?".contains(mark))
+}

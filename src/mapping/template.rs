@@ -192,7 +192,12 @@ impl<'a> Template<'a> {
     }
 
     pub fn of_condition(engine: &'a Engine, text: &str, config_path: &ConfigPath) -> Result<Self> {
-        Self::of_text(engine, &as_template(text), config_path)
+        let template = as_template(text);
+        let rewritten = coercion::rewrite(&template);
+        let expression = &rewritten.source[2..rewritten.source.len() - 2];
+        let condition = Self::of_expression(engine, expression, &rewritten)
+            .map_err(|cause| malformed(&cause, config_path))?;
+        check_calls(engine, &template, config_path).map(|()| condition)
     }
 
     fn of_expression(

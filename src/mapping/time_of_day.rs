@@ -8,8 +8,8 @@ use jiff::tz::{Offset, TimeZone};
 /// The abbreviations of time zones that have only one usual meaning, with their offsets in minutes.
 /// `CST`, `IST` and `BST`, among others, have several.
 #[rustfmt::skip]
-const ABBREVIATIONS: [(&str, i32); 30] = [
-    ("UTC", 0), ("UT", 0), ("GMT", 0), ("Z", 0),
+const ABBREVIATIONS: [(&str, i32); 29] = [
+    ("UTC", 0), ("UT", 0), ("GMT", 0),
     ("EST", -300), ("EDT", -240), ("MST", -420), ("MDT", -360), ("PST", -480), ("PDT", -420),
     ("AKST", -540), ("AKDT", -480), ("HST", -600),
     ("WET", 0), ("WEST", 60), ("CET", 60), ("CEST", 120), ("EET", 120), ("EEST", 180), ("MSK", 180),
@@ -62,10 +62,10 @@ pub fn split_clock<'a>(text: &'a str, zone: &TimeZone) -> Option<(Cow<'a, str>, 
 fn offset(text: &str, zone: &TimeZone) -> Option<Offset> {
     let shift = text.trim_start_matches("UTC").trim_start_matches("GMT").trim_start();
     let Some((sign @ ("+" | "-"), shift)) = shift.split_at_checked(1) else {
-        return match ABBREVIATIONS.iter().find(|(name, _)| *name == text) {
-            Some((_, minutes)) => Offset::from_seconds(minutes * 60).ok(),
-            None => offset_in(zone, text),
+        let usual = || {
+            Offset::from_seconds(ABBREVIATIONS.iter().find(|(name, _)| *name == text)?.1 * 60).ok()
         };
+        return if text == "Z" { Some(Offset::UTC) } else { offset_in(zone, text).or_else(usual) };
     };
     // A name may follow, as in `-0400 (Eastern Daylight Time)`, `+01:00[Europe/Oslo]` or `+0000 UTC`.
     let (shift, name) = shift.split_at(shift.find([' ', '[']).unwrap_or(shift.len()));
@@ -78,10 +78,14 @@ fn offset(text: &str, zone: &TimeZone) -> Option<Offset> {
         None if shift.len() > 2 => shift.split_at_checked(shift.len() - 2)?,
         None => (shift, "00"),
     };
-    let is_well_formed = is_name && minutes.len() == 2;
-    let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
-    let seconds = (i32::from(hours) * 60 + i32::from(minutes)) * if sign == "-" { -60 } else { 60 };
-    Offset::from_seconds(seconds).ok().filter(|_| is_well_formed && minutes < 60)
+    let is_well_formed = is_name
+        && minutes.len() == 2
+        && hours.bytes().chain(minutes.bytes()).all(|byte| byte.is_ascii_digit());
+    let (hours, minutes): (i32, i32) = (hours.parse().ok()?, minutes.parse().ok()?);
+    if !is_well_formed || hours > 15 || minutes > 59 {
+        return None;
+    }
+    Offset::from_seconds((hours * 60 + minutes) * if sign == "-" { -60 } else { 60 }).ok()
 }
 
 /// The offset that `abbreviation` stands for in `zone`, in winter or in summer.

@@ -4,6 +4,7 @@ use minijinja::Value;
 
 use super::cell::yes_or_no;
 use super::number::literal_of;
+use super::scalar::is_usual_null;
 use crate::model::Datum;
 
 /// What most of a column's values are.
@@ -22,6 +23,8 @@ pub struct Census {
     /// Not counting 0 and 1.
     numbers: usize,
     zeros_and_ones: usize,
+    /// Those of `yes_or_no` that could be codes, as `F` is for female and `NO` for Norway.
+    noes_like_codes: usize,
 }
 
 impl Census {
@@ -31,7 +34,12 @@ impl Census {
             Datum::Bool(_) => "true",
             _ => return,
         };
+        // However many of these there are, they say nothing about the other values.
+        if is_usual_null(text) {
+            return;
+        }
         self.filled += 1;
+        self.noes_like_codes += usize::from(matches!(text, "F" | "N" | "NO"));
         match (yes_or_no(text).is_some(), number(text).is_some()) {
             (true, true) => self.zeros_and_ones += 1,
             (true, false) => self.yes_or_no += 1,
@@ -46,6 +54,12 @@ impl Census {
         match self.filled {
             0 => None,
             _ if self.numbers > 0 && is_most(self.numbers) => Some(TextKind::Numbers),
+            _ if self.noes_like_codes == self.yes_or_no
+                && self.zeros_and_ones == 0
+                && self.yes_or_no < self.filled =>
+            {
+                Some(TextKind::Words)
+            }
             _ if is_most(self.yes_or_no) => Some(TextKind::YesOrNo),
             _ => Some(TextKind::Words),
         }

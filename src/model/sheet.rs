@@ -74,6 +74,8 @@ pub enum DefectKind {
     Misaligned,
     /// It seems to describe the table, as a total, a heading or a footnote does.
     Annotation,
+    /// An annotation that could not be read as data, because it has the wrong number of cells.
+    MisalignedAnnotation,
 }
 
 impl From<u32> for RowNumber {

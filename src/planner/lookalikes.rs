@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::mapping::{PossibleDate, is_remnant_of, possible_dates};
+use crate::mapping::{PossibleDate, is_abbreviated, is_remnant_of, possible_dates};
 use crate::model::{Key, Value};
 use crate::text::{exact_decimal, fold, text_in_formula};
 
@@ -12,7 +12,11 @@ use crate::text::{exact_decimal, fold, text_in_formula};
 const MAX_COMPARED: usize = 200;
 
 /// Keys, by a rough form that any two lookalikes share.
-pub struct Lookalikes<'a>(HashMap<Key, Vec<&'a Key>>);
+pub struct Lookalikes<'a> {
+    groups: HashMap<Key, Vec<&'a Key>>,
+    /// Whether any key has a part such as `4.00638E+12`.
+    has_abbreviations: bool,
+}
 
 impl<'a> Lookalikes<'a> {
     pub fn among(keys: impl Iterator<Item = &'a Key>) -> Self {
@@ -22,7 +26,8 @@ impl<'a> Lookalikes<'a> {
         }
         // So that the result does not depend on the order of the records.
         groups.values_mut().for_each(|group| group.sort_unstable());
-        Self(groups)
+        let has_abbreviations = groups.values().flatten().any(|key| has_abbreviation(key));
+        Self { groups, has_abbreviations }
     }
 
     pub fn of(&self, key: &Key) -> Option<&'a Key> {
@@ -32,7 +37,33 @@ impl<'a> Lookalikes<'a> {
                 _ => true,
             })
         };
-        self.0.get(&key.with_text(rough_form))?.iter().copied().take(MAX_COMPARED).find(is_alike)
+        let group = |key: &Key| {
+            self.groups
+                .get(&key.with_text(rough_form))
+                .into_iter()
+                .flatten()
+                .copied()
+                .take(MAX_COMPARED)
+        };
+        if self.has_abbreviations
+            && let Some(found) =
+                group(&key.with_text(abbreviated)).find(|other| has_abbreviation(other))
+        {
+            return Some(found);
+        }
+        group(key).find(is_alike)
+    }
+}
+
+fn has_abbreviation(key: &Key) -> bool {
+    key.parts().iter().filter_map(Value::as_text).any(is_abbreviated)
+}
+
+/// A long number with only the six digits that a spreadsheet saves of it.
+fn abbreviated(text: &str) -> Value {
+    match text.parse::<f64>() {
+        Ok(number) if number >= 1e11 => Value::text(&format!("{number:.5e}")),
+        _ => Value::text(text),
     }
 }
 

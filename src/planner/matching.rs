@@ -140,9 +140,7 @@ impl Matcher {
             self.unknown_ids.push(index);
         }
         let can_be_duplicate = row.left_out.as_ref().is_none_or(|left_out| {
-            let is_annotation =
-                row.open_questions.as_ref().is_some_and(|questions| questions.is_annotation);
-            left_out.severity == Severity::Invalid && !left_out.key_in_doubt && !is_annotation
+            left_out.severity == Severity::Invalid && !left_out.key_in_doubt && !row.is_annotation()
         });
         if can_be_duplicate && self.identify != Identify::Content {
             match self.rows.get(&key) {

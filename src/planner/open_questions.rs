@@ -10,11 +10,8 @@ use crate::model::Severity;
 impl SyncDraft {
     /// Call this once all rows are matched.
     pub(super) fn decide_open_questions(&mut self, pool: &[CandidateRecord]) {
-        let is_annotation = |row: &DesiredRow| {
-            row.open_questions.as_ref().is_some_and(|questions| questions.is_annotation)
-        };
         let mut rows_of: HashMap<usize, usize> = HashMap::new();
-        if self.desired.rows.iter().any(is_annotation) {
+        if self.desired.rows.iter().any(DesiredRow::is_annotation) {
             for row_match in &self.row_matches {
                 if let RowMatch::Record(candidate) = row_match {
                     *rows_of.entry(*candidate).or_default() += 1;

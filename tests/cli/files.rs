@@ -121,7 +121,7 @@ fn a_row_that_is_not_data_is_reported_by_line_and_cause_and_never_written() {
     let csv = "Prices\n\nSKU,Price,Name\nunit,USD,\nA1,1,\"two\nlines\"\n\nB2,#DIV/0!,\nC3,3\nD4,4,Bolt, large\nE5,5,5,\nF6,9007199254740993,\nTotal,13,\n";
     env.apply(csv)
         .exits(4)
-        .says("row 4 (unit): column `Price` holds `USD`, which is not a number")
+        .says("row 4 (unit): it gives the units of the numbers below it")
         .says("row 7 (line 8) (B2): column `Price` holds `#DIV/0!`")
         .says("row 8 (line 9): it has 2 cells, and the header has 3")
         .says("row 9 (line 10): it has 4 cells")

@@ -21,6 +21,10 @@ fn a_sentence_after_the_last_row_is_left_out() {
     let notes = [
         "Note: counts may be revised.,,",
         "Source: the shop",
+        "Counts may be revised.,,",
+        "Generated: 2026-01-31,,",
+        "Source:,The shop,",
+        "\nFootnotes:,,\n1,,Figures are rounded",
         "\nExported by the shop system,,",
         "* provisional figures,,",
         "(2 rows)",
@@ -41,12 +45,16 @@ fn totals_and_the_headings_that_they_name_are_left_out() {
         "Total,,3\nA,a,1\nB,b,2",
         "A,a,\"1,000.50\"\nB,b,2\nSumme,,\"1,002.50\"",
         "A,a,1\nB,b,2\n,,3",
+        "--,----,-----\nA,a,1\nB,b,2",
+        "A,a,9\nNorth Total,,9\nB,b,4\nOst Ergebnis,,4\nGrand Total,,13",
+        "A,a,1\nB,b,2\nTotal: Campaigns,--,3\nTotal: Account,--,8",
+        "A,1,1\nB,2,2\nAll,3,3",
         ",,pcs\nA,a,1\nB,b,2",
     ];
     for lines in cases {
         assert_eq!(records_of(lines), "A; B", "{lines}");
     }
-    assert_eq!(records_of("A,a,1\nB,b,2\nC,c,4\nAll shops,,7"), "A; B; C");
+    assert_eq!(records_of("A,a,1\nB,b,2\nC,c,4\nD,d,1\nE,e,1\nYhteensä,,9"), "A; B; C; D; E");
 }
 
 #[test]
@@ -58,6 +66,11 @@ fn a_row_that_only_resembles_an_annotation_is_a_record() {
         ("A,a,1\nB,b,2\nTotal,French energy company,3", "A; B; Total"),
         ("A,a,1\nLamps,,\nB,b,2\nC,,", "A; B; C; Lamps"),
         ("Dune,a,1\nEmma,b,2\nGone with the Wind,,", "Dune; Emma; Gone with the Wind"),
+        ("Jo,a,1\nAl,b,2\nAcme Holdings Inc.,,", "Acme Holdings Inc.; Al; Jo"),
+        ("Up,a,1\nHeat,b,2\nMission: Impossible,,", "Heat; Mission: Impossible; Up"),
+        ("Lamp,a,1\nRug,b,2\nBox of nails,,", "Box of nails; Lamp; Rug"),
+        ("Lamp,a,1\nRug,b,1\nMat,c,1\nCushion,,3", "Cushion; Lamp; Mat; Rug"),
+        ("A,a,0.001\nB,b,0.002\nsum,c,0.005\nC,c,1", "A; B; C; sum"),
         ("A,a,1\nNote: this is a row.,,\nB,b,2", "A; B; Note: this is a row."),
         ("Buy more lamps.,a,1\nCall the shop today.,,", "Buy more lamps.; Call the shop today."),
     ];
@@ -78,6 +91,22 @@ fn a_row_whose_key_matches_a_record_is_data() {
         .exits(4)
         .says("row 5 (Total): it is a row of totals");
     assert_eq!(env.items("SKU,Stock"), "A|1; B|2; Total|5");
+}
+
+#[test]
+fn a_total_with_too_many_cells_is_not_written_to_the_record_that_it_matches() {
+    let env = Env::new();
+    env.add(json!({ "SKU": "Grand total", "Stock": 1200 }));
+    env.apply("SKU,Name,Stock\nA,a,1\nGrand total,,1,200\n").exits(4);
+    assert_eq!(env.items("SKU,Stock"), "A|1; Grand total|1200");
+}
+
+#[test]
+fn a_list_of_one_column_keeps_a_long_last_row() {
+    Env::new()
+        .apply("SKU\nBuy milk\nCall the shop\nSend the invoice to the client before the weekend.\n")
+        .exits(0)
+        .says("3 created");
 }
 
 #[test]

@@ -37,9 +37,12 @@ fn the_delimiter_is_the_one_that_fits_the_rows() {
 
 #[test]
 fn the_header_is_found_below_a_title_of_several_cells() {
-    for title in
-        ["Prepared by,,,Accounts\n", "Stock,,,\nDate,2026-01-31,,\n\n", "Shop,Oslo,Floor 2,\n"]
-    {
+    for title in [
+        "Prepared by,,,Accounts\n",
+        "Stock,,,\nDate,2026-01-31,,\n\n",
+        "Shop,Oslo,Floor 2,\n",
+        "# Items, sizes, and stock, by shop\n",
+    ] {
         assert_eq!(
             new_table("a.csv", &format!("{title}SKU,Name,Size,Stock\nA,a,S,1\n")),
             "SKU|Name|Size|Stock: A|a|S|1"
@@ -82,6 +85,7 @@ fn columns_of_one_name_are_one_list_for_a_list_field() {
     env.apply(csv).exits(0);
     assert_eq!(env.items("SKU,Labels"), "A|x+y; B|y; C|");
     assert_eq!(new_table("a.csv", csv), "SKU|Labels: A|x+y; B|y; C|");
+    create_from("a.csv", "key: [SKU]", "SKU,Price,Price\nA,1,2\n").0.fails("both named `Price`");
     for settings in ["fields: {Name: Labels}", "where: Labels"] {
         env.configure(settings);
         env.run("plan").fails("columns 2 and 3 are both named `Labels`");
@@ -134,7 +138,7 @@ fn json_rows_by_their_ids_are_pointed_to_the_path_that_reads_them() {
     let rows = json!({ "k1": { "SKU": "A", "tags": [] }, "k2": { "SKU": "B", "tags": [] } });
     for (document, path) in [
         (rows.clone(), "$.*"),
-        (json!({ "ok": true, "items": rows }), "$.items.*"),
+        (json!({ "ok": true, "items": rows, "errors": [] }), "$.items.*"),
         (json!({ "k1": { "SKU": "A" }, "k2": { "SKU": "B" } }), "$.*"),
     ] {
         let env = Env::new();
@@ -177,4 +181,28 @@ fn a_new_fields_type_that_may_be_an_accident_is_noted() {
         .says("Day becomes a number field")
         .lacks("Stock becomes")
         .lacks("Name becomes");
+}
+
+#[test]
+fn a_file_of_two_tables_or_with_no_header_creates_nothing() {
+    let cases = [
+        ("a.csv", "Report,Stock\nDate,2026-01-01\n\nSKU,Stock\nA,1\n", "`header_row: 4`"),
+        ("a.csv", "SKU,Stock\nA,1\n\nSKU,Price\nA,5\n", "row 4 is a second header"),
+        ("a.json", r#"[["A", 1], ["B", 2]]"#, "lists with no header"),
+        (
+            "a.json",
+            r#"{"majorDimension": "COLUMNS", "values": [["SKU", "A"], ["Name", "a"]]}"#,
+            "columns, not rows",
+        ),
+    ];
+    for (name, content, message) in cases {
+        create_from(name, "mode: create", content).0.fails(message);
+    }
+}
+
+#[test]
+fn one_json_object_with_an_empty_list_is_a_row() {
+    apply_file(&Env::new(), "a.json", "", r#"{"SKU": "A", "Name": "a", "items": []}"#)
+        .exits(0)
+        .says("1 created");
 }

@@ -59,6 +59,7 @@ fn a_sign_after_a_number_counts() {
         ("$1,050.25-", "-1050.25"),
         ("50.00- USD", "-50"),
         ("50.-", "50"),
+        ("$ (1,234.50)", "-1234.5"),
         ("－１２．５", "-12.5"),
         ("-50-", "!not a number"),
         ("5-10", "!not a number"),
@@ -127,6 +128,9 @@ fn a_list_as_a_program_prints_it_is_that_list() {
         ("[1, 2]", "1+2"),
         ("['it\\'s', \"b\"]", "b+it's"),
         ("{a}", "a"),
+        ("['a' 'b']", "a+b"),
+        ("c(\"a\", \"b\")", "a+b"),
+        ("{None,a}", "None+a"),
         ("{}", ""),
         ("[]", ""),
         ("[Urgent]", "[Urgent]"),
@@ -201,6 +205,7 @@ fn a_time_zone_is_read_unless_it_has_several_meanings() {
         "timezone: America/Chicago",
         &[("2025-04-21 06:00 CDT", &at("11:00")), ("2025-04-21 06:00 CST", &at("12:00"))],
     );
+    check(of_type("dateTime"), "timezone: Asia/Manila", &[("2025-04-21 10:00 PST", &at("02:00"))]);
 }
 
 #[test]
@@ -248,6 +253,11 @@ fn a_months_name_is_read_in_the_fields_language() {
         &[("1er mars 2026", "2026-03-01"), ("3 jui 2026", "!not a date")],
     );
     check(of_type("date"), "language: de, date_format: '%d-%b-%y'", &[("03-Okt-26", "2026-10-03")]);
+    check(
+        of_type("dateTime"),
+        "language: es",
+        &[("3 feb 2026 a las 10:00 a.m.", "2026-02-03T10:00:00.000Z")],
+    );
     check(
         of_type("dateTime"),
         "language: de",
@@ -298,6 +308,8 @@ fn text_in_a_condition_is_a_yes_or_a_no_only_in_a_column_of_those() {
         "0; 1; 3; 4; 5; 6; 7"
     );
     assert_eq!(passing(&["5", "0", "1", "0.00", "1"]).1, "0; 2; 4");
+    assert_eq!(passing(&["F", "M", "F", "F"]).1, "0; 1; 2; 3");
+    assert_eq!(passing(&["false", "true", "n/a", "n/a", "n/a"]).1, "1");
     let (output, keys) = passing(&["yes", "Off", "maybe", "TRUE"]);
     output.exits(4).says("`maybe`, which is not a yes or a no");
     assert_eq!(keys, "0; 3");
