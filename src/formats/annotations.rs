@@ -198,12 +198,16 @@ impl Annotations {
             self.columns.iter_mut().zip(cells).filter(|(_, cell)| !cell.is_empty())
         {
             column.filled += 1;
-            if cell.len() > column.max_words * 2 {
-                column.max_words = column.max_words.max(word_count(cell));
-            }
-            if let Some(figure) = Figure::of(cell) {
-                column.sum.add(figure);
-                column.largest = column.largest.max(figure);
+            match Figure::of(cell) {
+                Some(figure) => {
+                    column.sum.add(figure);
+                    column.largest = column.largest.max(figure);
+                }
+                // A shorter text cannot have more words.
+                None if cell.len() > column.max_words * 2 => {
+                    column.max_words = column.max_words.max(word_count(cell))
+                }
+                None => {}
             }
         }
     }
@@ -386,12 +390,9 @@ impl Annotations {
 
 impl Label {
     fn of(column: usize, text: &str) -> Option<Self> {
-        let is_total_word = |word: &str| {
-            let is_same = |known: &&str| {
-                known.len() == word.len()
-                    && word.chars().flat_map(char::to_lowercase).eq(known.chars())
-            };
-            TOTAL_WORDS.iter().any(is_same)
+        let is_total_word = |word: &str| match word.is_ascii() {
+            true => TOTAL_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)),
+            false => TOTAL_WORDS.contains(&word.to_lowercase().as_str()),
         };
         if text.len() > 200
             || !text.split(|character: char| !character.is_alphanumeric()).any(is_total_word)

@@ -13,25 +13,26 @@ impl Figure {
         let bytes = text.as_bytes();
         let start = bytes.iter().position(u8::is_ascii_digit).filter(|start| *start <= 8)?;
         let end = bytes.iter().rposition(u8::is_ascii_digit)?;
-        let mut digits = 0.0;
-        // What the digits are divided by if the decimal mark is a point, and if it is a comma.
-        let mut divisors = [None; 2];
+        let mut digits: u64 = 0;
+        // What the digits are divided by if the decimal mark is a point, and if it is a comma. 0 until that mark is seen.
+        let (mut after_point, mut after_comma) = (0_u64, 0_u64);
         for byte in &bytes[start..=end] {
             match byte {
                 b'0'..=b'9' => {
-                    digits = digits * 10.0 + f64::from(byte - b'0');
-                    divisors = divisors.map(|divisor| divisor.map(|divisor: f64| divisor * 10.0));
+                    digits = digits.checked_mul(10)?.checked_add(u64::from(byte - b'0'))?;
+                    after_point = after_point.checked_mul(10)?;
+                    after_comma = after_comma.checked_mul(10)?;
                 }
-                b'.' => divisors[0] = Some(1.0),
-                b',' => divisors[1] = Some(1.0),
+                b'.' => after_point = 1,
+                b',' => after_comma = 1,
                 b' ' | b'\'' | 0x80.. => {}
                 _ => return None,
             }
         }
         let is_negative =
             bytes[..start].iter().any(|byte| b"-(".contains(byte)) || text.ends_with('-');
-        let digits = if is_negative { -digits } else { digits };
-        Some(Self(divisors.map(|divisor| digits / divisor.unwrap_or(1.0))))
+        let digits = if is_negative { -(digits as f64) } else { digits as f64 };
+        Some(Self([digits / after_point.max(1) as f64, digits / after_comma.max(1) as f64]))
     }
 
     pub fn exceeds(self, other: Self) -> bool {

@@ -134,7 +134,7 @@ impl Grid {
     }
 
     pub fn push(&mut self, number: RowNumber, cells: &mut [impl Cell]) -> Result<()> {
-        let texts: Vec<&str> = cells.iter().map(|cell| cell.text().trim()).collect();
+        let texts: Vec<&str> = cells.iter().map(|cell| trim(cell.text())).collect();
         let Some(last_filled) = texts.iter().rposition(|text| !text.is_empty()) else {
             return Ok(());
         };
@@ -257,4 +257,12 @@ impl Grid {
 /// The index in [`Grid::rows_by_length`].
 fn length_class(cells: usize, header_cells: usize) -> usize {
     usize::from(cells >= header_cells) + usize::from(cells > header_cells)
+}
+
+/// This runs for every cell, and most have nothing to trim.
+fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => text.trim(),
+    }
 }

@@ -88,6 +88,9 @@ impl Overlay {
     }
 
     pub fn place(&self, position: Position, mut datum: Datum) -> PlacedCell {
+        if self.links.is_empty() && self.merges.is_empty() {
+            return PlacedCell { position, end: position, datum };
+        }
         let wide = || {
             self.wide_links
                 .iter()
@@ -132,22 +135,22 @@ fn with_url(datum: Datum, url: Datum) -> Datum {
     if text.is_empty() || shows_url { datum } else { datum.with_facet(Facet::Url, url) }
 }
 
-pub fn datum(value: DataRef<'_>, format: Option<&NumberFormat>) -> Datum {
+pub fn datum(value: &DataRef<'_>, format: Option<&NumberFormat>) -> Datum {
     match (value, format) {
         (DataRef::Empty, _) => Datum::Null,
-        (DataRef::Bool(boolean), _) => Datum::Bool(boolean),
-        (DataRef::Int(number), Some(format)) => format.apply(number as f64),
-        (DataRef::Float(number), Some(format)) => format.apply(number),
+        (DataRef::Bool(boolean), _) => Datum::Bool(*boolean),
+        (DataRef::Int(number), Some(format)) => format.apply(*number as f64),
+        (DataRef::Float(number), Some(format)) => format.apply(*number),
         (DataRef::Int(number), None) => Datum::Number(number.to_compact_string()),
-        (DataRef::Float(number), None) => Datum::Number(significant_digits(number)),
-        (DataRef::SharedString(text), _) => Datum::Text(text.into()),
+        (DataRef::Float(number), None) => Datum::Number(significant_digits(*number)),
+        (DataRef::SharedString(text), _) => Datum::Text((*text).into()),
         (DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text), _) => {
             Datum::Text(text.into())
         }
         (DataRef::DateTime(time), Some(NumberFormat::DateOnly)) => {
-            with_date_only(format_time(&time))
+            with_date_only(format_time(time))
         }
-        (DataRef::DateTime(time), _) => Datum::Text(format_time(&time)),
+        (DataRef::DateTime(time), _) => Datum::Text(format_time(time)),
         (DataRef::Error(error), _) => Datum::Error(error.to_compact_string()),
     }
 }

@@ -90,7 +90,7 @@ pub fn for_each(
     };
     workbook.read(name, &mut |cell| {
         let (index, column) = cell.position;
-        if cell.datum == Datum::Null || column >= MAX_COLUMNS {
+        if matches!(cell.datum, Datum::Null) || column >= MAX_COLUMNS {
             return Ok(true);
         }
         if index as usize + 1 != row.number {

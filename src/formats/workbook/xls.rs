@@ -118,9 +118,10 @@ impl Workbook for Xls<'_> {
             let format = sheet.styles.get(&position).and_then(|style| self.styles.format(*style));
             let formula = formulas.get_value(position).map_or("", String::as_str);
             if !visit(
-                sheet
-                    .overlay
-                    .place(position, with_link_of_formula(datum(borrowed(value), format), formula)),
+                sheet.overlay.place(
+                    position,
+                    with_link_of_formula(datum(&borrowed(value), format), formula),
+                ),
             )? {
                 break;
             }

@@ -110,8 +110,7 @@ impl Workbook for Xlsb<'_> {
         while let Some(cell) = reader.next_cell().map_err(broken)? {
             let format =
                 cell_styles.get(&cell.get_position()).and_then(|style| self.styles.format(*style));
-            if !visit(overlay.place(cell.get_position(), datum(cell.get_value().clone(), format)))?
-            {
+            if !visit(overlay.place(cell.get_position(), datum(cell.get_value(), format)))? {
                 break;
             }
         }

@@ -127,7 +127,7 @@ impl Workbook for Xlsx<'_> {
 
         let Some(style_parser) = &mut self.style_parser else {
             while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(broken)? {
-                let datum = datum(cell.get_value().clone(), format_of(style));
+                let datum = datum(cell.get_value(), format_of(style));
                 if !visit(overlay.place(cell.get_position(), datum))? {
                     break;
                 }
@@ -154,7 +154,7 @@ impl Workbook for Xlsx<'_> {
             {
                 format = if (row, column) == cell.pos { format_of(style) } else { None };
             }
-            let datum = match (cell.value, &cell.formula) {
+            let datum = match (&cell.value, &cell.formula) {
                 (DataRef::Empty, Some(_)) => Datum::Error(NEVER_CALCULATED.into()),
                 (value, Some(XlsxFormulaMetadata::Normal { formula })) => {
                     with_link_of_formula(datum(value, format), formula)
