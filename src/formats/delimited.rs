@@ -13,12 +13,7 @@ use crate::model::{Ending, RowNumber, Sheet};
 use crate::text::text_in_formula;
 
 pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> {
-    let mut text = Cow::Borrowed(text);
-    for line_end in ["\r\n", "\r"] {
-        if text.contains('\r') {
-            text = text.replace(line_end, "\n").into();
-        }
-    }
+    let text = with_unix_line_ends(text);
     let Some(Candidate {
         cells: width, found: HeaderStart { offset, number, delimiter, .. }, ..
     }) = find_header(&text, layout, &sheet)?
@@ -40,7 +35,7 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
     let broken = |cause: csv::Error| Error::new(format!("the CSV is broken: {cause}"));
     let mut record = csv::StringRecord::new();
 
-    if body.bytes().filter(|byte| *byte == b'\n').count() > Sheet::MAX_ROWS {
+    if memchr::memchr_iter(b'\n', body.as_bytes()).count() > Sheet::MAX_ROWS {
         let mut reader = open();
         let mut rows = 0;
         while reader.read_record(&mut record).map_err(broken)? {
@@ -83,6 +78,23 @@ pub fn parse(text: &str, layout: &Layout, sheet: SheetBuilder) -> Result<Sheet> 
         grid.push(number, &mut cells)?;
     }
     Ok(grid.finish())
+}
+
+fn with_unix_line_ends(text: &str) -> Cow<'_, str> {
+    let mut lines = text.split('\r');
+    let first = lines.next().unwrap_or_default();
+    if first.len() == text.len() {
+        return text.into();
+    }
+    let mut converted = String::with_capacity(text.len());
+    converted.push_str(first);
+    for line in lines {
+        if !line.starts_with('\n') {
+            converted.push('\n');
+        }
+        converted.push_str(line);
+    }
+    converted.into()
 }
 
 pub fn ending(text: &str) -> Ending {

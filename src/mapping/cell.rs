@@ -43,10 +43,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Applies `map`: to the whole value, or else to each member of a list.
+    #[inline]
     pub fn replace<'d>(&self, datum: Cow<'d, Datum>) -> Cow<'d, Datum> {
-        if self.replacements.is_empty() {
-            return datum;
-        }
+        if self.replacements.is_empty() { datum } else { self.replace_by_map(datum) }
+    }
+
+    fn replace_by_map<'d>(&self, datum: Cow<'d, Datum>) -> Cow<'d, Datum> {
         let replacement = |text: &str| {
             let exact = self.rule.settings.map.get(text.trim()).map(|to| &to.0);
             exact.or_else(|| self.replacements.get(&fold(text)).copied())

@@ -258,10 +258,11 @@ impl Path {
         !self.steps.is_empty()
     }
 
+    #[inline]
     pub fn read<'a>(&self, view: RowView<'a>) -> Cow<'a, Datum> {
         let datum = self.column.map_or(view.element, |column| view.row.datum(column));
-        if self.steps.is_empty() {
-            return datum.seen_as(self.facet);
+        if self.steps.is_empty() && !matches!(datum, Datum::Dual(_) | Datum::List(_)) {
+            return Cow::Borrowed(datum);
         }
         match follow(datum, &self.steps) {
             Cow::Borrowed(found) => found.seen_as(self.facet),

@@ -12,8 +12,11 @@ pub fn is_abbreviated(text: &str) -> bool {
 
 /// Whether `text` is abbreviated, or is a long number that ends in zeros after a spreadsheet's last digit.
 pub fn may_have_lost_digits(text: &str) -> bool {
-    text.as_bytes().first().is_some_and(u8::is_ascii_digit)
-        && (is_abbreviated(text) || kept_digits(text).is_some())
+    match text.as_bytes() {
+        [b'0'..=b'9', .., b'+', _, _] => is_abbreviated(text),
+        [b'0'..=b'9', .., b'0'] => kept_digits(text).is_some(),
+        _ => false,
+    }
 }
 
 /// Whether `text` is what is left of `original`, and is a different number.

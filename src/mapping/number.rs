@@ -81,6 +81,16 @@ pub fn read(
     if is_plain && kind != Kind::Percent && !text.ends_with('%') {
         return exact(text).map(ParsedValue::Sure);
     }
+    // Most other numbers are like `12.50`, whose point cannot separate thousands.
+    let has_sure_point = unsigned.split_once('.').is_some_and(|(whole, fraction)| {
+        !whole.is_empty()
+            && !matches!(fraction.len(), 0 | 3)
+            && is_digits(whole)
+            && is_digits(fraction)
+    });
+    if has_sure_point && kind != Kind::Percent && settings.decimal.is_none() {
+        return exact(text).map(|value| ParsedValue::Only(DecimalMark::Point.into(), value));
+    }
     let figure = Figure::of(text).ok_or(NOT_A_NUMBER)?;
     let in_points =
         kind == Kind::Percent && (figure.is_percent || settings.percent == Some(Percent::Points));
@@ -177,7 +187,7 @@ pub fn split_unit(text: &str) -> Option<(&str, &str)> {
 }
 
 pub fn currency_of(text: &str) -> Option<&'static str> {
-    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || b".,-".contains(&byte));
+    let is_bare = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b',' | b'-'));
     if is_bare { None } else { Figure::of(text)?.currency }
 }
 

@@ -338,14 +338,15 @@ impl<'a> Mapper<'a> {
                     if field.holds().is_decimal()
                         && let Datum::Text(text) | Datum::Number(text) = &*datum
                     {
-                        let currency = currency_of(text.trim());
+                        let text = text.trim();
+                        let currency = currency_of(text);
                         if let Some(currency) = currency {
                             column.evidence.note_currency(currency, row.number);
                         }
-                        column.units.note(text.trim(), currency, is_cast, self.rows.len());
+                        column.units.note(text, currency, is_cast, self.rows.len());
                     }
                     if let Datum::Text(text) | Datum::Number(text) = &*datum
-                        && may_have_lost_digits(text.trim())
+                        && may_have_lost_digits(text.trim_ascii())
                     {
                         row.open_questions
                             .get_or_insert_default()
@@ -520,7 +521,7 @@ fn defect_of(row: &Row) -> Option<DefectKind> {
 
 /// Whether a checkbox's datum is an explicit "no", rather than a blank.
 fn is_explicit_no(parsed: &ParsedValue, datum: &Datum) -> bool {
-    *parsed == ParsedValue::Sure(Value::Empty)
+    matches!(parsed, ParsedValue::Sure(Value::Empty))
         && match datum {
             Datum::Text(text) => !text.trim().is_empty(),
             other => !matches!(other, Datum::Absent | Datum::Null),
