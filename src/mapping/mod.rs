@@ -5,6 +5,7 @@ mod attachment;
 mod calls;
 mod cell;
 mod coercion;
+mod column;
 mod convention;
 mod date;
 mod dropped;

@@ -4,19 +4,16 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::cell::Reader;
-use super::format::{Evidence, FileFormat, ParsedValue};
+use super::column::Column;
+use super::format::{FileFormat, ParsedValue};
 use super::input::{BoundTemplate, ColumnUse, Columns, Getter, Path, RowView, elements};
-use super::lost_digits::{is_abbreviated, may_have_lost_digits};
-use super::number::currency_of;
-use super::scalar::is_usual_null;
 use super::template::{Engines, Template};
 use super::truth::TextKind;
-use super::units::Units;
 use super::{Desired, DesiredRow, DropReason, DroppedRow, Extent, Formats, Inspect};
 use crate::error::{Error, Result};
 use crate::model::{Cells, Datum, DefectKind, FieldId, Kind, Row, Severity, Sheet, Value};
 use crate::spec::{Identify, Intent, OnMatch, OnMissing, OnNew, Policy, Rule, SyncSpec};
-use crate::text::{clip, fold, tidy, visible};
+use crate::text::{clip, fold, tidy};
 
 /// Collects the desired rows of one sync: [`Self::push`] each row, and then call [`Self::finish`].
 pub struct Mapper<'a> {
@@ -43,19 +40,6 @@ pub struct Mapper<'a> {
     extent: Extent,
 }
 
-/// A rule, the input that it reads, and what that input's values have shown so far.
-struct Column<'a> {
-    rule: &'a Rule,
-    getter: Getter<'a>,
-    reader: Reader<'a>,
-    evidence: Evidence,
-    units: Units,
-    /// Whether any row has had a value for this column. `None` until the column is read for some row.
-    found: Option<bool>,
-    /// Whether the column was absent from any row for which it was read.
-    was_absent: bool,
-}
-
 impl<'a> Mapper<'a> {
     pub fn new(
         spec: &'a SyncSpec,
@@ -75,15 +59,7 @@ impl<'a> Mapper<'a> {
         }
         let column = |rule| {
             let unlisted = spec.policy.clears_unlisted.then_some(Getter::Constant(&Datum::Null));
-            let column = |getter| Column {
-                rule,
-                getter,
-                reader: Reader::new(rule, inspect),
-                evidence: Evidence::default(),
-                units: Units::default(),
-                found: None,
-                was_absent: false,
-            };
+            let column = |getter| Column::new(rule, getter, inspect);
             Ok(Getter::bind(rule, &names, engines)?.or(unlisted).map(column))
         };
         let columns: Vec<Column<'a>> =
@@ -312,52 +288,23 @@ impl<'a> Mapper<'a> {
             let field = &column.rule.field;
             match column.read(view, self.spec.policy.clears_absent) {
                 Ok(None) => {}
-                // An annotation is not written as the other rows are, so it shows nothing of the column's format.
-                Ok(Some((parsed, datum))) if view.row.defect.is_some() => match parsed.uncast() {
-                    (ParsedValue::Sure(value) | ParsedValue::Only(_, value), is_cast) => {
-                        row.casts.extend(is_cast.then_some(field.id));
+                Ok(Some((parsed, datum))) => {
+                    if field.kind == Kind::Checkbox
+                        && view.row.defect.is_none()
+                        && is_explicit_no(&parsed, &datum)
+                    {
+                        self.explicitly_unticked.insert(field.id);
+                    }
+                    let value = match view.row.defect {
+                        None => Some(column.observe(parsed, &datum, row, self.rows.len())),
+                        Some(_) => {
+                            column.value_in_defective_row(parsed, &datum, row, self.rows.len())
+                        }
+                    };
+                    if let Some(value) = value {
                         fields.push(field.id);
                         values.push(value);
                     }
-                    _ => {
-                        let reason = format!(
-                            "{} holds `{datum}`, which could be read in two ways",
-                            column.title()
-                        );
-                        row.leave_out(Severity::Invalid, reason, column.rule.is_key);
-                    }
-                },
-                Ok(Some((parsed, datum))) => {
-                    if field.kind == Kind::Checkbox && is_explicit_no(&parsed, &datum) {
-                        self.explicitly_unticked.insert(field.id);
-                    }
-                    if field.kind == Kind::Percent && column.rule.settings.percent.is_none() {
-                        column.evidence.note_percent(&parsed, row.number, &datum);
-                    }
-                    let (parsed, is_cast) = parsed.uncast();
-                    if field.holds().is_decimal()
-                        && let Datum::Text(text) | Datum::Number(text) = &*datum
-                    {
-                        let text = text.trim();
-                        let currency = currency_of(text);
-                        if let Some(currency) = currency {
-                            column.evidence.note_currency(currency, row.number);
-                        }
-                        column.units.note(text, currency, is_cast, self.rows.len());
-                    }
-                    if let Datum::Text(text) | Datum::Number(text) = &*datum
-                        && may_have_lost_digits(text.trim_ascii())
-                    {
-                        row.open_questions
-                            .get_or_insert_default()
-                            .rounded
-                            .push((field.id, text.trim().to_owned()));
-                    }
-                    if is_cast {
-                        row.casts.push(field.id);
-                    }
-                    fields.push(field.id);
-                    values.push(column.evidence.add(parsed, self.rows.len(), row.number, &datum));
                 }
                 Err(reason) => row.leave_out(
                     Severity::Invalid,
@@ -386,38 +333,10 @@ impl<'a> Mapper<'a> {
         );
         let mut formats = Formats::new();
         Error::gather(self.columns.iter_mut().map(|column| {
-            let rule = column.rule;
-            let title = column.title();
-            let is_known = self.has_fixed_columns && column.getter.reads_whole_columns();
-            if column.found == Some(false) && !rule.settings.optional && !is_known {
-                let message = format!(
-                    "no row has a value for {title}, which the field {} reads",
-                    rule.field.name
-                );
-                return Err(rule
-                    .config_path
-                    .error(message)
-                    .hint("check the name, or set `optional: true`"));
-            }
-            if let Some((_, earlier)) =
-                remembered.get(&rule.field.id).filter(|(shown_by, _)| *shown_by == title)
-            {
-                column.evidence.add_earlier(*earlier);
-            }
-            for (index, value) in column.evidence.resolve(rule, &title, file_format)? {
-                self.rows[index].cells.set(rule.field.id, value);
-            }
-            if let Some((indexes, reason)) = column.units.mixed() {
-                for index in indexes {
-                    self.rows[*index].leave_out(
-                        Severity::Invalid,
-                        format!("{title} {reason}"),
-                        rule.is_key,
-                    );
-                }
-            }
+            column.check_found(self.has_fixed_columns)?;
+            column.resolve(&mut self.rows, remembered, file_format)?;
             if let Some(convention) = column.evidence.convention_to_remember() {
-                formats.insert(rule.field.id, (title, convention));
+                formats.insert(column.rule.field.id, (column.title(), convention));
             }
             Ok(())
         }))?;
@@ -447,71 +366,6 @@ impl<'a> Mapper<'a> {
                 .collect(),
             problems: Vec::new(),
         })
-    }
-}
-
-impl<'a> Column<'a> {
-    /// Parses this column's datum in one row, and returns the result with the datum. `None` if the
-    /// datum is absent and the cell is to be left as it is. An error follows [`Self::title`] in a message.
-    fn read<'v>(
-        &mut self,
-        view: RowView<'v>,
-        clears_absent: bool,
-    ) -> Result<Option<(ParsedValue, Cow<'v, Datum>)>, String>
-    where
-        'a: 'v,
-    {
-        let datum = self.getter.get(view).map_err(|why| format!("fails: {why}"))?;
-        let is_absent = matches!(*datum, Datum::Absent);
-        self.was_absent |= is_absent;
-        self.found = Some(self.found == Some(true) || !is_absent);
-        if is_absent && !self.rule.is_key && !clears_absent {
-            return Ok(None);
-        }
-        let datum = self.reader.replace(datum);
-        match self.reader.read(&datum) {
-            Ok(ParsedValue::Sure(Value::Empty)) if self.rule.is_key => {
-                Err("is blank, and is part of the key".to_owned())
-            }
-            Ok(ParsedValue::Sure(Value::Text(text)))
-                if self.rule.is_key && visible(&text).is_empty() =>
-            {
-                Err("has only invisible characters, and is part of the key".to_owned())
-            }
-            Ok(_)
-                if self.rule.is_key
-                    && matches!(&*datum, Datum::Text(text) | Datum::Number(text) if is_abbreviated(text.trim())) =>
-            {
-                Err(format!(
-                    "holds `{datum}`, a number whose last digits were lost; export the column as text"
-                ))
-            }
-            Ok(parsed) => Ok(Some((parsed, datum))),
-            Err(reason) => {
-                let text = datum.to_string();
-                let reason = if is_usual_null(text.trim()) {
-                    format!("{reason}; if it means blank, list it under the source's `null_values`")
-                } else {
-                    reason
-                };
-                Err(format!("holds `{}`, {reason}", clip(text.trim(), 60)))
-            }
-        }
-    }
-
-    fn is_in_every_row(&self) -> bool {
-        matches!(self.getter, Getter::Path(_)) && self.found.is_some() && !self.was_absent
-    }
-
-    /// Names the input in messages. The journal also stores this text with a remembered format, so
-    /// rewording it would discard that format.
-    fn title(&self) -> String {
-        match &self.getter {
-            Getter::Path(path) => format!("column `{}`", path.name),
-            Getter::Template(_) => format!("the template of {}", self.rule.field.name),
-            Getter::Parts(_) => format!("the place for {}", self.rule.field.name),
-            Getter::Constant(_) => format!("the value of {}", self.rule.field.name),
-        }
     }
 }
 

@@ -167,3 +167,12 @@ fn a_feed_with_no_entries_has_no_rows() {
         assert_eq!(env.items("SKU,Name"), expected, "{content}");
     }
 }
+
+#[test]
+fn a_total_whose_key_reads_two_ways_still_keeps_its_record() {
+    let env = Env::new();
+    env.add(json!({ "Launched": "2026-04-03", "Stock": 9 }));
+    env.configure(&format!("key: [Launched]\n{DELETING}"));
+    env.apply("Launched,Name,Stock\n30/03/2026,a,1\n31/03/2026,b,2\n03/04/2026,Total,3\n").exits(0);
+    assert_eq!(env.items("Launched,Stock"), "2026-03-30|1; 2026-03-31|2; 2026-04-03|3");
+}
