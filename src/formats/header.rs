@@ -144,6 +144,14 @@ fn choose_by_shape<T>(rows: &[Candidate<T>]) -> Result<usize> {
         full = gap;
     }
 
+    // A list of one column may have one row with a stray cell, which must not make a title of all the rows above it.
+    if full >= 2
+        && !rows[full + 1..].iter().any(Candidate::has_several_cells)
+        && rows[full].row == rows[full - 1].row + 1
+    {
+        return Err(name_the_header(rows[0].row, rows[full].row, rows[0].row));
+    }
+
     // A row above that one is a title, unless it is a header with unnamed columns.
     let partial = (0..full).filter(|index| rows[*index].filled > 1 && !rows[*index].has_figures);
     let Some(partial) = partial.min_by_key(|index| Reverse(rows[*index].filled)) else {

@@ -187,6 +187,7 @@ fn a_new_fields_type_that_may_be_an_accident_is_noted() {
 fn a_file_of_two_tables_or_with_no_header_creates_nothing() {
     let cases = [
         ("a.csv", "Report,Stock\nDate,2026-01-01\n\nSKU,Stock\nA,1\n", "`header_row: 4`"),
+        ("a.csv", "City\nOslo\nBergen\nAustin, TX\nRome\n", "`header_row: 1`"),
         ("a.csv", "SKU,Stock\nA,1\n\nSKU,Price\nA,5\n", "row 4 is a second header"),
         ("a.json", r#"[["A", 1], ["B", 2]]"#, "lists with no header"),
         (
